@@ -1,0 +1,1 @@
+"""scrygpu beside the libraries that it replaces. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,75 @@
+"""The data sets, all read from disk or made up: the benchmark uses no network."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.datasets import load_digits
+
+DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+_IMAGES = "train-images-idx3-ubyte.gz"
+_LABELS = "train-labels-idx1-ubyte.gz"
+_PIXELS = 28 * 28
+_CLASSES = 10
+
+Labelled = tuple[NDArray[Any], NDArray[Any]]
+
+
+def has_fashion_mnist(folder: Path) -> bool:
+    return (folder / _IMAGES).is_file() and (folder / _LABELS).is_file()
+
+
+@dataclass(frozen=True)
+class Digits:
+    """scikit-learn's bundled handwritten digits, scaled to [0, 1]."""
+
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"digits, 1,797 x 64 {self.dtype}"
+
+    def load(self) -> Labelled:
+        X, y = load_digits(return_X_y=True)
+        return np.divide(X, 16, dtype=self.dtype), y
+
+
+@dataclass(frozen=True)
+class FashionMNIST:
+    """The first rows of the training set, scaled to [0, 1]; synthetic if there is no folder."""
+
+    folder: Path | None
+    rows: int
+    dtype: str
+
+    def __str__(self) -> str:
+        name = "Fashion-MNIST" if self.folder else "SYNTHETIC data in place of Fashion-MNIST"
+        return f"{name}, {self.rows:,} x {_PIXELS} {self.dtype}"
+
+    def load(self) -> Labelled:
+        if self.folder:
+            pixels = _read_idx(self.folder / _IMAGES, header=16, count=self.rows * _PIXELS)
+            labels = _read_idx(self.folder / _LABELS, header=8, count=self.rows)
+        else:
+            pixels, labels = _synthetic_images(self.rows)
+        return np.divide(pixels.reshape(self.rows, _PIXELS), 255, dtype=self.dtype), labels
+
+
+Dataset = Digits | FashionMNIST
+
+
+def _read_idx(path: Path, *, header: int, count: int) -> NDArray[np.uint8]:
+    with gzip.open(path) as file:
+        return np.frombuffer(file.read(header + count), np.uint8, count, offset=header)
+
+
+def _synthetic_images(rows: int) -> Labelled:
+    """Noise around a faint pattern per class: learnable, and half black like the real images."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(_CLASSES, size=rows, dtype=np.uint8)
+    patterns = rng.integers(-20, 21, size=(_CLASSES, _PIXELS), dtype=np.int16)
+    pixels = rng.integers(-235, 236, size=(rows, _PIXELS), dtype=np.int16)
+    pixels += patterns[labels]
+    return pixels.clip(0, 255).astype(np.uint8), labels

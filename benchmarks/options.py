@@ -1,0 +1,42 @@
+"""The command line."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.data import DEBIAN_FASHION_MNIST
+from benchmarks.machine import usable_cores
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Check scrygpu's answers, then time it beside scikit-learn and PyTorch.",
+    )
+    add = parser.add_argument
+    add("names", nargs="*", help="suites or jobs, such as mlp or 'mlp.*-float32' (default: all)")
+    add("--list", action="store_true", help="name the jobs and stop")
+    add("--quick", action="store_true", help="tiny sizes and one repeat, to see that all runs")
+    add("--json", type=Path, metavar="PATH", help="also write every figure to this file")
+    add("--adapter", type=int, metavar="INDEX", help="from `scrygpu info` (default: the best)")
+    add("--software", action="store_true", help="test a software adapter; implies --quick")
+    add("--no-torch", dest="torch", action="store_false", help="leave PyTorch out")
+    add(
+        "--fashion-mnist",
+        type=Path,
+        metavar="FOLDER",
+        help=f"holds the train-*-ubyte.gz files (default: {DEBIAN_FASHION_MNIST}, else synthetic)",
+    )
+    for flag, default, text in [
+        ("--threads", usable_cores(), "for every library (default: %(default)s)"),
+        ("--repeats", None, "warm runs in each process (default: the job's own)"),
+        ("--processes", 1, "fresh processes, and so cold runs, per contender (default: 1)"),
+        ("--time-limit", 465, "seconds after which the rest fails (default: %(default)s)"),
+    ]:
+        add(flag, type=_positive, default=default, metavar="N", help=text)
+    return parser
