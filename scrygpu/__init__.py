@@ -1,0 +1,52 @@
+"""scikit-learn's estimators on any GPU.
+
+Importing this package starts no device. Estimators load on first use, so that a program which
+only calls :mod:`scrygpu.ops` does not wait for scikit-learn.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from scrygpu import ops
+from scrygpu._config import config_context, get_config, set_config
+from scrygpu._errors import DeviceError, FallbackWarning
+from scrygpu._runtime.adapters import devices
+from scrygpu._runtime.profile import profile
+from scrygpu.ops._array import Array, to_device
+
+if TYPE_CHECKING:
+    from scrygpu.neural_network import MLPClassifier, MLPRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "DeviceError",
+    "FallbackWarning",
+    "MLPClassifier",
+    "MLPRegressor",
+    "config_context",
+    "devices",
+    "get_config",
+    "ops",
+    "profile",
+    "set_config",
+    "to_device",
+]
+
+_MODULE_OF = {
+    "MLPClassifier": "neural_network",
+    "MLPRegressor": "neural_network",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"scrygpu.{_MODULE_OF[name]}"), name)
+    if name in _MODULE_OF.values():
+        return importlib.import_module(f"scrygpu.{name}")
+    raise AttributeError(f"module 'scrygpu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MODULE_OF.values(), "__version__"})

@@ -1,0 +1,30 @@
+"""The errors and warnings that scrygpu adds to scikit-learn's."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class DeviceError(RuntimeError):
+    """A GPU was required, but there is none, it failed, or it cannot run the job."""
+
+    __module__ = "scrygpu"
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """An allocation was refused. The device is still usable."""
+
+
+class FallbackWarning(UserWarning):
+    """A GPU was asked for, but the job ran on the CPU. The message gives the reason."""
+
+    __module__ = "scrygpu"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's own line, however many library frames lie in between."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("scrygpu", "sklearn"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

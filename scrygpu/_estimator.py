@@ -1,0 +1,80 @@
+"""What every estimator adds to scikit-learn's: a device, safe fits, pickles and conversion."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from scrygpu._config import DEVICE_NAMES, is_device_name
+from scrygpu._sklearn import StrOptions
+
+FORMAT_VERSION = 1
+"""Of pickled estimators. Raise it when stored state changes, and migrate in ``_restored``."""
+
+
+class _DeviceName(StrOptions):
+    def is_satisfied_by(self, val: object) -> bool:
+        return is_device_name(val)
+
+    def __str__(self) -> str:
+        return f"one of {DEVICE_NAMES}"
+
+
+DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
+
+
+class DropIn:
+    """Mixin that goes before the scikit-learn class which an estimator replaces."""
+
+    device: str
+
+    def to_sklearn(self) -> Any:
+        """Return an equal, plain scikit-learn estimator that shares no memory with this one."""
+        plain_class = next(
+            base
+            for base in type(self).__mro__
+            if issubclass(base, BaseEstimator) and not issubclass(base, DropIn)
+        )
+        plain = plain_class.__new__(plain_class)
+        vars(plain).update(copy.deepcopy(self._sklearn_state()))
+        return plain
+
+    def _sklearn_state(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("device", "device_")}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: Any = super().__getstate__()
+        return self._stored(dict(state)) | {"_scrygpu_format": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_scrygpu_format", FORMAT_VERSION)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored by a newer scrygpu, in format {version}. "
+                f"This one reads formats up to {FORMAT_VERSION}; upgrade scrygpu to load it."
+            )
+        vars(self).update(self._restored(state))
+
+    def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Turn attributes into what a pickle holds: host data, under public class names."""
+        return state
+
+    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state
+
+
+@contextlib.contextmanager
+def unchanged_on_error(estimator: object) -> Iterator[None]:
+    """Undo a fit that fails. The fit may append to lists, but must replace other attributes."""
+    before = {
+        k: list(v) if type(v) is list and k[-1] == "_" else v for k, v in vars(estimator).items()
+    }
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise

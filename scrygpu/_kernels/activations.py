@@ -1,0 +1,74 @@
+"""The NumPy forms of the activations. On a GPU they are part of the matmul's epilogue."""
+
+import math
+
+import numpy as np
+
+from scrygpu._runtime.program import HostArray, Program
+
+ACTIVATIONS = ("identity", "relu", "logistic", "tanh", "silu", "gelu")
+
+_LARGEST_ZERO_BLOCK = 2**20
+
+
+def activate(program: Program, x: HostArray, activation: str) -> None:
+    """Record ``x = activation(x)``."""
+    if activation == "relu":
+        # NumPy vectorises maximum against an array, but not against a scalar.
+        zero = np.zeros(x.shape if x.size <= _LARGEST_ZERO_BLOCK else (), x.dtype)
+        program.call(np.maximum, x, zero, out=x)
+    elif activation == "tanh":
+        program.call(np.tanh, x, x)
+    elif activation == "logistic":
+        program.call(logistic, x, x)
+    elif activation in ("silu", "gelu"):
+        program.call(_gated, x, np.empty_like(x), activation == "gelu")
+
+
+def times_slope(program: Program, gradient: HostArray, y: HostArray, activation: str) -> None:
+    """Record ``gradient *= slope``, for the activation whose outputs are ``y``."""
+    if activation == "identity":
+        return
+    slope = program.device.empty(y.shape, y.dtype)
+    zero, one = np.zeros((), y.dtype), np.ones((), y.dtype)
+    if activation == "relu":
+        program.call(np.greater, y, zero, slope)
+    elif activation == "logistic":
+        program.call(np.subtract, one, y, slope)
+        program.call(np.multiply, slope, y, slope)
+    elif activation == "tanh":
+        program.call(np.square, y, slope)
+        program.call(np.subtract, one, slope, slope)
+    else:
+        raise ValueError(f"The slope of {activation!r} does not follow from its output.")
+    program.call(np.multiply, gradient, slope, gradient)
+
+
+def logistic(x: HostArray, out: HostArray) -> HostArray:
+    """1 / (1 + exp(-x)), in vectorised passes; SciPy's ``expit`` goes element by element."""
+    np.negative(x, out)
+    with np.errstate(over="ignore", under="ignore"):
+        np.exp(out, out)
+        out += 1
+        np.reciprocal(out, out)
+    return out
+
+
+def softmax(x: HostArray) -> HostArray:
+    """Turn the rows of ``x`` into probabilities, in place."""
+    x -= x.max(axis=-1, keepdims=True)
+    np.exp(x, x)
+    x /= x.sum(axis=-1, keepdims=True)
+    return x
+
+
+def _gated(x: HostArray, gate: HostArray, cubic: bool) -> None:
+    if cubic:
+        # The tanh form of GELU, since (1 + tanh(u)) / 2 is logistic(2u).
+        with np.errstate(over="ignore"):
+            np.square(x, gate)
+            gate *= 0.044715
+            gate += 1
+            gate *= x
+            gate *= 2 * math.sqrt(2 / math.pi)
+    x *= logistic(gate if cubic else x, gate)

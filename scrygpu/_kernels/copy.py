@@ -1,0 +1,90 @@
+"""Strided copies and row gathers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import DeviceArray, HostArray, Program
+from scrygpu._runtime.shaders import shader
+from scrygpu._runtime.tensor import merge_axes
+
+_MAX_AXES = 8
+_SHARDS_PER_DISPATCH = 4
+
+
+def copy_cost(size: int) -> Cost:
+    return Cost(memory_bytes=8 * size, dispatches=1)
+
+
+def copy(program: Program, source: DeviceArray, out: DeviceArray) -> None:
+    """Record ``out[...] = source``, for views of one shape in different buffers."""
+    if not program.on_gpu:
+        program.call(np.copyto, out, source)
+        return
+    runs = merge_axes(out.shape, source.steps, out.steps)[::-1]
+    if len(runs) > _MAX_AXES:
+        for index in range(out.shape[0]):
+            copy(program, source[index], out[index])
+        return
+    lengths, source_steps, out_steps = zip(
+        *runs, *[(1, 0, 0)] * (_MAX_AXES - len(runs)), strict=True
+    )
+    program.dispatch(
+        shader("copy"),
+        {"source": source, "out": out},
+        -(-out.size // 256),
+        copy_cost(out.size),
+        lengths=lengths,
+        source_steps=source_steps,
+        out_steps=out_steps,
+        size=out.size,
+    )
+
+
+def dense_copy(program: Program, source: DeviceArray) -> DeviceArray:
+    """Record a copy into new memory, in C order, and return it."""
+    out = program.device.empty(source.shape, source.dtype)
+    copy(program, source, out)
+    return out
+
+
+def gather_rows(
+    program: Program, shards: Sequence[DeviceArray], rows: DeviceArray, out: DeviceArray
+) -> None:
+    """Record ``out[m, i] = concatenate(shards)[rows[m, i]]``.
+
+    On a GPU the shards are whole buffers, and all but the last have the same number of rows.
+    """
+    if not program.on_gpu:
+        _gather_rows_numpy(program, shards, rows, out)
+        return
+    models, count, width = out.shape
+    for first in range(0, len(shards), _SHARDS_PER_DISPATCH):
+        bound = {
+            f"shard{i}": shards[min(first + i, len(shards) - 1)]
+            for i in range(_SHARDS_PER_DISPATCH)
+        }
+        program.dispatch(
+            shader("gather_rows"),
+            {"rows": rows, "out": out, **bound},
+            -(-out.size // 256),
+            copy_cost(out.size),
+            models=models,
+            count=count,
+            width=width,
+            shard_rows=shards[0].shape[0],
+            first_shard=first,
+        )
+
+
+def _gather_rows_numpy(
+    program: Program, shards: Sequence[HostArray], rows: HostArray, out: HostArray
+) -> None:
+    (table,) = shards
+    if table.flags.c_contiguous and table.flags.aligned and table.dtype == out.dtype:
+        # Any mode but "raise" writes straight into `out`.
+        program.call(table.take, rows, 0, out, "clip")
+    else:
+        # take would first copy the whole table, on every call.
+        program.call(lambda: np.copyto(out, table[rows]))

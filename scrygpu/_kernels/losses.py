@@ -1,0 +1,192 @@
+"""Losses and their gradients, from a network's raw outputs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from scrygpu._kernels.activations import logistic
+from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.shaders import shader
+
+_THREADS = 256
+_COLUMNS_PER_THREAD = 8
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss and the whole data set's targets."""
+
+    name: str
+    """"softmax", "logistic", "squared" or "poisson"."""
+    targets: DeviceArray
+    """(rows,) class numbers for softmax, and (rows, outputs) values for the rest."""
+    weights: DeviceArray | None
+    floor: float
+    """Probabilities count as at least this much."""
+
+
+def loss_cost(rows: int, outputs: int) -> Cost:
+    return Cost(20 * rows * outputs, 16 * rows * outputs, dispatches=1)
+
+
+def loss_slots(device: Device, rows: int, outputs: int) -> int:
+    """How many partial sums the loss of up to ``rows`` rows leaves for each model."""
+    return -(-rows * _lanes(outputs) // _THREADS) if device.is_gpu else 1
+
+
+def loss_and_gradient(
+    program: Program,
+    loss: Loss,
+    raw: DeviceArray,
+    rows: DeviceArray,
+    settings: DeviceArray,
+    gradient: DeviceArray,
+    sums: DeviceArray,
+) -> None:
+    """Record the loss of ``raw``, (models, count, outputs), against the targets of ``rows``.
+
+    Each model's ``sums`` add up to its weighted sum of row losses. ``gradient`` gets the derivative
+    of that, times the step's scale. As in scikit-learn, the squared loss is a mean over the outputs
+    but its gradient is that of their sum.
+    """
+    if not program.on_gpu:
+        form = _SoftmaxLoss if loss.name == "softmax" else _PointwiseLoss
+        program.call(form(loss, raw, rows, settings, gradient, sums))
+        return
+    models, count, outputs = raw.shape
+    weighted = loss.weights is not None
+    program.dispatch(
+        shader("loss", loss=loss.name, weighted=weighted, step_settings=STEP_SETTINGS),
+        {
+            "raw": raw,
+            "targets": loss.targets,
+            "weights": loss.weights,
+            "rows": rows,
+            "settings": settings,
+            "gradient": gradient,
+            "sums": sums,
+        },
+        sums.size,
+        loss_cost(models * count, outputs),
+        count=count,
+        outputs=outputs,
+        lanes=_lanes(outputs),
+        slots=sums.shape[1],
+        cap=-math.log(loss.floor),
+    )
+
+
+def _lanes(outputs: int) -> int:
+    """Threads per row: a power of two."""
+    return min(_THREADS, 1 << (-(-outputs // _COLUMNS_PER_THREAD) - 1).bit_length())
+
+
+class _NumpyLoss:
+    """Holds the scratch arrays, so that a step allocates nothing."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        raw: HostArray,
+        rows: HostArray,
+        settings: HostArray,
+        gradient: HostArray,
+        sums: HostArray,
+    ) -> None:
+        self.loss, self.raw, self.rows, self.gradient = loss, raw, rows, gradient
+        self.total = sums[:, 0]
+        self.scale = settings[:, SETTING["scale"], None]
+        self.row_weights = np.ones(rows.shape, raw.dtype)
+        self.row_losses = np.empty(rows.shape, raw.dtype)
+        self.targets = np.empty(rows.shape + loss.targets.shape[1:], loss.targets.dtype)
+        self.least = np.array(loss.floor, raw.dtype)
+        self.most = np.array(1 - loss.floor, raw.dtype)
+        # A gradient below this is as good as zero, and products with it would turn denormal.
+        self.lowest_exponent = 0.55 * math.log(np.finfo(raw.dtype).tiny)
+        self.prepare()
+
+    def prepare(self) -> None:
+        raise NotImplementedError
+
+    def log_of_clipped(self, probabilities: HostArray) -> None:
+        np.maximum(probabilities, self.least, out=probabilities)
+        np.minimum(probabilities, self.most, out=probabilities)
+        np.log(probabilities, probabilities)
+
+    def sum_rows(self) -> HostArray:
+        """Store the weighted sum of ``row_losses``, and return each row's gradient factor."""
+        if self.loss.weights is None:
+            np.add.reduce(self.row_losses, 1, None, self.total)
+            return self.scale
+        self.loss.weights.take(self.rows, 0, self.row_weights, "clip")
+        np.vecdot(self.row_losses, self.row_weights, out=self.total)
+        self.row_weights *= self.scale
+        return self.row_weights
+
+
+class _SoftmaxLoss(_NumpyLoss):
+    def prepare(self) -> None:
+        models, count, outputs = self.raw.shape
+        # Classes first: NumPy reduces across long rows far faster than along short ones.
+        self.shares = np.empty((models, outputs, count), self.raw.dtype)
+        self.lowest = np.full_like(self.shares, self.lowest_exponent)
+        self.per_row = np.empty((models, 1, count), self.raw.dtype)
+        self.row_starts = np.arange(models)[:, None] * outputs * count + np.arange(count)
+
+    def __call__(self) -> None:
+        shares, per_row, places, losses = self.shares, self.per_row, self.targets, self.row_losses
+        np.copyto(shares, self.raw.mT)
+        shares -= np.maximum.reduce(shares, 1, None, per_row, True)
+        np.maximum(shares, self.lowest, out=shares)
+        np.exp(shares, shares)
+        shares /= np.add.reduce(shares, 1, None, per_row, True)
+
+        self.loss.targets.take(self.rows, 0, places, "clip")
+        places *= places.shape[1]
+        places += self.row_starts
+        shares.take(places, None, losses, "clip")
+        shares.put(places, np.subtract(losses[:, None], 1, per_row))
+        self.log_of_clipped(losses)
+        np.negative(losses, losses)
+        shares *= self.sum_rows()[:, None]
+        np.copyto(self.gradient, shares.mT)
+
+
+class _PointwiseLoss(_NumpyLoss):
+    def prepare(self) -> None:
+        outputs = self.raw.shape[2]
+        self.terms = np.empty(self.raw.shape, self.raw.dtype)
+        self.fill_terms, factor = {
+            "logistic": (_PointwiseLoss.logistic, -1.0),
+            "squared": (_PointwiseLoss.squared, 0.5 / outputs),
+            "poisson": (_PointwiseLoss.poisson, 1.0),
+        }[self.loss.name]
+        self.factors = np.full(outputs, factor, self.raw.dtype)
+
+    def __call__(self) -> None:
+        self.loss.targets.take(self.rows, 0, self.targets, "clip")
+        self.fill_terms(self, self.targets, self.terms, self.gradient)
+        np.matmul(self.terms, self.factors, self.row_losses)
+        self.gradient *= self.sum_rows()[..., None]
+
+    def logistic(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        logistic(np.maximum(self.raw, self.lowest_exponent, out=terms), terms)
+        np.subtract(terms, y, gradient)
+        # The chance given to the true label: p where y is 1, and 1 - p where it is 0.
+        terms -= np.logical_not(y, y)
+        self.log_of_clipped(np.abs(terms, terms))
+
+    def squared(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        np.square(np.subtract(self.raw, y, gradient), terms)
+
+    def poisson(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        np.subtract(np.exp(self.raw, gradient), y, gradient)
+        # Adding one where y is zero makes y log y zero there.
+        np.add(np.equal(y, 0, terms), y, terms)
+        np.log(terms, terms)
+        terms -= self.raw
+        terms *= y
+        terms += gradient

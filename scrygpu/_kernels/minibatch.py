@@ -1,0 +1,102 @@
+"""The plan that lets training steps repeat on a device with no word from the host."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.shaders import shader
+
+STEP_SETTINGS = (
+    "scale",  # multiplies the loss's gradient: one over the minibatch's total weight
+    "decay",  # times a weight, is the gradient of its L2 penalty
+    "rate",  # the learning rate, with Adam's bias correction
+    "momentum",  # how much of the velocity, or of Adam's mean, is kept
+    "carry",  # SGD: how much of the new velocity moves the parameters
+    "gain",  # Adam: how much of the gradient joins the mean
+    "square_momentum",  # Adam: the same two for the mean of squares
+    "square_gain",
+    "epsilon",
+)
+"""The numbers that govern one model in one step. The host works them out in float64."""
+
+SETTING = {name: column for column, name in enumerate(STEP_SETTINGS)}
+
+IDLE_STEP = np.array([name.endswith("momentum") or name == "epsilon" for name in SETTING], float)
+"""Settings under which a step changes neither the parameters nor the optimiser's state."""
+
+
+class StepPlan:
+    """Row numbers and settings for up to ``steps`` steps of each model, with a cursor into them."""
+
+    def __init__(
+        self,
+        device: Device,
+        shape: tuple[int, int, int],
+        slots: tuple[int, int],
+        dtype: DTypeLike,
+    ) -> None:
+        """``shape`` is (models, steps, batch size); ``slots`` sizes the two partial sums."""
+        models, steps, batch_size = shape
+        self.device = device
+        self.order = device.zeros(shape, np.intp)
+        self.plan = device.zeros((models, steps, len(SETTING)), dtype)
+        self.cursor = device.zeros((models,), np.intp)
+        self.sums = device.zeros((models, sum(slots)), dtype)
+
+        self.rows = device.zeros((models, batch_size), np.intp)
+        """The rows of the current minibatch."""
+        self.settings = device.zeros((models, len(SETTING)), dtype)
+        """The settings of the current step."""
+        self.losses = self.sums[:, : slots[0]]
+        self.squares = self.sums[:, slots[0] :]
+        self.history = device.zeros((models, steps + 1, 2), dtype)
+        """From index 1 on, each step's weighted loss and its sum of squared weights."""
+
+    def load(self, order: HostArray, settings: HostArray) -> None:
+        """Store (models, rows) row numbers and (models, steps, settings), and rewind."""
+        models, steps, batch_size = self.order.shape
+        flat_order = self.order.reshape((models, steps * batch_size))
+        self.device.write(flat_order, _padded(order, steps * batch_size))
+        self.device.write(self.plan, _padded(settings, steps))
+        self.device.write(self.cursor, np.zeros(models, np.intp))
+
+
+def next_minibatch_cost(batch_size: int) -> Cost:
+    return Cost(memory_bytes=8 * batch_size, dispatches=1)
+
+
+def next_minibatch(program: Program, plan: StepPlan) -> None:
+    """Record the turn from one step to the next. It must also run once before the first."""
+    if not program.on_gpu:
+        program.call(_next_minibatch_numpy, plan)
+        return
+    models, steps, batch_size = plan.order.shape
+    names = ("order", "plan", "sums", "cursor", "rows", "settings", "history")
+    program.dispatch(
+        shader("next_minibatch", step_settings=STEP_SETTINGS),
+        {name: getattr(plan, name) for name in names},
+        models,
+        next_minibatch_cost(batch_size) * models,
+        batch_size=batch_size,
+        steps=steps,
+        loss_slots=plan.losses.shape[1],
+        square_slots=plan.squares.shape[1],
+    )
+
+
+def _next_minibatch_numpy(plan: StepPlan) -> None:
+    now = int(plan.cursor[0])
+    np.add.reduceat(plan.sums, (0, plan.losses.shape[1]), 1, None, plan.history[:, now])
+    if now < plan.order.shape[1]:
+        plan.rows[...] = plan.order[:, now]
+        plan.settings[...] = plan.plan[:, now]
+    plan.cursor.fill(now + 1)
+
+
+def _padded(values: HostArray, length: int) -> HostArray:
+    if values.shape[1] == length:
+        return values
+    padded = np.zeros((len(values), length, *values.shape[2:]), values.dtype)
+    padded[:, : values.shape[1]] = values
+    return padded

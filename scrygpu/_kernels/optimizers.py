@@ -1,0 +1,162 @@
+"""SGD and Adam over flat parameter buffers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.shaders import shader
+
+MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2}
+"""How many buffers of state each solver keeps."""
+
+_PER_WORKGROUP = 1024
+# A step makes about fifteen passes over five arrays. Pieces of this size stay in the L2 cache.
+_PIECE_BYTES = 2**17
+
+_Piece = tuple[int | slice, slice]
+
+
+def optimizer_cost(size: int, solver: str) -> Cost:
+    return Cost(15 * size, 4 * size * (3 + 2 * MOMENTS[solver]), dispatches=1)
+
+
+def square_slots(device: Device, size: int, itemsize: int) -> int:
+    """How many partial sums of squared weights a step leaves for each model."""
+    return -(-size // (_PER_WORKGROUP if device.is_gpu else _PIECE_BYTES // itemsize))
+
+
+def optimizer_step(
+    program: Program,
+    solver: str,
+    parameters: DeviceArray,
+    gradients: DeviceArray,
+    moments: Sequence[DeviceArray],
+    settings: DeviceArray,
+    penalised: int,
+    squares: DeviceArray,
+) -> None:
+    """Record one update of ``parameters``, (models, size). It may overwrite ``gradients``.
+
+    The first ``penalised`` of each model's parameters get the L2 penalty, and ``squares`` gets
+    partial sums of their squares before the update. Both counts are multiples of four.
+    """
+    if not program.on_gpu:
+        _optimizer_step_numpy(
+            program, solver, (parameters, gradients, *moments), settings, penalised, squares
+        )
+        return
+    program.dispatch(
+        shader("optimizer_step", solver=solver, step_settings=STEP_SETTINGS),
+        {"parameters": parameters, "gradients": gradients, "settings": settings, "squares": squares}
+        | dict(zip(("first", "second"), moments, strict=False)),
+        squares.size,
+        optimizer_cost(parameters.size, solver),
+        size=parameters.shape[1] // 4,
+        penalised=penalised // 4,
+        slots=squares.shape[1],
+    )
+
+
+def flush_tiny_values(
+    program: Program, parameters: HostArray, moments: Sequence[HostArray]
+) -> None:
+    """Record zeroing what is about to turn denormal, which CPUs handle slowly and GPUs do not.
+
+    The weights and moments of a dead unit shrink geometrically. The floors leave room for dozens
+    more steps of that, and for the products that weights take part in.
+    """
+    if program.on_gpu:
+        return
+    tiny = float(np.finfo(parameters.dtype).tiny)
+    size = min(parameters.size, _PIECE_BYTES // parameters.itemsize)
+    magnitudes, keep = np.empty(size, parameters.dtype), np.empty(size, bool)
+    for values, floor in [(parameters, tiny**0.5), *((moment, tiny * 2**24) for moment in moments)]:
+        flat = values.reshape(-1)
+        for part in spans(flat.size, size):
+            count = part.stop - part.start
+            program.call(_flush, flat[part], floor, magnitudes[:count], keep[:count])
+
+
+def _flush(values: HostArray, floor: float, magnitudes: HostArray, keep: HostArray) -> None:
+    if not np.greater(np.abs(values, magnitudes), floor, keep).all():
+        values *= keep  # NaN stays NaN
+
+
+def _optimizer_step_numpy(
+    program: Program,
+    solver: str,
+    buffers: Sequence[HostArray],
+    settings: HostArray,
+    penalised: int,
+    squares: HostArray,
+) -> None:
+    piece_size = _PIECE_BYTES // buffers[0].itemsize
+    scratch = program.device.empty((min(piece_size, buffers[0].size),), buffers[0].dtype)
+    for models, part in _pieces(*buffers[0].shape, piece_size):
+        weights, gradient, *moments = (buffer[models, part] for buffer in buffers)
+        spare = scratch[: weights.size].reshape(weights.shape)
+        # Views, so that each call sees the current step's values. One model's are 0-d, the fastest.
+        s = {
+            name: settings[models, column, ... if isinstance(models, int) else None]
+            for name, column in SETTING.items()
+        }
+        if part.start < penalised:
+            w, g, t = (x[..., : penalised - part.start] for x in (weights, gradient, spare))
+            program.call(np.vecdot, w, w, squares[models, part.start // piece_size, ...])
+            program.call(np.multiply, w, s["decay"], t)
+            program.call(np.add, g, t, g)
+        if solver == "adam":
+            program.call(_adam, weights, gradient, *moments, spare, s)
+        else:
+            program.call(_sgd, weights, gradient, *moments, spare, s, solver == "nesterov")
+
+
+def _pieces(models: int, size: int, piece_size: int) -> Iterator[_Piece]:
+    """Cut large models into pieces, and join small ones."""
+    together = piece_size // size
+    if models > 1 and together > 1:
+        yield from ((group, slice(0, size)) for group in spans(models, together))
+    else:
+        yield from ((model, part) for model in range(models) for part in spans(size, piece_size))
+
+
+def _adam(
+    weights: HostArray,
+    gradient: HostArray,
+    mean: HostArray,
+    square: HostArray,
+    spare: HostArray,
+    s: dict[str, HostArray],
+) -> None:
+    mean *= s["momentum"]
+    mean += np.multiply(gradient, s["gain"], spare)
+    gradient *= gradient
+    gradient *= s["square_gain"]
+    square *= s["square_momentum"]
+    square += gradient
+    np.sqrt(square, spare)
+    spare += s["epsilon"]
+    np.divide(mean, spare, spare)
+    spare *= s["rate"]
+    weights -= spare
+
+
+def _sgd(
+    weights: HostArray,
+    gradient: HostArray,
+    velocity: HostArray,
+    spare: HostArray,
+    s: dict[str, HostArray],
+    nesterov: bool,
+) -> None:
+    gradient *= s["rate"]
+    velocity *= s["momentum"]
+    velocity -= gradient
+    np.multiply(velocity, s["carry"], spare)
+    if nesterov:
+        spare -= gradient
+    weights += spare

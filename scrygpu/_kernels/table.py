@@ -1,0 +1,102 @@
+"""A data set on a device: whole if it fits, and otherwise a window at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import issparse
+
+from scrygpu._kernels.copy import gather_rows
+from scrygpu._kernels.matmul import SparseRows
+from scrygpu._kernels.tiles import Gathered
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+
+
+class Table:
+    """The rows of ``X``, with a target and perhaps a weight for each.
+
+    ``window`` rows are on the device at once. If that is all of them, the table is resident: it
+    goes up once, in as many shards as the binding limit demands. If not, :meth:`stage` brings in
+    the rows that are needed next.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        X: Any,
+        targets: HostArray,
+        weights: HostArray | None,
+        dtype: DTypeLike,
+        window: int,
+    ) -> None:
+        rows, self.width = X.shape
+        self.device, self.dtype = device, dtype
+        self.resident = window >= rows
+        self.window = min(window, rows)
+        self._host = (X, targets, weights)
+        self._uploaded = not device.is_gpu
+        if not device.is_gpu:
+            assert self.resident
+            self.shards, self.targets, self.weights = [X], targets, weights
+            return
+        shard_rows = self.window
+        if self.resident:
+            shard_rows = max(1, device.max_elements // self.width)
+        self.shards = [
+            device.empty((part.stop - part.start, self.width))
+            for part in spans(self.window, shard_rows)
+        ]
+        self.targets = device.empty((self.window, *targets.shape[1:]), targets.dtype)
+        self.weights = None if weights is None else device.empty((self.window,))
+
+    def stage(self, rows: HostArray) -> HostArray:
+        """Put these rows on the device, and return the numbers that they have there."""
+        if not self.resident:
+            self._upload([None if x is None else x[rows.ravel()] for x in self._host])
+            return np.arange(rows.size).reshape(rows.shape)
+        if not self._uploaded:
+            self._upload(self._host)
+            self._uploaded = True
+        return rows
+
+    def pick(self, program: Program, rows: DeviceArray, spare: dict[str, Any]) -> Any:
+        """Return a matmul operand for ``X[rows]``, recording a gather if one is needed.
+
+        Calls that share ``spare`` share the memory for it, so the largest must come first.
+        """
+        models, count = rows.shape
+        if issparse(self.shards[0]):
+            X, picked = self.shards[0], SparseRows([None] * models)
+            program.call(_pick_sparse, X, rows, picked)
+            return picked
+        if program.on_gpu and len(self.shards) == 1:
+            return Gathered(self.shards[0], rows)
+        if "picked" not in spare:
+            spare["picked"] = self.device.empty((models * count * self.width,), self.dtype)
+        out = spare["picked"][: models * count * self.width].reshape((models, count, self.width))
+        gather_rows(program, self.shards, rows, out)
+        return out
+
+    def blocks(self, count: int, most: int) -> list[tuple[slice, Any]]:
+        """Cut the first ``count`` staged rows into one-model operands of up to ``most`` rows."""
+        blocks, first = [], 0
+        for shard in self.shards:
+            for part in spans(min(shard.shape[0], count - first), most):
+                operand = SparseRows([shard[part]]) if issparse(shard) else shard[None, part]
+                blocks.append((slice(first + part.start, first + part.stop), operand))
+            first += shard.shape[0]
+        return blocks
+
+    def _upload(self, columns: Any) -> None:
+        X, targets, weights = columns
+        count = len(X)
+        for shard, part in zip(self.shards, spans(count, self.shards[0].shape[0]), strict=True):
+            self.device.write(shard[: part.stop - part.start], X[part])
+        self.device.write(self.targets[:count], targets)
+        if self.weights is not None:
+            self.device.write(self.weights[:count], weights)
+
+
+def _pick_sparse(X: Any, rows: HostArray, picked: SparseRows) -> None:
+    picked.matrices[:] = [X[own] for own in rows]

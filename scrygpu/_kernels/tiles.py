@@ -1,0 +1,119 @@
+"""The tiled core that every matrix product on a GPU shares: its shapes and its operands."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from scrygpu._kernels.copy import dense_copy
+from scrygpu._runtime.gpu import SUBMIT_SECONDS
+from scrygpu._runtime.program import DeviceArray, Program
+from scrygpu._runtime.tensor import Tensor
+
+BUSY_GROUPS = 128
+"""Workgroups that keep a mid-sized GPU busy."""
+
+
+class Tile(NamedTuple):
+    """A workgroup's share of the output. Each thread has ``blocks``² blocks of 4 × 4 sums."""
+
+    rows: int
+    cols: int
+    depth: int
+    blocks: int
+
+    @property
+    def down(self) -> int:
+        return self.rows // (4 * self.blocks)
+
+    @property
+    def across(self) -> int:
+        return self.cols // (4 * self.blocks)
+
+    @property
+    def threads(self) -> int:
+        return self.down * self.across
+
+    def count(self, m: int, n: int) -> int:
+        return -(-m // self.rows) * -(-n // self.cols)
+
+
+# All three stay within WebGPU's default limits: 256 threads and 16 KiB of workgroup memory.
+LARGE = Tile(128, 128, depth=8, blocks=2)
+MEDIUM = Tile(64, 64, depth=16, blocks=1)
+NARROW = Tile(64, 16, depth=16, blocks=1)
+
+
+def choose_tile(batch: int, m: int, n: int) -> Tile:
+    if n <= 2 * NARROW.cols:
+        return NARROW
+    # Large tiles read half as much per sum, but only pay if they fill the GPU with little padding.
+    large = LARGE.count(m, n)
+    if batch * large >= BUSY_GROUPS and 4 * large <= 1.2 * MEDIUM.count(m, n):
+        return LARGE
+    return MEDIUM
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Stands for ``table[rows]``, a batch of matrices that is never stored."""
+
+    table: DeviceArray
+    rows: DeviceArray
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        (batch, count), width = self.rows.shape, self.table.shape[1]
+        return (batch, width, count) if self.transposed else (batch, count, width)
+
+    @property
+    def mT(self) -> Self:  # noqa: N802 (NumPy's name)
+        return replace(self, transposed=not self.transposed)
+
+
+class Loader(NamedTuple):
+    """How shaders/lib/tile_loads.wgsl reads one operand."""
+
+    name: str
+    extent: str
+    width: int
+    along_depth: bool
+    gathered: bool = False
+    ones: bool = False
+
+
+def load_operands(
+    program: Program, tile: Tile, a: Tensor | Gathered, b: Tensor, *, ones: bool = False
+) -> tuple[tuple[Loader, Loader], dict[str, Tensor | None]]:
+    """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones."""
+    lines = None
+    if isinstance(a, Gathered):
+        left, left_along_depth, lines = a.table, not a.transposed, a.rows
+    else:
+        left, left_along_depth = _lines(program, a, usual=not ones)
+    if ones and left_along_depth:
+        raise ValueError("Column sums need a transposed left operand.")
+    right, right_along_depth = _lines(program, b.mT, usual=False)
+    loaders = (
+        Loader("a", "m", tile.rows, left_along_depth, lines is not None, ones),
+        Loader("b", "n", tile.cols, right_along_depth),
+    )
+    return loaders, {"a": left, "b": right, "lines": lines}
+
+
+def groups_per_dispatch(program: Program, tile: Tile, depth: int) -> int:
+    """How many tiles of this depth one dispatch may hold, to stay clear of the GPU's watchdog."""
+    flops = 2 * tile.rows * tile.cols * max(depth, tile.depth)
+    return max(1, int(SUBMIT_SECONDS * program.device.rates.flops / flops))
+
+
+def _lines(program: Program, x: Tensor, *, usual: bool) -> tuple[Tensor, bool]:
+    """View a (batch, width, depth) operand so that its rows are contiguous.
+
+    Also say whether those rows run along the depth. Where either way will do, ``usual`` decides,
+    so that a size of one does not compile a new shader.
+    """
+    for along_depth in (usual, not usual):
+        view = x if along_depth else x.mT
+        if view.steps[-1] == 1 or view.shape[-1] <= 1 or view.size == 0:
+            return view, along_depth
+    return dense_copy(program, x if usual else x.mT), usual

@@ -1,0 +1,74 @@
+"""What a piece of work costs, and how fast each kind of device is assumed to be."""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+START_UP_SECONDS = 1.7
+"""From importing wgpu to a first result."""
+
+
+@dataclass(slots=True)
+class Cost:
+    """Device-independent amounts of work. Bytes are counted as float32."""
+
+    flops: float = 0.0
+    memory_bytes: float = 0.0
+    dispatches: float = 0.0
+    transfer_bytes: float = 0.0
+    readbacks: float = 0.0
+
+    def __add__(self, other: Self) -> "Cost":
+        return Cost(
+            self.flops + other.flops,
+            self.memory_bytes + other.memory_bytes,
+            self.dispatches + other.dispatches,
+            self.transfer_bytes + other.transfer_bytes,
+            self.readbacks + other.readbacks,
+        )
+
+    def __mul__(self, times: float) -> "Cost":
+        return Cost(
+            self.flops * times,
+            self.memory_bytes * times,
+            self.dispatches * times,
+            self.transfer_bytes * times,
+            self.readbacks * times,
+        )
+
+
+class Rates(NamedTuple):
+    """Sustained float32 speeds, per second, and latencies, in seconds."""
+
+    flops: float
+    memory_bytes: float
+    dispatch: float
+    transfer_bytes: float = float("inf")
+    readback: float = 0.0
+
+    def seconds(self, cost: Cost) -> float:
+        return (
+            cost.flops / self.flops
+            + cost.memory_bytes / self.memory_bytes
+            + cost.dispatches * self.dispatch
+            + cost.transfer_bytes / self.transfer_bytes
+            + cost.readbacks * self.readback
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+# These are assumptions, not measurements. They flatter the CPU and slight the GPU, so that "auto"
+# errs toward the CPU and submits err toward being short.
+CPU_RATES = Rates(flops=60e9 * _cores() ** 0.75, memory_bytes=20e9, dispatch=5e-6)
+_INTEGRATED = Rates(
+    flops=400e9, memory_bytes=30e9, dispatch=2e-5, transfer_bytes=2e9, readback=1e-3
+)
+GPU_RATES = {
+    "discrete": Rates(3e12, memory_bytes=200e9, dispatch=1e-5, transfer_bytes=2e9, readback=1e-3),
+    "integrated": _INTEGRATED,
+    "unknown": _INTEGRATED,
+    "software": Rates(5e9, memory_bytes=2e9, dispatch=5e-5, transfer_bytes=2e9, readback=1e-3),
+}

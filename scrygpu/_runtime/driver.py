@@ -1,0 +1,244 @@
+"""Every call into an open wgpu device.
+
+Any error inside a submit aborts the process, so this class makes them impossible instead: command
+and staging buffers are used once, no buffer is destroyed by hand, and after a failure that may have
+lost the device nothing more is submitted.
+"""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scrygpu._errors import DeviceError, DeviceMemoryError
+from scrygpu._runtime import fork
+from scrygpu._runtime.adapters import Adapter, native_adapter
+from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.program import HostArray
+from scrygpu._runtime.shaders import Shader, shader
+
+# wgpu files both of these under validation errors, so only the text tells them from our bugs.
+_LOST = ("device is lost", "device was lost")
+_NO_MEMORY = ("not enough memory", "out of memory")
+
+
+class Handle:
+    """Stands for a wgpu object, which the driver frees once the last reference to this goes."""
+
+    __slots__ = ("_driver", "key")
+
+    def __init__(self, driver: "Driver", key: int) -> None:
+        self._driver = driver
+        self.key = key
+
+    def __del__(self) -> None:
+        self._driver.release(self.key)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("GPU memory cannot be copied or pickled by its handle.")
+
+
+@dataclass(slots=True)
+class Launch:
+    """A pipeline with its arguments and its grid."""
+
+    pipeline: Any
+    arguments: Handle
+    grid: tuple[int, int]
+
+
+class Driver:
+    """Hold :meth:`exclusive` around the other methods."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        import wgpu
+
+        self.adapter = adapter
+        self.failure: str | None = None
+        self._wgpu = wgpu
+        self._lock = threading.RLock()
+        self._busy = False
+        # All wgpu objects live here, so that they are freed under the lock and never after a fork.
+        self._objects: dict[int, Any] = {}
+        self._keys = itertools.count()
+        self._released: list[int] = []
+        self._pipelines: dict[Shader, tuple[Any, Any]] = {}
+        self._submitted = 0
+        self._idle = True
+        fork.protect(self)
+        try:
+            self._device = native_adapter(adapter).request_device_sync(
+                required_limits=adapter.limits
+            )
+        except (RuntimeError, wgpu.GPUError) as error:
+            raise DeviceError(f"{adapter} could not be opened: {error}") from error
+        self._finished = self.create_buffer(16)
+        self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), [self._finished], 1)
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Lock other threads and Ctrl-C out, and turn the driver's faults into ``DeviceError``."""
+        fork.check_not_forked()
+        with self._lock, hold_interrupts():
+            if self.failure:
+                raise DeviceError(self.failure)
+            was_busy, self._busy = self._busy, True
+            try:
+                yield
+            except self._wgpu.GPUError as error:
+                if _says(error, *_LOST, *_NO_MEMORY):
+                    raise self.fail(str(error)) from error
+                raise
+            finally:
+                self._busy = was_busy
+                self._free_released()
+
+    def release(self, key: int) -> None:
+        """Free an object now if that is safe, and otherwise at the end of the current call."""
+        self._released.append(key)
+        if not fork.inherited_a_device() and self._lock.acquire(blocking=False):
+            try:
+                self._free_released()
+            finally:
+                self._lock.release()
+
+    def create_buffer(self, size: int) -> Handle:
+        """Allocate zeroed storage."""
+        return self._keep(self._allocate(size, "STORAGE|COPY_SRC|COPY_DST"))
+
+    def prepare(
+        self, code: Shader, params: bytes, buffers: Sequence[Handle], groups: int
+    ) -> Launch:
+        """Bind arguments to a shader, compiling it on first use."""
+        if code not in self._pipelines:
+            self._pipelines[code] = self._compile(code)
+        pipeline, layout = self._pipelines[code]
+        uniform = self._allocate(len(params), "UNIFORM|COPY_DST")
+        self._device.queue.write_buffer(uniform, 0, params)
+        entries = [{"binding": 0, "resource": {"buffer": uniform}}]
+        for binding, buffer in zip(code.bindings, buffers, strict=True):
+            resource = {"buffer": self._objects[buffer.key]}
+            entries.append({"binding": binding.number, "resource": resource})
+        arguments = self._keep(self._device.create_bind_group(layout=layout, entries=entries))
+        # Shaders number their workgroups across both dimensions and skip the surplus.
+        height = -(-groups // self.adapter.limits["max-compute-workgroups-per-dimension"])
+        return Launch(pipeline, arguments, (-(-groups // height), height))
+
+    def write(self, buffer: Handle, offset: int, data: HostArray) -> None:
+        """Stage bytes, which land ahead of the next submit."""
+        self._device.queue.write_buffer(self._objects[buffer.key], offset, data)
+
+    def submit(
+        self, launches: Sequence[Launch], reads: Sequence[tuple[Handle, int, HostArray]] = ()
+    ) -> None:
+        """Run ``launches`` in one pass, then fill each array of ``reads`` from (buffer, offset)."""
+        encoder = self._device.create_command_encoder()
+        self._encode(encoder, [*launches, self._mark_finished])
+        finished = np.zeros(1, np.uint32)
+        copies = [*reads, (self._finished, 0, finished)] if reads else []
+        staging = self._encode_copies(encoder, copies) if copies else None
+        commands = encoder.finish()
+        # Encoding overlapped the previous submit. Waiting only now keeps one submit in flight,
+        # which bounds both staged uploads and the delay before Ctrl-C is answered.
+        self.wait()
+        self._submitted += 1
+        self._idle = False
+        self._device.queue.submit([commands])
+        if staging is not None:
+            self._copy_out(staging, [target for _, _, target in copies])
+            if finished[0] != self._submitted % 2**32:
+                raise self.fail("its work was cut short, as by the system's GPU watchdog")
+
+    def wait(self) -> None:
+        if not self._idle:
+            with self._failing_on_runtime_error():
+                self._device.queue.on_submitted_work_done_sync()
+            self._idle = True
+
+    def fail(self, cause: str) -> DeviceError:
+        """Give the device up, and return the error that all later calls get."""
+        if self.failure is None:
+            self.failure = f"The device on {self.adapter} was lost: {' '.join(cause.split())}."
+        return DeviceError(self.failure)
+
+    def _encode(self, encoder: Any, launches: Sequence[Launch]) -> None:
+        compute = encoder.begin_compute_pass()
+        objects, pipeline = self._objects, None
+        for launch in launches:
+            if launch.pipeline is not pipeline:
+                pipeline = launch.pipeline
+                compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, objects[launch.arguments.key])
+            compute.dispatch_workgroups(*launch.grid)
+        compute.end()
+
+    def _encode_copies(self, encoder: Any, copies: Sequence[tuple[Handle, int, HostArray]]) -> Any:
+        staging = self._allocate(sum(copy[2].nbytes for copy in copies), "MAP_READ|COPY_DST")
+        place = 0
+        for buffer, offset, target in copies:
+            source = self._objects[buffer.key]
+            encoder.copy_buffer_to_buffer(source, offset, staging, place, target.nbytes)
+            place += target.nbytes
+        return staging
+
+    def _copy_out(self, staging: Any, targets: Sequence[HostArray]) -> None:
+        with self._failing_on_runtime_error():
+            staging.map_sync("READ_NOSYNC")
+        self._idle = True
+        mapped, place = staging.read_mapped(copy=False), 0
+        for target in targets:
+            target[...] = np.frombuffer(mapped, target.dtype, target.size, place)
+            place += target.nbytes
+        staging.unmap()
+
+    def _compile(self, code: Shader) -> tuple[Any, Any]:
+        kinds = {b.number: "storage" if b.writable else "read-only-storage" for b in code.bindings}
+        layout = self._device.create_bind_group_layout(
+            entries=[
+                {"binding": number, "visibility": "COMPUTE", "buffer": {"type": kind}}
+                for number, kind in ({0: "uniform"} | kinds).items()
+            ]
+        )
+        module = self._device.create_shader_module(label=code.name, code=code.source)
+        pipeline = self._device.create_compute_pipeline(
+            label=code.name,
+            layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={"module": module, "entry_point": "main"},
+        )
+        return pipeline, layout
+
+    def _allocate(self, size: int, usage: str) -> Any:
+        try:
+            return self._device.create_buffer(size=size, usage=usage)
+        except self._wgpu.GPUError as error:
+            # The only place where the device survives running out of memory.
+            if _says(error, *_NO_MEMORY):
+                raise DeviceMemoryError(
+                    f"{self.adapter} has no room for {size:,} bytes."
+                ) from error
+            raise
+
+    def _keep(self, native: Any) -> Handle:
+        key = next(self._keys)
+        self._objects[key] = native
+        return Handle(self, key)
+
+    def _free_released(self) -> None:
+        while self._released and not self._busy:
+            del self._objects[self._released.pop()]
+
+    @contextlib.contextmanager
+    def _failing_on_runtime_error(self) -> Iterator[None]:
+        """wgpu reports a wait on a lost device as a plain RuntimeError."""
+        try:
+            yield
+        except RuntimeError as error:
+            raise self.fail(str(error)) from error
+
+
+def _says(error: Exception, *phrases: str) -> bool:
+    return any(phrase in str(error).lower() for phrase in phrases)

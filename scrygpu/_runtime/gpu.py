@@ -1,0 +1,243 @@
+"""A GPU as a device: its memory accounts, its transfers and its queue of waiting dispatches."""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from scrygpu._config import setting
+from scrygpu._errors import DeviceMemoryError
+from scrygpu._runtime import fork, profile
+from scrygpu._runtime.adapters import Adapter
+from scrygpu._runtime.cost import GPU_RATES, Cost
+from scrygpu._runtime.driver import Driver, Handle, Launch
+from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.program import HostArray
+from scrygpu._runtime.shaders import Shader
+from scrygpu._runtime.tensor import Tensor, dense_steps
+
+SUBMIT_SECONDS = 0.1
+"""Watchdogs kill longer submits, and Ctrl-C waits for the one in flight."""
+
+# Enough to hide a submit's overhead, and few enough that the GPU works while the host encodes.
+_SUBMIT_DISPATCHES = 1024
+# Transfers go in pieces, because a device is lost when a staging copy does not fit.
+_TRANSFER_BYTES = 2**24
+# Waiting dispatches keep their temporaries alive.
+_UNSUBMITTED_BYTES = 2**28
+# Several drivers index buffers with signed 32-bit byte offsets.
+_LARGEST_BUFFER = 2**31 - 16
+
+
+class Buffer:
+    """Device memory, counted against ``memory_limit`` for as long as it is referenced."""
+
+    __slots__ = ("device", "handle", "nbytes")
+
+    def __init__(self, device: "GpuDevice", handle: Handle, nbytes: int) -> None:
+        self.device, self.handle, self.nbytes = device, handle, nbytes
+        device.account(nbytes)
+
+    def __del__(self) -> None:
+        self.device.account(-self.nbytes)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A GPU buffer cannot be copied or pickled.")
+
+
+@dataclass(slots=True)
+class Dispatch:
+    """One recorded step of a program."""
+
+    launch: Launch
+    seconds: float
+    buffers: list[Buffer]
+
+
+class GpuDevice:
+    is_gpu = True
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.name = f"gpu:{adapter.index}" if adapter.index else "gpu"
+        self.rates = GPU_RATES[adapter.kind]
+        limits = adapter.limits
+        largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
+        self.max_elements = min(largest, _LARGEST_BUFFER) // 16 * 4
+        self.held_bytes = 0
+        self.driver = Driver(adapter)
+        self._accounts_lock = threading.RLock()
+        self._waiting: list[Dispatch] = []
+        self._waiting_seconds = 0.0
+        self._staged_bytes = 0
+        self._new_bytes = 0
+
+    def free_elements(self) -> float:
+        """How many more 32-bit elements ``memory_limit`` allows."""
+        limit = setting("memory_limit")
+        return math.inf if limit is None else max(0, limit - self.held_bytes) // 4
+
+    def account(self, change: int) -> None:
+        if not fork.inherited_a_device():
+            with self._accounts_lock:
+                self.held_bytes += change
+            profile.count_held_bytes(change)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
+        # Whole vec4s, so that vector loads stay in bounds, and never none, which would abort.
+        elements = max(1, -(-math.prod(shape) // 4)) * 4
+        if elements > self.max_elements:
+            raise DeviceMemoryError(
+                f"An array of shape {shape} takes {4 * elements:,} bytes, but {self.adapter} "
+                f"binds at most {4 * self.max_elements:,}."
+            )
+        with self.driver.exclusive():
+            crowded = elements > self.free_elements() or self._new_bytes > _UNSUBMITTED_BYTES
+            if crowded and self._waiting:
+                self._submit()
+                self.driver.wait()
+            if elements > self.free_elements():
+                raise DeviceMemoryError(
+                    f"An array of shape {shape} takes {4 * elements:,} bytes, but memory_limit="
+                    f"{setting('memory_limit')} leaves {4 * int(self.free_elements()):,}."
+                )
+            buffer = Buffer(self, self.driver.create_buffer(4 * elements), 4 * elements)
+            self._new_bytes += buffer.nbytes
+        stored = np.dtype(np.float32 if np.dtype(dtype).kind == "f" else np.int32)
+        return Tensor(buffer, stored, shape, dense_steps(shape))
+
+    empty = zeros
+
+    def put(self, values: HostArray) -> Tensor:
+        tensor = self.zeros(values.shape, values.dtype)
+        self.write(tensor, values)
+        return tensor
+
+    def write(self, target: Tensor, values: HostArray) -> None:
+        assert target.is_dense
+        assert target.shape == values.shape
+        offset = 4 * target.offset
+        for piece in _pieces(values, _TRANSFER_BYTES // 4):
+            data = np.ascontiguousarray(piece, target.dtype)
+            with self.driver.exclusive():
+                # A write lands ahead of whatever has not been submitted yet.
+                overtakes = any(target.buffer in step.buffers for step in self._waiting)
+                if overtakes or self._staged_bytes >= _TRANSFER_BYTES:
+                    self._submit()
+                self.driver.write(target.buffer.handle, offset, data)
+                self._staged_bytes += data.nbytes
+            profile.count("bytes_uploaded", data.nbytes)
+            offset += data.nbytes
+
+    def read(self, *sources: Tensor) -> list[HostArray]:
+        results = [np.empty(source.shape, source.dtype) for source in sources]
+        reads: list[tuple[Handle, int, HostArray]] = []
+        for source, result in zip(sources, results, strict=True):
+            assert source.is_dense
+            offset = 4 * source.offset
+            for piece in _pieces(result.reshape(-1), _TRANSFER_BYTES // 4):
+                if sum(read[2].nbytes for read in reads) + piece.nbytes > 2 * _TRANSFER_BYTES:
+                    self._read_back(reads)
+                    reads = []
+                reads.append((source.buffer.handle, offset, piece))
+                offset += piece.nbytes
+        if reads:
+            self._read_back(reads)
+        return results
+
+    def bind(
+        self,
+        shader: Shader,
+        tensors: Mapping[str, Tensor | None],
+        params: Mapping[str, Any],
+        groups: int,
+        cost: Cost,
+    ) -> Dispatch:
+        given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+        views = {name: (t.offset, *(0, 0, 0, *t.steps)[-3:]) for name, t in given.items()}
+        packed = shader.pack({"groups": groups, **views, **params})
+        buffers = [given[binding.name].buffer for binding in shader.bindings]
+        assert all(buffer.device is self for buffer in buffers)
+        with self.driver.exclusive():
+            launch = self.driver.prepare(shader, packed, [b.handle for b in buffers], groups)
+        return Dispatch(launch, self.rates.seconds(cost), buffers)
+
+    def run(self, steps: Sequence[Dispatch], repeats: int) -> None:
+        todo, done = list(steps) * repeats, 0
+        while done < len(todo):
+            # Leaving the block after each submit lets Ctrl-C and other threads in.
+            with self.driver.exclusive():
+                start = done
+                while done < len(todo) and self._has_room_for(todo[done]):
+                    self._waiting.append(todo[done])
+                    self._waiting_seconds += todo[done].seconds
+                    done += 1
+                profile.count("dispatches", done - start)
+                if done < len(todo):
+                    self._submit()
+
+    def _has_room_for(self, step: Dispatch) -> bool:
+        return not self._waiting or (
+            len(self._waiting) < _SUBMIT_DISPATCHES
+            and self._waiting_seconds + step.seconds <= SUBMIT_SECONDS
+        )
+
+    def _read_back(self, reads: Sequence[tuple[Handle, int, HostArray]]) -> None:
+        with self.driver.exclusive():
+            self._submit(reads)
+        profile.count("readbacks")
+        profile.count("bytes_downloaded", sum(read[2].nbytes for read in reads))
+
+    def _submit(self, reads: Sequence[tuple[Handle, int, HostArray]] = ()) -> None:
+        try:
+            self.driver.submit([step.launch for step in self._waiting], reads)
+        except DeviceMemoryError:
+            raise  # No staging buffer: nothing was submitted, so the work can go on waiting.
+        except BaseException as error:
+            # The queue may hold other callers' work, whose results must not pass for computed.
+            self.driver.fail(f"a submit failed with {error!r}")
+            raise
+        self._waiting = []
+        self._waiting_seconds, self._staged_bytes, self._new_bytes = 0.0, 0, 0
+        profile.count("submits")
+
+
+def _pieces(values: HostArray, most: int) -> Iterator[HostArray]:
+    """Cut an array of any layout into views of at most ``most`` elements, in C order."""
+    if values.size <= most:
+        if values.size:
+            yield values
+    elif (rows := most // (values.size // len(values))) > 0:
+        for start in range(0, len(values), rows):
+            yield values[start : start + rows]
+    else:
+        for row in values:
+            yield from _pieces(row, most)
+
+
+_devices: dict[int, GpuDevice] = {}
+_opening = threading.Lock()
+
+
+def is_open(adapter: Adapter) -> bool:
+    return adapter.index in _devices and not _devices[adapter.index].driver.failure
+
+
+def open_device(adapter: Adapter) -> GpuDevice:
+    """Return the adapter's one device, opening it on first use and again after a loss."""
+    fork.check_not_forked()
+    if not is_open(adapter):
+        with _opening, hold_interrupts():
+            if not is_open(adapter):
+                _devices[adapter.index] = GpuDevice(adapter)
+    return _devices[adapter.index]
+
+
+@fork.in_child
+def _replace_lock() -> None:
+    global _opening
+    _opening = threading.Lock()

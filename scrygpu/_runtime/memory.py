@@ -1,0 +1,29 @@
+"""Cuts work down until its buffers fit on the device."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from scrygpu._errors import DeviceMemoryError
+
+Built = TypeVar("Built")
+
+
+def largest_that_fits(build: Callable[[int], Built], most: int, least: int = 1) -> Built:
+    """Call ``build(size)``, halving the size for as long as the device refuses an allocation.
+
+    One rule covers the binding limit, ``memory_limit`` and a GPU that other processes have filled.
+    ``build`` should allocate everything before it uploads anything.
+    """
+    size = max(most, least)
+    while size > least:
+        try:
+            return build(size)
+        except DeviceMemoryError:
+            size = max(least, (size + 1) // 2)
+    return build(size)
+
+
+def spans(total: int, size: int) -> Iterator[slice]:
+    """Cut ``range(total)`` into slices of ``size``, the last of which may be shorter."""
+    for start in range(0, total, size):
+        yield slice(start, min(start + size, total))

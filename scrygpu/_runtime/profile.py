@@ -1,0 +1,106 @@
+"""Counts what the devices do, and keeps the reason for each choice of device."""
+
+import contextlib
+import logging
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from scrygpu._runtime import fork
+
+_logger = logging.getLogger("scrygpu")
+
+Countable = Literal["submits", "dispatches", "readbacks", "bytes_uploaded", "bytes_downloaded"]
+
+
+class Decision(NamedTuple):
+    """Where one call ran ("cpu" or "gpu"), and why."""
+
+    op: str
+    device: str
+    reason: str
+
+
+@dataclass(eq=False)
+class Profile:
+    """What :func:`profile` collects. Printing it gives a table."""
+
+    decisions: list[Decision] = field(default_factory=list)
+    submits: int = 0
+    dispatches: int = 0
+    readbacks: int = 0
+    bytes_uploaded: int = 0
+    bytes_downloaded: int = 0
+    peak_device_bytes: int = 0
+
+    def __str__(self) -> str:
+        width = max((len(decision.op) for decision in self.decisions), default=2)
+        lines = [f"{'op':<{width}}  device  calls  reason"]
+        for (op, device, reason), calls in Counter(self.decisions).items():
+            lines.append(f"{op:<{width}}  {device:<6}  {calls:>5}  {reason}")
+        lines.append("")
+        lines += [f"{k:<17}  {v:>15,}" for k, v in vars(self).items() if k != "decisions"]
+        return "\n".join(lines)
+
+
+_active: list[Profile] = []
+_held_bytes = 0
+# Re-entrant, because the garbage collector may free a buffer in the middle of a count.
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def profile() -> Iterator[Profile]:
+    """Record what every thread of this process runs where, for one ``with`` block.
+
+    Yields
+    ------
+    Profile
+        Has ``decisions`` (each with ``op``, ``device`` and ``reason``) and the counters
+        ``submits``, ``dispatches``, ``readbacks``, ``bytes_uploaded``, ``bytes_downloaded`` and
+        ``peak_device_bytes``. The byte counters cover arrays, not kernel arguments.
+
+    Examples
+    --------
+    >>> import numpy as np, scrygpu
+    >>> with scrygpu.profile() as p:
+    ...     _ = scrygpu.ops.matmul(np.eye(2), np.eye(2), device="cpu")
+    >>> p.decisions[0].op, p.decisions[0].device, p.dispatches
+    ('matmul', 'cpu', 0)
+    """
+    current = Profile(peak_device_bytes=_held_bytes)
+    with _lock:
+        _active.append(current)
+    try:
+        yield current
+    finally:
+        with _lock:
+            _active.remove(current)
+
+
+def note_decision(op: str, device: str, reason: str) -> None:
+    _logger.info("%s runs on the %s: %s", op, device.upper(), reason)
+    for current in tuple(_active):
+        current.decisions.append(Decision(op, device, reason))
+
+
+def count(counter: Countable, amount: int = 1) -> None:
+    with _lock:
+        for current in _active:
+            setattr(current, counter, getattr(current, counter) + amount)
+
+
+def count_held_bytes(change: int) -> None:
+    global _held_bytes
+    with _lock:
+        _held_bytes += change
+        for current in _active:
+            current.peak_device_bytes = max(current.peak_device_bytes, _held_bytes)
+
+
+@fork.in_child
+def _replace_lock() -> None:
+    global _lock
+    _lock = threading.RLock()

@@ -1,0 +1,23 @@
+"""Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
+
+from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
+from sklearn.utils._param_validation import StrOptions
+
+__all__ = ["PRIVATE_METHODS", "AdamOptimizer", "SGDOptimizer", "StrOptions"]
+
+PRIVATE_METHODS = {
+    "MLPClassifier": (
+        "_check_solver",
+        "_fit_lbfgs",
+        "_fit_stochastic",
+        "_forward_pass_fast",
+        "_loss_grad_lbfgs",
+        "_unpack",
+    ),
+}
+"""The private methods that our subclasses override or call. A test checks that they exist.
+
+The MLP also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_best_coefs``,
+``_best_intercepts`` and ``_no_improvement_count`` as scikit-learn does, so that ``to_sklearn()``
+can go on training.
+"""

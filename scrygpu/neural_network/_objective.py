@@ -1,0 +1,102 @@
+"""The loss and gradient over a whole data set, for an optimiser that runs on the host."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from scrygpu._kernels.losses import loss_slots
+from scrygpu._kernels.minibatch import SETTING
+from scrygpu._placement import place_and_build
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu.neural_network._network import TrainableNetwork
+from scrygpu.neural_network._predict import chunk_rows
+from scrygpu.neural_network._problem import Problem
+
+# Placement cannot know when a fit will converge, so it counts on no more evaluations than this.
+_EVALUATIONS_COUNTED_ON = 50
+
+
+class Objective:
+    """Maps packed weights, then biases, to the penalised mean loss and its gradient.
+
+    With the data resident, a call is one upload of the parameters and one readback.
+    """
+
+    def __init__(self, device: Device, problem: Problem, alpha: float, window: int) -> None:
+        self.device, self._architecture, self._alpha = device, problem.architecture, alpha
+        self._count = problem.X.shape[0]
+        weights = problem.weights
+        self._total_weight = self._count if weights is None else float(weights.sum(dtype=float))
+        if self._total_weight == 0:
+            raise ValueError("sample_weight adds up to zero.")
+        self.best: tuple[float, HostArray] | None = None
+        """The lowest loss so far, with its parameters."""
+
+        self._table, loss = problem.table(device, window)
+        window = self._table.window
+        chunk = min(window, chunk_rows(device, self._architecture))
+        self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
+        slots = loss_slots(device, chunk, self._architecture.widths[-1])
+        rows = device.empty((1, window), np.intp)
+        settings = device.empty((1, len(SETTING)), problem.dtype)
+
+        # A pass over one window, for each way in which windows differ: in length, and being first.
+        self._passes: dict[tuple[int, bool], tuple[Program, Any]] = {}
+        for key in {
+            (part.stop - part.start, part.start == 0) for part in spans(self._count, window)
+        }:
+            blocks = self._table.blocks(key[0], chunk)
+            program, sums = Program(device), device.zeros((len(blocks), slots), problem.dtype)
+            for i, (part, x) in enumerate(blocks):
+                adding = i > 0 or not key[1]
+                self._network.loss_and_gradients(
+                    program, x, loss, rows[:, part], settings, sums[i : i + 1], accumulate=adding
+                )
+            self._passes[key] = program, sums
+        device.write(rows, np.arange(window)[None])
+        device.write(settings, np.full(settings.shape, 1 / self._total_weight))
+
+    def __call__(self, packed: HostArray, *_: object) -> tuple[float, HostArray]:
+        architecture, network = self._architecture, self._network
+        ends = np.cumsum([math.prod(shape) for shape in architecture.shapes])
+        parts = zip(np.split(packed, ends[:-1]), architecture.shapes, strict=True)
+        architecture.store(self.device, network.parameters[0], [x.reshape(s) for x, s in parts])
+        total = 0.0
+        for part in spans(self._count, self._table.window):
+            program, sums = self._passes[part.stop - part.start, part.start == 0]
+            self._table.stage(np.arange(part.start, part.stop))
+            program.run()
+            wanted = [sums, network.gradients] if part.stop == self._count else [sums]
+            results = self.device.read(*wanted)
+            total += float(results[0].sum(dtype=float))
+
+        views = architecture.views(results[1][0])
+        gradient = np.concatenate([view.ravel() for view in views], dtype=float)
+        weights = np.asarray(packed[: ends[architecture.depth - 1]], float)
+        gradient[: len(weights)] += self._alpha / self._total_weight * weights
+        # Not a BLAS dot, whose threads would then compete with SciPy's own BLAS.
+        loss = (total + 0.5 * self._alpha * float(np.square(weights).sum())) / self._total_weight
+        if self.best is None or loss < self.best[0]:
+            self.best = loss, packed.copy()
+        return loss, gradient
+
+
+def placed_objective(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Objective:
+    """Build the objective of an initialised estimator, on the device that suits it."""
+    problem = Problem.of(estimator, X, y, sample_weight)
+    rows = X.shape[0]
+    evaluation = problem.architecture.gradient_cost(rows) + Cost(
+        transfer_bytes=8 * problem.architecture.size, readbacks=1
+    )
+    evaluations = min(estimator.max_iter, estimator.max_fun, _EVALUATIONS_COUNTED_ON)
+
+    def build(device: Device) -> Objective:
+        return largest_that_fits(
+            lambda size: Objective(device, problem, estimator.alpha, size), rows
+        )
+
+    job = problem.job(estimator, "fit", evaluation * evaluations)
+    return place_and_build(job, estimator.device, build)

@@ -1,0 +1,100 @@
+"""The host's side of SGD and Adam: their schedules, and their state between fits.
+
+The state lives in scikit-learn's own optimiser objects, which also apply the learning-rate rules.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from scrygpu._kernels.minibatch import IDLE_STEP, SETTING
+from scrygpu._runtime.program import HostArray
+from scrygpu._sklearn import AdamOptimizer, SGDOptimizer
+
+_CLASSES = {"adam": AdamOptimizer, "sgd": SGDOptimizer}
+
+
+class Optimizer:
+    """Works on a copy of the estimator's optimiser, so that a failed fit leaves that as it was."""
+
+    def __init__(self, estimator: Any, resume: bool) -> None:
+        e = estimator
+        if resume and hasattr(e, "_optimizer"):
+            self.state = copy.copy(e._optimizer)
+        elif e.solver == "adam":
+            self.state = AdamOptimizer([], e.learning_rate_init, e.beta_1, e.beta_2, e.epsilon)
+        else:
+            self.state = SGDOptimizer(
+                [],
+                e.learning_rate_init,
+                e.learning_rate,
+                e.momentum,
+                e.nesterovs_momentum,
+                e.power_t,
+            )
+        self.alpha = estimator.alpha
+        is_adam = isinstance(self.state, AdamOptimizer)
+        self.kernel = "adam" if is_adam else "nesterov" if self.state.nesterov else "sgd"
+        self._moment_names = ("ms", "vs") if is_adam else ("velocities",)
+
+    @property
+    def moments(self) -> list[list[HostArray]]:
+        """For each moment, its array for every weight and bias. They are empty at first."""
+        return [getattr(self.state, name) for name in self._moment_names]
+
+    @moments.setter
+    def moments(self, moments: list[list[HostArray]]) -> None:
+        for name, arrays in zip(self._moment_names, moments, strict=True):
+            setattr(self.state, name, arrays)
+
+    def plan(self, batch_weights: HostArray) -> HostArray:
+        """Return the settings of the next steps, given each minibatch's total sample weight.
+
+        A minibatch that weighs nothing is skipped.
+        """
+        live = batch_weights != 0
+        scale = 1 / batch_weights[live]
+        values = {"scale": scale, "decay": self.alpha * scale}
+        s = self.state
+        if self.kernel == "adam":
+            values |= {
+                "rate": self._adam_rate(s.t + np.arange(1, len(scale) + 1)),
+                "momentum": s.beta_1,
+                "gain": 1 - s.beta_1,
+                "square_momentum": s.beta_2,
+                "square_gain": 1 - s.beta_2,
+                "epsilon": s.epsilon,
+            }
+        else:
+            carry = s.momentum if s.nesterov else 1.0
+            values |= {"rate": s.learning_rate, "momentum": s.momentum, "carry": carry}
+        steps = np.zeros((len(scale), len(SETTING)))
+        for name, value in values.items():
+            steps[:, SETTING[name]] = value
+        if live.all():
+            return steps
+        with_idle = np.tile(IDLE_STEP, (len(live), 1))
+        with_idle[live] = steps
+        return with_idle
+
+    def count_steps(self, count: int) -> None:
+        if self.kernel == "adam" and count:
+            self.state.t += count
+            self.state.learning_rate = self._adam_rate(self.state.t)
+
+    def _adam_rate(self, step: Any) -> Any:
+        s = self.state
+        return s.learning_rate_init * np.sqrt(1 - s.beta_2**step) / (1 - s.beta_1**step)
+
+
+def optimizer_to_plain(state: Any) -> dict[str, Any]:
+    """Describe an optimiser without naming its private class, for a pickle."""
+    solver = next(name for name, kind in _CLASSES.items() if isinstance(state, kind))
+    return {"solver": solver, "attributes": dict(vars(state))}
+
+
+def optimizer_from_plain(plain: dict[str, Any]) -> Any:
+    state = _CLASSES[plain["solver"]]([])
+    vars(state).update(plain["attributes"])
+    return state

@@ -1,0 +1,114 @@
+"""Prediction: one recorded forward pass per chunk of rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from scrygpu._kernels.activations import logistic, softmax
+from scrygpu._kernels.matmul import SparseRows
+from scrygpu._placement import Job, fall_back, place_and_build
+from scrygpu._precision import beyond_float32
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._network import Network
+from scrygpu.neural_network._problem import SPARSE_REASON, parameter_problem
+
+# Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
+_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
+_FEWEST_ROWS = 256
+
+
+def chunk_rows(device: Device, architecture: Architecture) -> int:
+    elements = _GPU_CHUNK if device.is_gpu else _CPU_CHUNK
+    return max(_FEWEST_ROWS, elements // max(architecture.widths))
+
+
+def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
+    """Apply the output activation in place.
+
+    The host does this, in the result's dtype: float32 would round confident probabilities to 0 or 1.
+    """
+    if out_activation == "softmax":
+        return softmax(raw)
+    if out_activation == "logistic":
+        return logistic(raw, raw)
+    return np.exp(raw, raw) if out_activation == "exp" else raw
+
+
+def predict_outputs(estimator: Any, X: Any) -> HostArray:
+    """Return the output layer's values for validated ``X``."""
+    architecture = Architecture.of(estimator)
+    arrays = estimator.coefs_ + estimator.intercepts_
+    dtype = np.result_type(X.dtype, arrays[0].dtype)
+    rows = X.shape[0]
+    raw = np.empty((rows, architecture.widths[-1]), dtype)
+    moved = Cost(transfer_bytes=4 * (rows * X.shape[1] + raw.size + architecture.size), readbacks=1)
+    job = Job(
+        f"{type(estimator).__name__}.predict",
+        "mlp",
+        architecture.forward_cost(rows) + moved,
+        dtype.itemsize,
+        unsupported=SPARSE_REASON if issparse(X) else None,
+        obstacle=lambda _: beyond_float32(X=X) or parameter_problem(estimator),
+        fitted=True,
+    )
+
+    def forward(device: Device) -> bool:
+        chunk = min(rows, chunk_rows(device, architecture))
+        if device.is_gpu:
+            largest_that_fits(
+                lambda size: _on_gpu(device, architecture, arrays, X, raw, size), chunk
+            )
+        else:
+            _on_cpu(device, architecture, arrays, X, raw, chunk)
+        return device.is_gpu
+
+    on_gpu = place_and_build(job, estimator.device, forward)
+    if on_gpu and dtype != np.float32 and not np.isfinite(raw).all():
+        reason = "the network's values go beyond float32's range on this input"
+        forward(fall_back(job.op, estimator.device, reason))
+    return finish_outputs(raw, estimator.out_activation_)
+
+
+def _on_cpu(
+    cpu: Device,
+    architecture: Architecture,
+    arrays: list[HostArray],
+    X: Any,
+    raw: HostArray,
+    chunk: int,
+) -> None:
+    parameters = [np.asarray(array, raw.dtype)[None] for array in arrays]
+    network = Network(cpu, architecture, parameters, chunk, raw.dtype)
+    X = X.tocsr() if issparse(X) and chunk < len(raw) else X
+    for part in spans(len(raw), chunk):
+        block = X if chunk == len(raw) else X[part]
+        x = SparseRows([block]) if issparse(X) else np.asarray(block, raw.dtype)[None]
+        program = Program(cpu)
+        network.forward(program, x, raw[None, part])
+        program.run()
+
+
+def _on_gpu(
+    gpu: Device,
+    architecture: Architecture,
+    arrays: list[HostArray],
+    X: Any,
+    raw: HostArray,
+    chunk: int,
+) -> None:
+    parameters = gpu.empty((1, architecture.size))
+    network = Network(gpu, architecture, architecture.views(parameters), chunk, np.float32)
+    x, out = gpu.empty((1, chunk, X.shape[1])), gpu.empty((1, chunk, raw.shape[1]))
+    passes = {count: Program(gpu) for count in (chunk, len(raw) % chunk or chunk)}
+    for count, program in passes.items():
+        network.forward(program, x[:, :count], out[:, :count])
+    architecture.store(gpu, parameters[0], arrays)
+    for part in spans(len(raw), chunk):
+        count = part.stop - part.start
+        gpu.write(x[0, :count], X[part])
+        passes[count].run()
+        (raw[part],) = gpu.read(out[0, :count])

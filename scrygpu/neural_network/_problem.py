@@ -1,0 +1,92 @@
+"""A validated training set, in the form that the kernels take."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from scrygpu._kernels.losses import Loss
+from scrygpu._kernels.table import Table
+from scrygpu._placement import Job
+from scrygpu._precision import FLOAT32_MAX, beyond_float32, largest_magnitude, range_problem
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu.neural_network._architecture import Architecture
+
+SPARSE_REASON = "X is sparse, and the MLP has no GPU kernel for that"
+
+
+@dataclass
+class Problem:
+    architecture: Architecture
+    X: Any
+    targets: HostArray
+    weights: HostArray | None
+    dtype: np.dtype[Any]
+    """What the CPU computes in."""
+
+    @staticmethod
+    def of(estimator: Any, X: Any, y: Any, sample_weight: HostArray | None) -> "Problem":
+        """``y`` is two-dimensional, and binarised for a classifier."""
+        architecture = Architecture.of(estimator)
+        if y.shape[1] != architecture.widths[-1]:
+            raise ValueError(
+                f"y has {y.shape[1]} outputs, but {type(estimator).__name__} was fitted with "
+                f"{architecture.widths[-1]}."
+            )
+        dtype = np.result_type(X.dtype, estimator.coefs_[0].dtype)
+        y = y.toarray() if issparse(y) else y
+        if architecture.loss == "softmax":
+            targets = y.argmax(axis=1)
+        else:
+            with np.errstate(over="ignore"):
+                targets = np.ascontiguousarray(y, dtype)
+            if not np.isfinite(targets).all():
+                dtype, targets = np.dtype(np.float64), np.ascontiguousarray(y, np.float64)
+        weights = None if sample_weight is None else np.ascontiguousarray(sample_weight, dtype)
+        return Problem(architecture, X.tocsr() if issparse(X) else X, targets, weights, dtype)
+
+    def job(self, estimator: Any, method: str, cost: Cost) -> Job:
+        """Describe a fit whose arithmetic is ``cost``, adding the trip of the data and weights."""
+        rows, width = self.X.shape
+        moved = Cost(
+            transfer_bytes=4 * (rows * width + self.targets.size + 4 * self.architecture.size)
+        )
+        return Job(
+            f"{type(estimator).__name__}.{method}",
+            "mlp",
+            cost + moved,
+            self.dtype.itemsize,
+            unsupported=SPARSE_REASON if issparse(self.X) else None,
+            obstacle=lambda _: self._range_problem(estimator),
+        )
+
+    def table(self, device: Device, window: int) -> tuple[Table, Loss]:
+        table = Table(device, self.X, self.targets, self.weights, self.dtype, window)
+        # scikit-learn clips probabilities by the precision of the input, so both devices do.
+        floor = float(np.finfo(self.dtype).eps)
+        return table, Loss(self.architecture.loss, table.targets, table.weights, floor)
+
+    def _range_problem(self, estimator: Any) -> str | None:
+        if self.dtype == np.float32:
+            return None
+        x, y = largest_magnitude(self.X), largest_magnitude(self.targets)
+        if why := range_problem("X", x) or range_problem("y", y) or parameter_problem(estimator):
+            return why
+        # Adam squares gradients, and a regressor's grow with X twice over: input times residual.
+        gradient = x * max(x, y) if self.architecture.loss in ("squared", "poisson") else x
+        if 100 * max(gradient, y) > FLOAT32_MAX**0.5:
+            return f"with values up to {max(x, y):.3g}, squared gradients go beyond float32's range"
+        if self.weights is not None:
+            sizes = np.abs(self.weights[self.weights != 0])
+            if not 1e-15 < sizes.min() <= sizes.max() < 1e15:
+                return "sums over sample_weight could go beyond float32's range"
+        numbers = ("alpha", "epsilon", "learning_rate_init")
+        return beyond_float32(**{n: np.array(getattr(estimator, n), float) for n in numbers})
+
+
+def parameter_problem(estimator: Any) -> str | None:
+    """Say so if the fitted weights are beyond float32's range. Vanishing ones do no harm."""
+    arrays = (*estimator.coefs_, *estimator.intercepts_)
+    return range_problem("coefs_", max(1.0, *(largest_magnitude(array) for array in arrays)))

@@ -1,0 +1,225 @@
+"""Trains one or more models by SGD or Adam, an epoch to a readback."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scrygpu._errors import warn
+from scrygpu._kernels import optimizers
+from scrygpu._kernels.copy import copy
+from scrygpu._kernels.losses import loss_slots
+from scrygpu._kernels.minibatch import StepPlan, next_minibatch, next_minibatch_cost
+from scrygpu._placement import place_and_build
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.gpu import SUBMIT_SECONDS
+from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu.neural_network._network import TrainableNetwork
+from scrygpu.neural_network._problem import Problem
+from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._validation import Validation
+
+# Placement cannot know when a fit will converge, so it counts on no more epochs than this.
+_EPOCHS_COUNTED_ON = 30
+_STEPS_BETWEEN_FLUSHES = 32
+
+
+def fit_stochastic(estimator: Any, X: Any, y: Any, sample_weight: Any, incremental: bool) -> None:
+    """Prepare, train and finish one initialised estimator."""
+    problem = Problem.of(estimator, X, y, sample_weight)
+    run = Run(estimator, y, sample_weight, incremental)
+    steps = len(run.order) / run.batch_size
+    epoch = step_cost(problem, run) * steps + Cost(transfer_bytes=4 * len(run.order), readbacks=1)
+    epochs = 1 if incremental else min(estimator.max_iter, _EPOCHS_COUNTED_ON)
+    job = problem.job(estimator, "partial_fit" if incremental else "fit", epoch * epochs)
+
+    def build(device: Device) -> Trainer:
+        return largest_that_fits(
+            lambda window: Trainer(device, problem, [run], window), X.shape[0], run.batch_size
+        )
+
+    trainer = place_and_build(job, estimator.device, build)
+    trainer.train()
+    trainer.finish()
+
+
+def step_cost(problem: Problem, run: Run) -> Cost:
+    return (
+        problem.architecture.gradient_cost(run.batch_size)
+        + optimizers.optimizer_cost(problem.architecture.size, run.optimizer.kernel)
+        + next_minibatch_cost(run.batch_size)
+    )
+
+
+class Trainer:
+    """Holds the data, weights and optimiser state on a device, with the recorded training step.
+
+    The runs share an architecture, a solver, a batch size and a number of rows. ``window`` rows of
+    the data are on the device at once.
+    """
+
+    def __init__(self, device: Device, problem: Problem, runs: Sequence[Run], window: int) -> None:
+        self.device, self.problem, self.runs = device, problem, runs
+        architecture, dtype, first = problem.architecture, problem.dtype, runs[0]
+        models, rows, batch_size = len(runs), len(first.order), first.batch_size
+        self.network = TrainableNetwork(device, architecture, models, batch_size, dtype)
+        shape = self.network.parameters.shape
+        self.moments = [device.zeros(shape, dtype) for _ in first.optimizer.moments]
+        self.table, self.loss = problem.table(device, window)
+
+        self.batches = np.diff([*range(0, rows, batch_size), rows])
+        """The number of rows in each of an epoch's steps."""
+        steps = len(self.batches) if self.table.resident else window // (models * batch_size)
+        slots = (
+            loss_slots(device, batch_size, architecture.widths[-1]),
+            optimizers.square_slots(device, architecture.size, dtype.itemsize),
+        )
+        self.plan = StepPlan(
+            device, (models, min(steps, len(self.batches)), batch_size), slots, dtype
+        )
+        self.validation = None
+        if first.validation_rows is not None:
+            held = np.array([run.validation_rows for run in runs])
+            self.validation = Validation(self.table, architecture, self.network.parameters, held)
+            self.best = device.zeros(shape, dtype)
+        self._record(batch_size)
+
+    def _record(self, batch_size: int) -> None:
+        device, network, plan = self.device, self.network, self.plan
+        update = Program(device)
+        optimizers.optimizer_step(
+            update,
+            self.runs[0].optimizer.kernel,
+            network.parameters,
+            network.gradients,
+            self.moments,
+            plan.settings,
+            self.problem.architecture.penalised,
+            plan.squares,
+        )
+        self._begin = Program(device)
+        next_minibatch(self._begin, plan)
+        spare: dict[str, Any] = {}
+        self._steps = {}
+        for count in sorted({batch_size, int(self.batches[-1])}, reverse=True):
+            step = self._steps[count] = Program(device)
+            rows = plan.rows[:, :count]
+            x = self.table.pick(step, rows, spare)
+            network.loss_and_gradients(step, x, self.loss, rows, plan.settings, plan.losses)
+            step.steps += update.steps + self._begin.steps
+        self._flush = Program(device)
+        optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
+        # Counted over the model's life, so that many short partial fits flush as one long fit does.
+        self._unflushed = self.runs[0].estimator.t_ // batch_size % _STEPS_BETWEEN_FLUSHES
+        seconds = device.rates.seconds(step_cost(self.problem, self.runs[0]) * len(self.runs))
+        self._burst = max(1, int(SUBMIT_SECONDS / seconds))
+        if not device.is_gpu:
+            self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
+
+    def train(self) -> None:
+        """Run epochs until every model has stopped, or the user presses Ctrl-C."""
+        store = self.problem.architecture.store
+        for model, run in enumerate(self.runs):
+            e = run.estimator
+            store(self.device, self.network.parameters[model], e.coefs_ + e.intercepts_)
+            for buffer, arrays in zip(self.moments, run.optimizer.moments, strict=True):
+                if arrays:
+                    store(self.device, buffer[model], arrays)
+        try:
+            while any(run.active for run in self.runs):
+                self._epoch()
+        except KeyboardInterrupt:
+            warn("Training interrupted by user.")
+
+    def finish(self) -> None:
+        """Bring the weights and the optimiser's state back into the estimators."""
+        architecture = self.problem.architecture
+        weights = self.network.parameters if self.validation is None else self.best
+        weights, *moments = self.device.read(weights, *self.moments)
+        for model, run in enumerate(self.runs):
+            e = run.estimator
+            dtype = e.coefs_[0].dtype
+            arrays = architecture.views(weights[model].astype(dtype, copy=len(self.runs) > 1))
+            if e.early_stopping:
+                if run.improved:
+                    e._best_coefs = arrays[: architecture.depth]
+                    e._best_intercepts = arrays[architecture.depth :]
+                arrays = e._best_coefs + e._best_intercepts
+            e.coefs_, e.intercepts_ = arrays[: architecture.depth], arrays[architecture.depth :]
+            run.optimizer.moments = [
+                architecture.views(moment[model].astype(dtype, copy=len(self.runs) > 1))
+                for moment in moments
+            ]
+            e._optimizer = run.optimizer.state
+            e.device_ = "gpu" if self.device.is_gpu else "cpu"
+
+    def _epoch(self) -> None:
+        order = np.array([run.begin_epoch() for run in self.runs])
+        totals = self._batch_weights(order)
+        batch_size, room = self.plan.order.shape[2], self.plan.order.shape[1]
+        sums = np.empty((*totals.shape, 2))
+        raw = None
+        for part in spans(len(self.batches), room):
+            rows = order[:, part.start * batch_size : part.stop * batch_size]
+            self._run_steps(rows, totals[:, part], self.batches[part])
+            if self.validation is not None and part.stop == len(self.batches):
+                raw, history = self.validation.outputs(along_with=self.plan.history)
+            else:
+                (history,) = self.device.read(self.plan.history)
+            sums[:, part] = history[:, 1 : 1 + part.stop - part.start]
+        with hold_interrupts():
+            for model, run in enumerate(self.runs):
+                if run.active:
+                    loss = self._mean_loss(sums[model], totals[model], run.optimizer.alpha)
+                    self._end_epoch(model, loss, None if raw is None else raw[model])
+
+    def _batch_weights(self, order: HostArray) -> HostArray:
+        """Each model's total sample weight in each step; zero for a model that has stopped."""
+        totals: HostArray = self.batches * np.array([[float(run.active)] for run in self.runs])
+        if self.problem.weights is not None:
+            starts = np.cumsum(self.batches) - self.batches
+            weights = self.problem.weights[order]
+            totals = np.add.reduceat(weights, starts, axis=1, dtype=np.float64) * (totals > 0)
+        return totals
+
+    def _run_steps(self, rows: HostArray, totals: HostArray, batches: HostArray) -> None:
+        settings = [run.optimizer.plan(own) for run, own in zip(self.runs, totals, strict=True)]
+        self.plan.load(self.table.stage(rows), np.array(settings))
+        self._begin.run()
+        full = len(batches) - int(batches[-1] != batches[0])
+        bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
+        for burst in bursts:
+            count = burst.stop - burst.start
+            # Ctrl-C then always finds whole steps done, and counted.
+            with hold_interrupts():
+                self._steps[batches[burst.start]].run(count)
+                for run, own in zip(self.runs, totals, strict=True):
+                    run.optimizer.count_steps(int(np.count_nonzero(own[burst])))
+            self._unflushed += count
+            if self._unflushed >= _STEPS_BETWEEN_FLUSHES:
+                self._flush.run()
+                self._unflushed = 0
+
+    def _mean_loss(self, sums: HostArray, totals: HostArray, alpha: float) -> float:
+        live = totals != 0
+        if not live.any():
+            raise ValueError(
+                "sample_weight adds up to zero in every minibatch of the training set."
+            )
+        step_losses = (sums[live, 0] + 0.5 * alpha * sums[live, 1]) / totals[live]
+        return float(step_losses @ self.batches[live] / self.batches[live].sum())
+
+    def _end_epoch(self, model: int, loss: float, validation_raw: HostArray | None) -> None:
+        run, weights = self.runs[model], self.network.parameters[model]
+        if run.end_epoch(loss, validation_raw):
+            keep = Program(self.device)
+            copy(keep, weights, self.best[model])
+            keep.run()
+        # NaN weights never recover, so spare the user the remaining epochs.
+        if np.isnan(loss) and self.validation is None and not self._is_finite(weights):
+            run.active = False
+
+    def _is_finite(self, values: DeviceArray) -> bool:
+        return bool(np.isfinite(self.device.read(values)[0]).all())

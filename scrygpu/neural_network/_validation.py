@@ -1,0 +1,49 @@
+"""The forward pass over held-out rows, for models that are still on their device."""
+
+from typing import Any
+
+import numpy as np
+
+from scrygpu._kernels.table import Table
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import DeviceArray, HostArray, Program
+from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._network import Network
+from scrygpu.neural_network._predict import chunk_rows
+
+
+class Validation:
+    """Reads its rows, (models, count), from the training table, so they go up only once."""
+
+    def __init__(
+        self, table: Table, architecture: Architecture, parameters: DeviceArray, rows: HostArray
+    ) -> None:
+        device, (models, count) = table.device, rows.shape
+        self._table, self._held = table, rows
+        self._piece = count if table.resident else min(count, table.window // models)
+        self._rows = device.zeros((models, self._piece), np.intp)
+        self._raw = device.empty((models, self._piece, architecture.widths[-1]), table.dtype)
+        self._rows_are_stored = False
+
+        chunk = min(self._piece, max(1, chunk_rows(device, architecture) // models))
+        network = Network(device, architecture, architecture.views(parameters), chunk, table.dtype)
+        self._forward = Program(device)
+        spare: dict[str, Any] = {}
+        for part in spans(self._piece, chunk):
+            x = table.pick(self._forward, self._rows[:, part], spare)
+            network.forward(self._forward, x, self._raw[:, part])
+
+    def outputs(self, along_with: DeviceArray) -> tuple[HostArray, HostArray]:
+        """Return the raw outputs, and another array that shares their readback."""
+        device, pieces = self._table.device, []
+        for part in spans(self._held.shape[1], self._piece):
+            count = part.stop - part.start
+            if not self._rows_are_stored:
+                rows = np.zeros(self._rows.shape, np.intp)
+                rows[:, :count] = self._table.stage(self._held[:, part])
+                device.write(self._rows, rows)
+                self._rows_are_stored = self._table.resident
+            self._forward.run()
+            raw, other = device.read(self._raw, along_with)
+            pieces.append(raw[:, :count])
+        return np.concatenate(pieces, axis=1), other

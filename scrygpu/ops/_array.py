@@ -1,0 +1,208 @@
+"""Arrays that stay on a device between ops."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from scrygpu._errors import DeviceError
+from scrygpu._kernels.copy import dense_copy
+from scrygpu._placement import effective_device, fall_back
+from scrygpu._precision import FLOAT32_MAX, largest_magnitude
+from scrygpu._runtime import adapters
+from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.gpu import open_device
+from scrygpu._runtime.profile import note_decision
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.tensor import expand_index
+
+
+class Array:
+    """An array in a device's memory. Make one with :func:`to_device`.
+
+    Slices, transposes and most reshapes are views. The memory is freed when the last view goes.
+
+    Examples
+    --------
+    >>> import scrygpu
+    >>> x = scrygpu.to_device([[1.0, 2.0], [3.0, 4.0]])
+    >>> (x @ x.T)[0].numpy()
+    array([ 5., 11.], dtype=float32)
+    """
+
+    __module__ = "scrygpu"
+    __slots__ = ("_data", "_device", "_dtype")
+    # NumPy then hands `ndarray @ Array` to us, rather than quietly downloading the Array.
+    __array_priority__ = 100
+
+    _data: DeviceArray
+    _device: Device
+    _dtype: np.dtype[Any]
+
+    def __init__(self) -> None:
+        raise TypeError("Make an Array with scrygpu.to_device(x).")
+
+    @classmethod
+    def _wrap(cls, device: Device, data: DeviceArray, dtype: DTypeLike = np.float32) -> "Array":
+        array = object.__new__(cls)
+        array._device, array._data, array._dtype = device, data, np.dtype(dtype)
+        return array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._data.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32, int32, int8 or bool."""
+        return self._dtype
+
+    @property
+    def device(self) -> str:
+        """ "cpu", "gpu" (the first adapter) or "gpu:N"; valid as a ``device`` argument."""
+        return self._device.name
+
+    @property
+    def T(self) -> "Array":
+        """A view with the axes reversed."""
+        return self._like(self._data.transpose(tuple(reversed(range(self.ndim)))))
+
+    def numpy(self) -> HostArray:
+        """Wait for the work that produces this array, and copy it to the host."""
+        if not self._device.is_gpu:
+            return np.array(self._data, order="C")
+        (values,) = self._device.read(self._data if self._data.is_dense else self._dense())
+        return values.astype(self._dtype, copy=False)
+
+    def reshape(self, *shape: Any) -> "Array":
+        """Give the elements a new shape, as a view where possible. One length may be -1."""
+        wanted = shape[0] if len(shape) == 1 and np.iterable(shape[0]) else shape
+        # A stand-in with no memory lets NumPy resolve the -1 and word the errors.
+        stand_in = np.broadcast_to(False, (self.size,))
+        lengths = stand_in.reshape([operator.index(length) for length in wanted]).shape
+        if not self._device.is_gpu:
+            return self._like(self._data.reshape(lengths))
+        view = self._data.reshaped_or_none(lengths)
+        return self._like(self._dense().reshape(lengths) if view is None else view)
+
+    def __getitem__(self, key: Any) -> "Array":
+        # The trailing Ellipsis keeps NumPy from returning a scalar.
+        return self._like(self._data[(*expand_index(key, self.ndim), ...)])
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d Array")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __matmul__(self, other: "ArrayLike | Array") -> "Array":
+        from scrygpu.ops._products import matmul
+
+        product: Array = matmul(self, other)
+        return product
+
+    def __rmatmul__(self, other: ArrayLike) -> "Array":
+        from scrygpu.ops._products import matmul
+
+        product: Array = matmul(other, self)
+        return product
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("An Array cannot become a NumPy array without a copy.")
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return f"Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"values": self.numpy(), "device": self.device}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        try:
+            loaded = to_device(state["values"], device=state["device"])
+        except DeviceError as error:
+            loaded = upload(fall_back("Array", state["device"], str(error)), state["values"])
+        self._device, self._data, self._dtype = loaded._device, loaded._data, loaded._dtype
+
+    def _like(self, data: DeviceArray) -> "Array":
+        return Array._wrap(self._device, data, self._dtype)
+
+    def _dense(self) -> DeviceArray:
+        program = Program(self._device)
+        dense = dense_copy(program, self._data)
+        program.run()
+        return dense
+
+
+def to_device(x: ArrayLike | Array, device: str = "auto") -> Array:
+    """Copy ``x`` to a device, where ops can use it any number of times.
+
+    Parameters
+    ----------
+    x : array-like or Array
+        Floats become float32, and integers int32; int8 and bool are kept. An ``Array`` that is
+        already in the right place is returned as it is.
+    device : {"auto", "cpu", "gpu", "gpu:N"}
+        "auto" follows the settings, then takes the best hardware GPU, or else the CPU.
+
+    Examples
+    --------
+    >>> import numpy as np, scrygpu
+    >>> scrygpu.to_device(np.ones((2, 3)), device="cpu")
+    Array(shape=(2, 3), dtype=float32, device='cpu')
+    """
+    if isinstance(x, Array) and device == "auto":
+        return x
+    target, reason = resolve_device(device)
+    if isinstance(x, Array) and x._device is target:
+        return x
+    array = upload(target, np.asarray(x))
+    note_decision("to_device", "gpu" if target.is_gpu else "cpu", reason)
+    return array
+
+
+def resolve_device(requested: str) -> tuple[Device, str]:
+    """Return the device that holds resident arrays for a ``device`` argument, and the reason."""
+    choice = effective_device(requested)
+    if choice == "cpu":
+        return CPU, "device='cpu' was chosen"
+    adapter = adapters.best_hardware() if choice == "auto" else adapters.find_adapter(choice)
+    if adapter is None:
+        return CPU, "no hardware GPU was found"
+    return open_device(adapter), f"device={choice!r}; using {adapter}"
+
+
+def upload(device: Device, values: HostArray, name: str = "x") -> Array:
+    dtype = _stored_dtype(values, name)
+    data = device.empty(values.shape, dtype)
+    device.write(data, values)
+    return Array._wrap(device, data, dtype)
+
+
+def _stored_dtype(values: HostArray, name: str) -> type[np.generic]:
+    if values.dtype in (np.bool_, np.int8):
+        return np.bool_ if values.dtype == np.bool_ else np.int8
+    if values.dtype.kind == "f":
+        if values.dtype.itemsize > 4 and largest_magnitude(values) > FLOAT32_MAX:
+            raise ValueError(
+                f"{name} has values beyond float32's range, which an Array cannot hold."
+            )
+        return np.float32
+    if values.dtype.kind in "iu":
+        if values.size and not -(2**31) <= int(values.min()) <= int(values.max()) < 2**31:
+            raise ValueError(f"{name} has values beyond int32's range, which an Array cannot hold.")
+        return np.int32
+    raise TypeError(f"{name} must hold real numbers or booleans, not {values.dtype}.")

@@ -1,0 +1,68 @@
+// out = epilogue(a @ b), for a batch of matrices.
+//
+// A workgroup computes one tile of the output over one span of the inner dimension, and each of
+// its threads one or four 4 x 4 blocks of that tile. With several spans (split-K), every span
+// writes a matrix of its own, and matmul_sum_spans.wgsl adds them up and runs the epilogue.
+
+{% include "lib/common.wgsl" %}
+
+struct Params {
+    a: View,
+    b: View,
+{% if operands[0].gathered %}
+    lines: View,
+{% endif %}
+{% include "lib/epilogue_fields.wgsl" %}
+    k: u32,
+    span: u32,
+    spans: u32,
+    first_group: u32,
+    groups: u32,
+}
+
+@group(0) @binding(0) var<uniform> p: Params;
+
+{% include "lib/tile_loads.wgsl" %}
+{% include "lib/epilogue.wgsl" %}
+
+fn combine(sum: vec4<f32>, left: f32, right: vec4<f32>) -> vec4<f32> {
+    return fma(vec4(left), right, sum);
+}
+
+// Tiles are visited in bands of this many rows, so that neighbours in time share cached operands.
+const BAND = 8u;
+
+@compute @workgroup_size({{ tile.threads }})
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    if group_number(id, grid) >= p.groups {
+        return;
+    }
+    let group = p.first_group + group_number(id, grid);
+    let tiles_down = ceil_div(p.out_rows, {{ tile.rows }}u);
+    let tiles_across = ceil_div(p.n, {{ tile.cols }}u);
+    let matrix = group / (tiles_down * tiles_across);
+    let tile = group % (tiles_down * tiles_across);
+    let band_top = tile / (BAND * tiles_across) * BAND;
+    let band_rows = min(BAND, tiles_down - band_top);
+    let in_band = tile % (BAND * tiles_across);
+
+    let batch = matrix / p.spans;
+    let origin_a = (band_top + in_band % band_rows) * {{ tile.rows }}u;
+    let origin_b = in_band / band_rows * {{ tile.cols }}u;
+    let k_begin = matrix % p.spans * p.span;
+    let k_end = min(p.k, k_begin + p.span);
+
+{% include "lib/tile_multiply.wgsl" %}
+
+{% for i in range(tile.blocks) %}
+{% for r in range(4) %}
+{% for j in range(tile.blocks) %}
+    finish(matrix, origin_a + 4u * quad_a + {{ 4 * i * tile.down + r }}u, origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u, sum_{{ i }}_{{ r }}_{{ j }});
+{% endfor %}
+{% endfor %}
+{% endfor %}
+}

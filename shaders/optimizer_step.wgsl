@@ -1,0 +1,76 @@
+// One step of SGD or Adam over all of each model's parameters, with the L2 penalty folded in.
+//
+// A thread updates four parameters. Each workgroup also writes the sum of squares of its penalised
+// parameters before the update, which the loss needs.
+
+{% include "lib/common.wgsl" %}
+{% include "lib/step_settings.wgsl" %}
+{% include "lib/workgroup_sum.wgsl" %}
+
+// Sizes count vectors. The first `penalised` of each model's are weights, and the rest biases.
+struct Params {
+    squares: View,
+    size: u32,
+    penalised: u32,
+    slots: u32,
+    groups: u32,
+}
+
+@group(0) @binding(0) var<uniform> p: Params;
+@group(0) @binding(1) var<storage, read> gradients: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read> settings: array<StepSettings>;
+@group(0) @binding(3) var<storage, read_write> parameters: array<vec4<f32>>;
+@group(0) @binding(4) var<storage, read_write> squares: array<f32>;
+@group(0) @binding(5) var<storage, read_write> first: array<vec4<f32>>;
+{% if solver == "adam" %}
+@group(0) @binding(6) var<storage, read_write> second: array<vec4<f32>>;
+{% endif %}
+
+fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
+{% if solver == "adam" %}
+    let mean = s.momentum * first[index] + s.gain * gradient;
+    let square = s.square_momentum * second[index] + s.square_gain * gradient * gradient;
+    first[index] = mean;
+    second[index] = square;
+    return -s.rate * mean / (sqrt(square) + s.epsilon);
+{% else %}
+    let velocity = s.momentum * first[index] - s.rate * gradient;
+    first[index] = velocity;
+{% if solver == "nesterov" %}
+    return s.carry * velocity - s.rate * gradient;
+{% else %}
+    return s.carry * velocity;
+{% endif %}
+{% endif %}
+}
+
+@compute @workgroup_size(256)
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let group = group_number(id, grid);
+    if group >= p.groups {
+        return;
+    }
+    let model = group / p.slots;
+    let slot = group % p.slots;
+    let place = slot * 256u + thread;
+    let s = settings[model];
+    var total = 0.0;
+    if place < p.size {
+        let index = model * p.size + place;
+        let before = parameters[index];
+        var gradient = gradients[index];
+        if place < p.penalised {
+            gradient += s.decay * before;
+            total = dot(before, before);
+        }
+        parameters[index] = before + change(index, gradient, s);
+    }
+    total = sum_over_lanes(total, thread, 256u);
+    if thread == 0u {
+        squares[at(p.squares, 0u, model, slot)] = total;
+    }
+}
