@@ -52,6 +52,7 @@ def _describe(threads: int) -> dict[str, Any]:
             for pool in threadpool_info()
             if pool["user_api"] == "blas"
         ],
+        "openblas_coretype": os.environ.get("OPENBLAS_CORETYPE"),
         "adapters": [
             {name: getattr(a, name) for name in adapter_fields} for a in scrygpu.devices()
         ],

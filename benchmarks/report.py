@@ -32,6 +32,8 @@ def header(machine: dict[str, Any], settings: Settings) -> str:
     rows.append(["Versions", ", ".join(" ".join(pair) for pair in machine["versions"].items())])
 
     lines = [f"{name:<10}{text}" for name, text in rows]
+    if kernel := machine["openblas_coretype"]:
+        lines.append(f"OPENBLAS_CORETYPE={kernel} is set: it may slow NumPy's BLAS, not PyTorch's.")
     if settings.gpu is None:
         lines.append("There is no hardware adapter, so scrygpu runs on the CPU only.")
     if settings.software:

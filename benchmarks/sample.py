@@ -1,6 +1,8 @@
 """Takes one measurement, inside the contender's own process."""
 
+import ctypes
 import gc
+import platform
 import re
 import time
 from contextlib import nullcontext
@@ -55,6 +57,12 @@ def wait_until_idle() -> None:
         time.sleep(pause)
         if time.process_time() - used < pause / 10:
             return
+
+
+def release_free_memory() -> None:
+    """Memory that glibc kept from loading the data would hide part of the cold run's peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _reset_peak_memory() -> int | None:

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from benchmarks.job import Contender
-from benchmarks.sample import Sample, take_sample, wait_until_idle
+from benchmarks.sample import Sample, release_free_memory, take_sample, wait_until_idle
 
 
 class CrashError(Exception):
@@ -54,6 +54,7 @@ class Worker:
 def _serve(contender: Contender, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends this process
     trial = contender.prepare()
+    release_free_memory()
     reply = None
     while True:
         wait_until_idle()

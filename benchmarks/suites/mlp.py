@@ -17,8 +17,8 @@ import scrygpu
 from benchmarks.data import Dataset, Digits, FashionMNIST
 from benchmarks.job import Contender, Job, Settings, Trial
 
-# Training magnifies rounding, so whole fits agree less closely than the tests' ten epochs do.
-TOLERANCE = {"float32": 2e-2, "float64": 1e-6}
+# Training magnifies float32's rounding, and the more so the longer it goes on.
+TOLERANCE = {"float32": 2e-2, "float64": 1e-9}
 LONG_FIT_TOLERANCE = 1e-1
 
 
