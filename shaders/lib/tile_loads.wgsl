@@ -20,20 +20,15 @@ var<workgroup> tile_{{ x.name }}: array<vec4<f32>, {{ tile.depth * (x.width // 4
 
 // Reads `count` consecutive elements, at most four, and zeros for the rest.
 fn read_{{ x.name }}(index: u32, count: u32) -> vec4<f32> {
-    if count >= 4u && (index & 3u) == 0u {
-        return {{ x.name }}[index >> 2u];
+    var values = {{ x.name }}[index >> 2u];
+    // Lines that do not start on a vector are pieced together from two.
+    let shift = index & 3u;
+    if shift != 0u {
+        let next = {{ x.name }}[(index + min(count, 4u) - 1u) >> 2u];
+        let far = select(vec4(values.zw, next.xy), vec4(values.w, next.xyz), shift == 3u);
+        values = select(far, vec4(values.yzw, next.x), shift == 1u);
     }
-    let last = count - 1u;
-    let place = index + min(vec4(0u, 1u, 2u, 3u), vec4(last));
-    let word = place >> vec4(2u);
-    let part = place & vec4(3u);
-    let values = vec4(
-        {{ x.name }}[word.x][part.x],
-        {{ x.name }}[word.y][part.y],
-        {{ x.name }}[word.z][part.z],
-        {{ x.name }}[word.w][part.w],
-    );
-    return select(vec4(0.0), values, vec4(0u, 1u, 2u, 3u) <= vec4(last));
+    return select(vec4(0.0), values, vec4(0u, 1u, 2u, 3u) < vec4(count));
 }
 
 // Fetches vector number `slot` of the tile whose corner is at (origin, k0).

@@ -1,0 +1,63 @@
+"""Fixtures for the devices, and the rule that CI may not skip a test."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import scrygpu
+from scrygpu._runtime.adapters import install_hint
+from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.gpu import open_device
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+os.environ.pop("SCRYGPU_DEVICE", None)
+pytest.register_assert_rewrite("support")
+
+
+def adapter_for(backend):
+    """The best adapter of the platform's own API ("native"), or the OpenGL one."""
+    for adapter in scrygpu.devices():
+        if adapter.backend.startswith("OpenGL") == (backend == "opengl"):
+            return adapter
+    return pytest.skip(f"There is no {backend} adapter. {install_hint()}")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The open device that device="gpu" uses."""
+    return open_device(adapter_for("native"))
+
+
+@pytest.fixture(scope="session", params=["cpu", "native", "opengl"])
+def backend(request):
+    """Each device that kernels run on."""
+    return CPU if request.param == "cpu" else open_device(adapter_for(request.param))
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    """Each ``device`` argument. The test fails unless shaders ran on "gpu", and none on "cpu"."""
+    if request.param == "gpu":
+        request.getfixturevalue("gpu")
+    with scrygpu.profile() as p:
+        yield request.param
+    assert (p.dispatches > 0) == (request.param == "gpu"), p
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"A skipped test fails CI: {report.longrepr}"
+    return report
