@@ -25,7 +25,7 @@ class _DeviceName(StrOptions):
 DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
 
 
-class DropIn:
+class DropIn(BaseEstimator):
     """Mixin that goes before the scikit-learn class which an estimator replaces."""
 
     device: str
@@ -45,8 +45,7 @@ class DropIn:
         return {k: v for k, v in vars(self).items() if k not in ("device", "device_")}
 
     def __getstate__(self) -> dict[str, Any]:
-        state: Any = super().__getstate__()
-        return self._stored(dict(state)) | {"_scrygpu_format": FORMAT_VERSION}
+        return self._stored(dict(super().__getstate__())) | {"_scrygpu_format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

@@ -119,7 +119,7 @@ class _NumpyLoss:
     def sum_rows(self) -> HostArray:
         """Store the weighted sum of ``row_losses``, and return each row's gradient factor."""
         if self.loss.weights is None:
-            np.add.reduce(self.row_losses, 1, None, self.total)
+            np.add.reduce(self.row_losses, 1, out=self.total)
             return self.scale
         self.loss.weights.take(self.rows, 0, self.row_weights, "clip")
         np.vecdot(self.row_losses, self.row_weights, out=self.total)
@@ -139,10 +139,10 @@ class _SoftmaxLoss(_NumpyLoss):
     def __call__(self) -> None:
         shares, per_row, places, losses = self.shares, self.per_row, self.targets, self.row_losses
         np.copyto(shares, self.raw.mT)
-        shares -= np.maximum.reduce(shares, 1, None, per_row, True)
+        shares -= np.maximum.reduce(shares, 1, out=per_row, keepdims=True)
         np.maximum(shares, self.lowest, out=shares)
         np.exp(shares, shares)
-        shares /= np.add.reduce(shares, 1, None, per_row, True)
+        shares /= np.add.reduce(shares, 1, out=per_row, keepdims=True)
 
         self.loss.targets.take(self.rows, 0, places, "clip")
         places *= places.shape[1]

@@ -118,7 +118,7 @@ def _matmul_gpu(
     if batch * out_rows * n == 0:
         return
     tile = choose_tile(batch, out_rows, n)
-    span = _span(tile, batch * tile.count(out_rows, n), k)
+    span = _span(tile, batch * tile.covering(out_rows, n), k)
     span_count = max(1, -(-k // span))
     loaders, operands = load_operands(program, tile, a, b, ones=ones)
 
@@ -127,7 +127,7 @@ def _matmul_gpu(
         first_out = program.device.empty((batch * span_count, out_rows, -(-n // 4) * 4))
         first_then = Epilogue(column_sums=first_out[:, m] if ones else None)
     variant, tensors, params = _epilogue_arguments(first_out, first_then, m, n)
-    groups = batch * span_count * tile.count(out_rows, n)
+    groups = batch * span_count * tile.covering(out_rows, n)
     for part in spans(groups, groups_per_dispatch(program, tile, min(span, k))):
         count = part.stop - part.start
         program.dispatch(

@@ -96,7 +96,7 @@ def _optimizer_step_numpy(
 ) -> None:
     piece_size = _PIECE_BYTES // buffers[0].itemsize
     scratch = program.device.empty((min(piece_size, buffers[0].size),), buffers[0].dtype)
-    for models, part in _pieces(*buffers[0].shape, piece_size):
+    for models, part in _pieces(len(buffers[0]), buffers[0].shape[1], piece_size):
         weights, gradient, *moments = (buffer[models, part] for buffer in buffers)
         spare = scratch[: weights.size].reshape(weights.shape)
         # Views, so that each call sees the current step's values. One model's are 0-d, the fastest.

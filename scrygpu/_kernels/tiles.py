@@ -32,7 +32,7 @@ class Tile(NamedTuple):
     def threads(self) -> int:
         return self.down * self.across
 
-    def count(self, m: int, n: int) -> int:
+    def covering(self, m: int, n: int) -> int:
         return -(-m // self.rows) * -(-n // self.cols)
 
 
@@ -46,8 +46,8 @@ def choose_tile(batch: int, m: int, n: int) -> Tile:
     if n <= 2 * NARROW.cols:
         return NARROW
     # Large tiles read half as much per sum, but only pay if they fill the GPU with little padding.
-    large = LARGE.count(m, n)
-    if batch * large >= BUSY_GROUPS and 4 * large <= 1.2 * MEDIUM.count(m, n):
+    large = LARGE.covering(m, n)
+    if batch * large >= BUSY_GROUPS and 4 * large <= 1.2 * MEDIUM.covering(m, n):
         return LARGE
     return MEDIUM
 

@@ -129,6 +129,7 @@ def merge_axes(shape: Sequence[int], *steps: Sequence[int]) -> list[tuple[int, .
         if length == 1:
             continue
         if runs and runs[-1][1:] == tuple(step * length for step in own):
-            length *= runs.pop()[0]
-        runs.append((length, *own))
+            runs[-1] = (runs[-1][0] * length, *own)
+        else:
+            runs.append((length, *own))
     return runs

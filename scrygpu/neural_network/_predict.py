@@ -29,7 +29,7 @@ def chunk_rows(device: Device, architecture: Architecture) -> int:
 def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
     """Apply the output activation in place.
 
-    The host does this, in the result's dtype: float32 would round confident probabilities to 0 or 1.
+    The host does this, in the result's dtype, since float32 rounds confident chances to 0 or 1.
     """
     if out_activation == "softmax":
         return softmax(raw)

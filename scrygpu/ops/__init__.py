@@ -1,7 +1,7 @@
 """Array functions that run on the CPU or a GPU.
 
-NumPy arrays in give a NumPy array out, placed by size. If any operand is an :class:`~scrygpu.Array`,
-the result is an ``Array`` on its device and nothing returns to the host.
+NumPy arrays in give a NumPy array out, placed by size. If any operand is an ``Array``, the
+result is an ``Array`` on its device and nothing returns to the host.
 """
 
 from scrygpu.ops._products import linear, matmul

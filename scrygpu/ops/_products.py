@@ -86,7 +86,7 @@ def linear(
         raise ValueError(f"linear: weight must have shape (n_in, n_out), got {shape}.")
     if bias is not None and operands["bias"].shape != shape[1:]:
         raise ValueError(
-            f"linear: bias has shape {operands['bias'].shape}, but weight {shape} needs {shape[1:]}."
+            f"linear: bias has shape {operands['bias'].shape}, but weight has {shape}."
         )
     return _product("linear", operands, _ALIASES.get(activation, str(activation)), device)
 
@@ -211,7 +211,7 @@ def _cut(x: HostArray, axis: int, part: slice) -> HostArray:
     """Slice a negative ``axis``, unless ``x`` is broadcast along it."""
     if x.ndim < -axis or x.shape[axis] == 1:
         return x
-    return x[(..., part, *[slice(None)] * (-axis - 1))]
+    return x[(slice(None),) * (x.ndim + axis) + (part,)]
 
 
 def _round_trip(
