@@ -8,28 +8,29 @@ from scrygpu._runtime.program import HostArray, Program
 
 ACTIVATIONS = ("identity", "relu", "logistic", "tanh", "silu", "gelu")
 
-_LARGEST_ZERO_BLOCK = 2**20
+# Never written, so it takes address space but no memory.
+_ZEROS = np.zeros(2**23, np.uint8)
 
 
 def activate(program: Program, x: HostArray, activation: str) -> None:
     """Record ``x = activation(x)``."""
     if activation == "relu":
         # NumPy vectorises maximum against an array, but not against a scalar.
-        zero = np.zeros(x.shape if x.size <= _LARGEST_ZERO_BLOCK else (), x.dtype)
+        zero = np.ndarray(x.shape if x.nbytes <= _ZEROS.size else (), x.dtype, _ZEROS)
         program.call(np.maximum, x, zero, out=x)
     elif activation == "tanh":
         program.call(np.tanh, x, x)
     elif activation == "logistic":
         program.call(logistic, x, x)
     elif activation in ("silu", "gelu"):
-        program.call(_gated, x, np.empty_like(x), activation == "gelu")
+        program.call(_gated, x, program.scratch(x.shape, x.dtype), activation == "gelu")
 
 
 def times_slope(program: Program, gradient: HostArray, y: HostArray, activation: str) -> None:
     """Record ``gradient *= slope``, for the activation whose outputs are ``y``."""
     if activation == "identity":
         return
-    slope = program.device.empty(y.shape, y.dtype)
+    slope = program.scratch(y.shape, y.dtype)
     zero, one = np.zeros((), y.dtype), np.ones((), y.dtype)
     if activation == "relu":
         program.call(np.greater, y, zero, slope)

@@ -73,7 +73,7 @@ def flush_tiny_values(
         return
     tiny = float(np.finfo(parameters.dtype).tiny)
     size = min(parameters.size, _PIECE_BYTES // parameters.itemsize)
-    magnitudes, keep = np.empty(size, parameters.dtype), np.empty(size, bool)
+    magnitudes, keep = program.scratch((size,), parameters.dtype), np.empty(size, bool)
     for values, floor in [(parameters, tiny**0.5), *((moment, tiny * 2**24) for moment in moments)]:
         flat = values.reshape(-1)
         for part in spans(flat.size, size):
@@ -95,7 +95,7 @@ def _optimizer_step_numpy(
     squares: HostArray,
 ) -> None:
     piece_size = _PIECE_BYTES // buffers[0].itemsize
-    scratch = program.device.empty((min(piece_size, buffers[0].size),), buffers[0].dtype)
+    scratch = program.scratch((min(piece_size, buffers[0].size),), buffers[0].dtype)
     for models, part in _pieces(len(buffers[0]), buffers[0].shape[1], piece_size):
         weights, gradient, *moments = (buffer[models, part] for buffer in buffers)
         spare = scratch[: weights.size].reshape(weights.shape)

@@ -100,6 +100,7 @@ def _listing() -> list[tuple[Adapter, Any]]:
                 pairs = [(_describe(native), native) for native in _enumerate()]
                 pairs.sort(key=lambda pair: _rank(pair[0]))
                 _found = [(replace(a, index=i), native) for i, (a, native) in enumerate(pairs)]
+                fork.protect(_found, is_device=False)
     return _found
 
 

@@ -6,8 +6,6 @@ lost the device nothing more is submitted.
 """
 
 import contextlib
-import itertools
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +15,7 @@ import numpy as np
 from scrygpu._errors import DeviceError, DeviceMemoryError
 from scrygpu._runtime import fork
 from scrygpu._runtime.adapters import Adapter, native_adapter
+from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader, shader
@@ -24,22 +23,6 @@ from scrygpu._runtime.shaders import Shader, shader
 # wgpu files both of these under validation errors, so only the text tells them from our bugs.
 _LOST = ("device is lost", "device was lost")
 _NO_MEMORY = ("not enough memory", "out of memory")
-
-
-class Handle:
-    """Stands for a wgpu object, which the driver frees once the last reference to this goes."""
-
-    __slots__ = ("_driver", "key")
-
-    def __init__(self, driver: "Driver", key: int) -> None:
-        self._driver = driver
-        self.key = key
-
-    def __del__(self) -> None:
-        self._driver.release(self.key)
-
-    def __reduce__(self) -> Any:
-        raise TypeError("GPU memory cannot be copied or pickled by its handle.")
 
 
 @dataclass(slots=True)
@@ -60,55 +43,39 @@ class Driver:
         self.adapter = adapter
         self.failure: str | None = None
         self._wgpu = wgpu
-        self._lock = threading.RLock()
-        self._busy = False
-        # All wgpu objects live here, so that they are freed under the lock and never after a fork.
-        self._objects: dict[int, Any] = {}
-        self._keys = itertools.count()
-        self._released: list[int] = []
+        self.registry = Registry()
+        self._objects = self.registry.objects
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
         self._submitted = 0
         self._idle = True
-        fork.protect(self)
+        fork.protect(self, is_device=True)
         try:
             self._device = native_adapter(adapter).request_device_sync(
                 required_limits=adapter.limits
             )
         except (RuntimeError, wgpu.GPUError) as error:
             raise DeviceError(f"{adapter} could not be opened: {error}") from error
-        self._finished = self.create_buffer(16)
+        self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
         self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), [self._finished], 1)
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Lock other threads and Ctrl-C out, and turn the driver's faults into ``DeviceError``."""
         fork.check_not_forked()
-        with self._lock, hold_interrupts():
+        with self.registry.lock, hold_interrupts():
             if self.failure:
                 raise DeviceError(self.failure)
-            was_busy, self._busy = self._busy, True
+            self.registry.free_dropped()
             try:
                 yield
             except self._wgpu.GPUError as error:
                 if _says(error, *_LOST, *_NO_MEMORY):
                     raise self.fail(str(error)) from error
                 raise
-            finally:
-                self._busy = was_busy
-                self._free_released()
-
-    def release(self, key: int) -> None:
-        """Free an object now if that is safe, and otherwise at the end of the current call."""
-        self._released.append(key)
-        if not fork.inherited_a_device() and self._lock.acquire(blocking=False):
-            try:
-                self._free_released()
-            finally:
-                self._lock.release()
 
     def create_buffer(self, size: int) -> Handle:
         """Allocate zeroed storage."""
-        return self._keep(self._allocate(size, "STORAGE|COPY_SRC|COPY_DST"))
+        return self.registry.keep(self._allocate(size, "STORAGE|COPY_SRC|COPY_DST"), size)
 
     def prepare(
         self, code: Shader, params: bytes, buffers: Sequence[Handle], groups: int
@@ -123,7 +90,9 @@ class Driver:
         for binding, buffer in zip(code.bindings, buffers, strict=True):
             resource = {"buffer": self._objects[buffer.key]}
             entries.append({"binding": binding.number, "resource": resource})
-        arguments = self._keep(self._device.create_bind_group(layout=layout, entries=entries))
+        arguments = self.registry.keep(
+            self._device.create_bind_group(layout=layout, entries=entries)
+        )
         # Shaders number their workgroups across both dimensions and skip the surplus.
         height = -(-groups // self.adapter.limits["max-compute-workgroups-per-dimension"])
         return Launch(pipeline, arguments, (-(-groups // height), height))
@@ -221,15 +190,6 @@ class Driver:
                     f"{self.adapter} has no room for {size:,} bytes."
                 ) from error
             raise
-
-    def _keep(self, native: Any) -> Handle:
-        key = next(self._keys)
-        self._objects[key] = native
-        return Handle(self, key)
-
-    def _free_released(self) -> None:
-        while self._released and not self._busy:
-            del self._objects[self._released.pop()]
 
     @contextlib.contextmanager
     def _failing_on_runtime_error(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from scrygpu._errors import DeviceError
 
 _owners: list[object] = []
-_inherited_a_device = False
+_opened_a_device = _inherited_drivers = _inherited_a_device = False
 
 
 def in_child(function: Callable[[], None]) -> Callable[[], None]:
@@ -22,19 +22,22 @@ def in_child(function: Callable[[], None]) -> Callable[[], None]:
     return function
 
 
-def protect(owner: object) -> None:
+def protect(owner: object, *, is_device: bool) -> None:
     """Never free ``owner``, and so the GPU objects that it holds, in a forked child."""
+    global _opened_a_device
     _owners.append(owner)
+    _opened_a_device |= is_device
 
 
 def inherited_a_device() -> bool:
     return _inherited_a_device
 
 
-def check_not_forked() -> None:
-    if _inherited_a_device:
+def check_not_forked(backend: str = "") -> None:
+    # Merely listing the adapters starts OpenGL's threads.
+    if _inherited_a_device or (_inherited_drivers and backend.startswith("OpenGL")):
         raise DeviceError(
-            "This process was forked from one that had a GPU open, so it cannot use a GPU. Start "
+            "This process was forked from one that was using a GPU, so it cannot use one. Start "
             "workers with the 'spawn' or 'forkserver' method, or fork before the first GPU call."
         )
 
@@ -53,10 +56,10 @@ def _can_skip_exit_handlers() -> bool:
 
 @in_child
 def _disown_devices() -> None:
-    global _inherited_a_device
-    if not _owners or _inherited_a_device:
+    global _inherited_drivers, _inherited_a_device
+    if not _owners:
         return
-    _inherited_a_device = True
+    _inherited_drivers, _inherited_a_device = True, _opened_a_device
     # A reference that is never dropped outlasts even the interpreter's shutdown.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_owners))
     if _can_skip_exit_handlers():

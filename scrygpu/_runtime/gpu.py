@@ -14,7 +14,8 @@ from scrygpu._errors import DeviceMemoryError
 from scrygpu._runtime import fork, profile
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.cost import GPU_RATES, Cost
-from scrygpu._runtime.driver import Driver, Handle, Launch
+from scrygpu._runtime.driver import Driver, Launch
+from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader
@@ -33,29 +34,13 @@ _UNSUBMITTED_BYTES = 2**28
 _LARGEST_BUFFER = 2**31 - 16
 
 
-class Buffer:
-    """Device memory, counted against ``memory_limit`` for as long as it is referenced."""
-
-    __slots__ = ("device", "handle", "nbytes")
-
-    def __init__(self, device: "GpuDevice", handle: Handle, nbytes: int) -> None:
-        self.device, self.handle, self.nbytes = device, handle, nbytes
-        device.account(nbytes)
-
-    def __del__(self) -> None:
-        self.device.account(-self.nbytes)
-
-    def __reduce__(self) -> Any:
-        raise TypeError("A GPU buffer cannot be copied or pickled.")
-
-
 @dataclass(slots=True)
 class Dispatch:
     """One recorded step of a program."""
 
     launch: Launch
     seconds: float
-    buffers: list[Buffer]
+    buffers: list[Handle]
 
 
 class GpuDevice:
@@ -68,24 +53,21 @@ class GpuDevice:
         limits = adapter.limits
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
         self.max_elements = min(largest, _LARGEST_BUFFER) // 16 * 4
-        self.held_bytes = 0
         self.driver = Driver(adapter)
-        self._accounts_lock = threading.RLock()
         self._waiting: list[Dispatch] = []
         self._waiting_seconds = 0.0
         self._staged_bytes = 0
         self._new_bytes = 0
 
+    @property
+    def held_bytes(self) -> int:
+        with self.driver.exclusive():
+            return self.driver.registry.held_bytes
+
     def free_elements(self) -> float:
         """How many more 32-bit elements ``memory_limit`` allows."""
         limit = setting("memory_limit")
         return math.inf if limit is None else max(0, limit - self.held_bytes) // 4
-
-    def account(self, change: int) -> None:
-        if not fork.inherited_a_device():
-            with self._accounts_lock:
-                self.held_bytes += change
-            profile.count_held_bytes(change)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
         # Whole vec4s, so that vector loads stay in bounds, and never none, which would abort.
@@ -105,8 +87,9 @@ class GpuDevice:
                     f"An array of shape {shape} takes {4 * elements:,} bytes, but memory_limit="
                     f"{setting('memory_limit')} leaves {4 * int(self.free_elements()):,}."
                 )
-            buffer = Buffer(self, self.driver.create_buffer(4 * elements), 4 * elements)
-            self._new_bytes += buffer.nbytes
+            buffer = self.driver.create_buffer(4 * elements)
+            self._new_bytes += 4 * elements
+            profile.note_held_bytes(self.driver.registry.held_bytes)
         stored = np.dtype(np.float32 if np.dtype(dtype).kind == "f" else np.int32)
         return Tensor(buffer, stored, shape, dense_steps(shape))
 
@@ -128,7 +111,7 @@ class GpuDevice:
                 overtakes = any(target.buffer in step.buffers for step in self._waiting)
                 if overtakes or self._staged_bytes >= _TRANSFER_BYTES:
                     self._submit()
-                self.driver.write(target.buffer.handle, offset, data)
+                self.driver.write(target.buffer, offset, data)
                 self._staged_bytes += data.nbytes
             profile.count("bytes_uploaded", data.nbytes)
             offset += data.nbytes
@@ -143,7 +126,7 @@ class GpuDevice:
                 if sum(read[2].nbytes for read in reads) + piece.nbytes > 2 * _TRANSFER_BYTES:
                     self._read_back(reads)
                     reads = []
-                reads.append((source.buffer.handle, offset, piece))
+                reads.append((source.buffer, offset, piece))
                 offset += piece.nbytes
         if reads:
             self._read_back(reads)
@@ -161,9 +144,8 @@ class GpuDevice:
         views = {name: (t.offset, *(0, 0, 0, *t.steps)[-3:]) for name, t in given.items()}
         packed = shader.pack({"groups": groups, **views, **params})
         buffers = [given[binding.name].buffer for binding in shader.bindings]
-        assert all(buffer.device is self for buffer in buffers)
         with self.driver.exclusive():
-            launch = self.driver.prepare(shader, packed, [b.handle for b in buffers], groups)
+            launch = self.driver.prepare(shader, packed, buffers, groups)
         return Dispatch(launch, self.rates.seconds(cost), buffers)
 
     def run(self, steps: Sequence[Dispatch], repeats: int) -> None:
@@ -229,7 +211,7 @@ def is_open(adapter: Adapter) -> bool:
 
 def open_device(adapter: Adapter) -> GpuDevice:
     """Return the adapter's one device, opening it on first use and again after a loss."""
-    fork.check_not_forked()
+    fork.check_not_forked(adapter.backend)
     if not is_open(adapter):
         with _opening, hold_interrupts():
             if not is_open(adapter):

@@ -46,9 +46,7 @@ class Profile:
 
 
 _active: list[Profile] = []
-_held_bytes = 0
-# Re-entrant, because the garbage collector may free a buffer in the middle of a count.
-_lock = threading.RLock()
+_lock = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -60,7 +58,8 @@ def profile() -> Iterator[Profile]:
     Profile
         Has ``decisions`` (each with ``op``, ``device`` and ``reason``) and the counters
         ``submits``, ``dispatches``, ``readbacks``, ``bytes_uploaded``, ``bytes_downloaded`` and
-        ``peak_device_bytes``. The byte counters cover arrays, not kernel arguments.
+        ``peak_device_bytes`` (the most held on one GPU after an allocation). The byte counters
+        cover arrays, not kernel arguments or staging.
 
     Examples
     --------
@@ -70,7 +69,7 @@ def profile() -> Iterator[Profile]:
     >>> p.decisions[0].op, p.decisions[0].device, p.dispatches
     ('matmul', 'cpu', 0)
     """
-    current = Profile(peak_device_bytes=_held_bytes)
+    current = Profile()
     with _lock:
         _active.append(current)
     try:
@@ -92,15 +91,13 @@ def count(counter: Countable, amount: int = 1) -> None:
             setattr(current, counter, getattr(current, counter) + amount)
 
 
-def count_held_bytes(change: int) -> None:
-    global _held_bytes
+def note_held_bytes(held: int) -> None:
     with _lock:
-        _held_bytes += change
         for current in _active:
-            current.peak_device_bytes = max(current.peak_device_bytes, _held_bytes)
+            current.peak_device_bytes = max(current.peak_device_bytes, held)
 
 
 @fork.in_child
 def _replace_lock() -> None:
     global _lock
-    _lock = threading.RLock()
+    _lock = threading.Lock()

@@ -1,6 +1,7 @@
 """A recorded list of steps, and the interface of the devices that run one."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
@@ -48,7 +49,9 @@ class Device(Protocol):
 class Program:
     """Record once, run many times. A step keeps alive all the memory that it touches."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, beside: "Program | None" = None) -> None:
+        """Programs that never run at the same time can share scratch memory through ``beside``."""
+        self._scratch: list[HostArray] = beside._scratch if beside else []
         self.device = device
         self.on_gpu = device.is_gpu
         self.steps: list[Any] = []
@@ -57,6 +60,13 @@ class Program:
     def gpu(self) -> "GpuDevice":
         assert self.on_gpu
         return cast("GpuDevice", self.device)
+
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+        """Return CPU memory for one kernel's temporary. The next kernel will overwrite it."""
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        if not self._scratch or self._scratch[-1].size < nbytes:
+            self._scratch.append(self.device.empty((nbytes,), np.uint8))
+        return np.ndarray(shape, dtype, self._scratch[-1])
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         """Record a CPU step."""

@@ -4,12 +4,11 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from scrygpu._runtime.gpu import Buffer
+from scrygpu._runtime.handles import Handle
 
 
 def dense_steps(shape: Sequence[int]) -> tuple[int, ...]:
@@ -20,7 +19,7 @@ def dense_steps(shape: Sequence[int]) -> tuple[int, ...]:
 class Tensor:
     """A view of a buffer of 32-bit elements. ``offset`` and ``steps`` count elements."""
 
-    buffer: "Buffer"
+    buffer: Handle
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     steps: tuple[int, ...]
