@@ -1,0 +1,126 @@
+"""Which device gets a job, on machines with made-up adapters."""
+
+import logging
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import scrygpu
+from scrygpu import _placement, ops
+from scrygpu._kernels.matmul import matmul_cost
+from scrygpu._placement import Job, place
+from scrygpu._runtime import adapters
+from scrygpu._runtime.cost import Cost, Rates
+from support import run_python
+
+
+def adapter(kind, backend="Vulkan"):
+    return adapters.Adapter(0, f"{kind} card", kind, backend, "", {}, frozenset())
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def install(kind, *, is_open=False):
+        monkeypatch.setattr(adapters, "_found", [(adapter(kind), None)])
+        monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
+        monkeypatch.setattr(
+            _placement, "open_device", lambda a: SimpleNamespace(is_gpu=True, adapter=a)
+        )
+        monkeypatch.setattr(_placement, "CPU_RATES", Rates(150e9, 20e9, 5e-6))
+
+    return install
+
+
+def square_product(n, **options):
+    cost = matmul_cost(1, n, n, n) + Cost(transfer_bytes=12 * n * n, readbacks=1)
+    return Job("matmul", "matmul", cost, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_open", "n", "on_gpu"),
+    [
+        ("discrete", True, 128, False),
+        ("discrete", True, 2048, True),
+        ("discrete", False, 2048, False),
+        ("discrete", False, 10_000, True),
+        ("integrated", True, 1024, False),
+        ("integrated", True, 8192, True),
+        ("software", True, 50_000, False),
+    ],
+)
+def test_auto_weighs_size_transfers_and_start_up(machine, kind, is_open, n, on_gpu):
+    machine(kind, is_open=is_open)
+    assert place(square_product(n), "auto").is_gpu == on_gpu
+
+
+def test_a_threshold_replaces_the_cost_model(machine):
+    machine("discrete")
+    with scrygpu.config_context(thresholds={"matmul": 2000}), scrygpu.profile() as p:
+        assert [place(square_product(n), "auto").is_gpu for n in (9, 10)] == [False, True]
+    assert "below the threshold of 2e+03" in p.decisions[0].reason
+
+
+@pytest.mark.parametrize(
+    "option", [{"unsupported": "no kernel"}, {"obstacle": lambda _: "no kernel"}]
+)
+def test_an_obstacle_warns_only_if_a_gpu_was_asked_for(machine, option, recwarn):
+    machine("discrete", is_open=True)
+    job = square_product(8192, **option)
+    with scrygpu.profile() as p:
+        assert not place(job, "auto").is_gpu
+    assert p.decisions == [("matmul", "cpu", "no kernel")]
+    assert not recwarn
+    with scrygpu.config_context(device="gpu"), pytest.warns(scrygpu.FallbackWarning) as caught:
+        assert not place(job, "auto").is_gpu
+    assert caught[0].filename == __file__
+
+
+def test_an_argument_beats_the_setting(machine):
+    machine("software")
+    with scrygpu.config_context(device="gpu"):
+        assert place(square_product(1), "auto").is_gpu
+        assert not place(square_product(1), "cpu").is_gpu
+
+
+def test_a_missing_adapter_is_named(machine):
+    machine("discrete")
+    with pytest.raises(scrygpu.DeviceError, match=r"no adapter 'gpu:3'.*gpu:0 is discrete card"):
+        place(square_product(1), "gpu:3")
+    with pytest.warns(scrygpu.FallbackWarning, match="gpu:3"):
+        assert not place(square_product(1, fitted=True), "gpu:3").is_gpu
+
+
+def test_adapters_are_ranked_best_first():
+    card = adapter("discrete")
+    ranked = [
+        card,
+        replace(card, backend="D3D12"),
+        adapter("integrated"),
+        adapter("unknown", "OpenGL"),
+    ]
+    ranked.append(adapter("software"))
+    assert sorted(ranked[3:] + ranked[2::-1], key=adapters._rank) == ranked
+
+
+def test_decisions_are_logged_and_printed(caplog):
+    with caplog.at_level(logging.INFO, "scrygpu"), scrygpu.profile() as p:
+        for _ in range(3):
+            ops.matmul(np.eye(2), np.eye(2), device="cpu")
+    assert caplog.messages == ["matmul runs on the CPU: device='cpu' was asked for"] * 3
+    assert str(p).splitlines()[1].split()[:3] == ["matmul", "cpu", "3"]
+
+
+def test_small_jobs_and_the_cpu_never_import_wgpu():
+    code = """
+        import sys, numpy as np, scrygpu
+        a = np.ones((300, 300), np.float32)
+        scrygpu.ops.matmul(a, a)
+        assert "sklearn" not in sys.modules
+        scrygpu.MLPRegressor(max_iter=2).fit(a, a[0]).predict(a)
+        with scrygpu.config_context(thresholds={"mlp": 0}):
+            scrygpu.MLPRegressor(max_iter=2, device="cpu").fit(a, a[0]).predict(a)
+        print("wgpu" in sys.modules)
+    """
+    assert run_python(code) == "False\n"
