@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from scrygpu._config import DEVICE_NAMES, is_device_name
-from scrygpu._sklearn import StrOptions
+from scrygpu._sklearn import StrOptions, request_owner
 
 FORMAT_VERSION = 1
 """Of pickled estimators. Raise it when stored state changes, and migrate in ``_restored``."""
@@ -38,7 +38,9 @@ class DropIn(BaseEstimator):
             if issubclass(base, BaseEstimator) and not issubclass(base, DropIn)
         )
         plain = plain_class.__new__(plain_class)
-        vars(plain).update(copy.deepcopy(self._sklearn_state()))
+        # References back to this estimator must lead to the plain one, or it would need scrygpu.
+        replaced = {id(self): plain, id(request_owner(self)): plain}
+        vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
         return plain
 
     def _sklearn_state(self) -> dict[str, Any]:
@@ -55,7 +57,7 @@ class DropIn(BaseEstimator):
                 f"This {type(self).__name__} was stored by a newer scrygpu, in format {version}. "
                 f"This one reads formats up to {FORMAT_VERSION}; upgrade scrygpu to load it."
             )
-        vars(self).update(self._restored(state))
+        self.__dict__.update(self._restored(state))
 
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         """Turn attributes into what a pickle holds: host data, under public class names."""
@@ -67,13 +69,15 @@ class DropIn(BaseEstimator):
 
 @contextlib.contextmanager
 def unchanged_on_error(estimator: object) -> Iterator[None]:
-    """Undo a fit that fails. The fit may append to lists, but must replace other attributes."""
-    before = {
-        k: list(v) if type(v) is list and k[-1] == "_" else v for k, v in vars(estimator).items()
-    }
+    """Undo a fit that fails. The fit may change lists, but must replace other attributes."""
+    before = dict(vars(estimator))
+    lists = [(value, value.copy()) for value in before.values() if type(value) is list]
     try:
         yield
     except BaseException:
         vars(estimator).clear()
         vars(estimator).update(before)
+        # In place, because the user or another attribute may hold the same list.
+        for value, items in lists:
+            value[:] = items
         raise

@@ -3,21 +3,18 @@
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.utils._param_validation import StrOptions
 
-__all__ = ["PRIVATE_METHODS", "AdamOptimizer", "SGDOptimizer", "StrOptions"]
+__all__ = ["PRIVATE_METHODS", "AdamOptimizer", "SGDOptimizer", "StrOptions", "request_owner"]
 
-PRIVATE_METHODS = {
-    "MLPClassifier": (
-        "_check_solver",
-        "_fit_lbfgs",
-        "_fit_stochastic",
-        "_forward_pass_fast",
-        "_loss_grad_lbfgs",
-        "_unpack",
-    ),
-}
+_MLP = ("_fit_lbfgs", "_fit_stochastic", "_forward_pass_fast", "_loss_grad_lbfgs", "_unpack")
+PRIVATE_METHODS = {"MLPClassifier": _MLP, "MLPRegressor": _MLP}
 """The private methods that our subclasses override or call. A test checks that they exist.
 
 The MLP also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_best_coefs``,
 ``_best_intercepts`` and ``_no_improvement_count`` as scikit-learn does, so that ``to_sklearn()``
 can go on training.
 """
+
+
+def request_owner(estimator: object) -> object:
+    """The estimator that these metadata requests refer back to. In a clone, it is the original."""
+    return getattr(getattr(estimator, "_metadata_request", None), "owner", estimator)

@@ -64,8 +64,9 @@ class _DeviceMLP(DropIn):
         return state
 
 
-def _is_stochastic(estimator: Any) -> bool:
-    return bool(estimator._check_solver())
+def _has_partial_fit(estimator: Any) -> bool:
+    """Ask scikit-learn, whose regressor offers the method under every solver."""
+    return callable(super(_DeviceMLP, estimator).partial_fit)
 
 
 class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
@@ -154,7 +155,7 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         )
         self.device = device
 
-    @available_if(_is_stochastic)
+    @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``. The first call must list all ``classes``."""
         with unchanged_on_error(self):
@@ -250,7 +251,7 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
         )
         self.device = device
 
-    @available_if(_is_stochastic)
+    @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``."""
         with unchanged_on_error(self):
