@@ -36,6 +36,8 @@ class Problem:
                 f"{architecture.widths[-1]}."
             )
         dtype = np.result_type(X.dtype, estimator.coefs_[0].dtype)
+        if sample_weight is not None and not _suits_float32(largest_magnitude(sample_weight)):
+            dtype = np.dtype(np.float64)
         y = y.toarray() if issparse(y) else y
         if architecture.loss == "softmax":
             targets = y.argmax(axis=1)
@@ -80,10 +82,15 @@ class Problem:
             return f"with values up to {max(x, y):.3g}, squared gradients go beyond float32's range"
         if self.weights is not None:
             sizes = np.abs(self.weights[self.weights != 0])
-            if not 1e-15 < sizes.min() <= sizes.max() < 1e15:
+            if not (_suits_float32(sizes.min()) and _suits_float32(sizes.max())):
                 return "sums over sample_weight could go beyond float32's range"
         numbers = ("alpha", "epsilon", "learning_rate_init")
         return beyond_float32(**{n: np.array(getattr(estimator, n), float) for n in numbers})
+
+
+def _suits_float32(weight: float) -> bool:
+    """Whether sums of such sample weights, and their reciprocals, stay well within range."""
+    return 1e-15 < weight < 1e15
 
 
 def parameter_problem(estimator: Any) -> str | None:
