@@ -59,6 +59,7 @@ class Network:
         dtype: DTypeLike,
     ) -> None:
         self.layers = dense_layers(architecture, parameters)
+        self.capacity = capacity
         models = parameters[0].shape[0]
         self._shapes = [(models, capacity, width) for width in architecture.widths[1:]]
         self._hidden = [device.empty(shape, dtype) for shape in self._shapes[:-1]]

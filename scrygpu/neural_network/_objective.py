@@ -37,7 +37,7 @@ class Objective:
 
         self._table, loss = problem.table(device, window)
         window = self._table.window
-        chunk = min(window, chunk_rows(device, self._architecture))
+        chunk = chunk_rows(device, self._architecture, window)
         self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
         slots = loss_slots(device, chunk, self._architecture.widths[-1])
         rows = device.empty((1, window), np.intp)

@@ -21,9 +21,13 @@ _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
 _FEWEST_ROWS = 256
 
 
-def chunk_rows(device: Device, architecture: Architecture) -> int:
-    elements = _GPU_CHUNK if device.is_gpu else _CPU_CHUNK
-    return max(_FEWEST_ROWS, elements // max(architecture.widths))
+def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
+    """How many of ``rows`` rows to pass through the network at once."""
+    most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
+    if not device.is_gpu:
+        # All layers are held at once, so a single chunk would take more memory than scikit-learn.
+        most = min(most, -(-rows // 2))
+    return min(rows, max(_FEWEST_ROWS, most))
 
 
 def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
@@ -57,7 +61,7 @@ def predict_outputs(estimator: Any, X: Any) -> HostArray:
     )
 
     def forward(device: Device) -> bool:
-        chunk = min(rows, chunk_rows(device, architecture))
+        chunk = chunk_rows(device, architecture, rows)
         if device.is_gpu:
             largest_that_fits(
                 lambda size: _on_gpu(device, architecture, arrays, X, raw, size), chunk

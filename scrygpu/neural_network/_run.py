@@ -141,6 +141,8 @@ class Run:
         """Start the count of epochs, and add what a warm start under other parameters lacks."""
         e = self.estimator
         e.n_iter_ = 0
+        if not e.early_stopping:  # free scikit-learn's copy of the initial weights
+            e._best_coefs, e._best_intercepts = e.coefs_, e.intercepts_
         vars(e).setdefault("loss_curve_", [])
         vars(e).setdefault("_no_improvement_count", 0)
         for name in ("best_loss_", "validation_scores_", "best_validation_score_"):

@@ -82,13 +82,17 @@ class Trainer:
         self.validation = None
         if first.validation_rows is not None:
             held = np.array([run.validation_rows for run in runs])
-            self.validation = Validation(self.table, architecture, self.network.parameters, held)
+            self.validation = Validation(self.table, architecture, self.network, held)
             self.best = device.zeros(shape, dtype)
         self._record(batch_size)
 
     def _record(self, batch_size: int) -> None:
         device, network, plan = self.device, self.network, self.plan
         update = Program(device)
+        if not device.is_gpu:
+            # Scratch only grows, and keeps what it outgrew, so start with the widest layer's.
+            widest = max(self.problem.architecture.widths[1:-1], default=0)
+            update.scratch((len(self.runs), batch_size, widest), self.problem.dtype)
         optimizers.optimizer_step(
             update,
             self.runs[0].optimizer.kernel,
@@ -104,12 +108,12 @@ class Trainer:
         spare: dict[str, Any] = {}
         self._steps = {}
         for count in sorted({batch_size, int(self.batches[-1])}, reverse=True):
-            step = self._steps[count] = Program(device)
+            step = self._steps[count] = Program(device, beside=update)
             rows = plan.rows[:, :count]
             x = self.table.pick(step, rows, spare)
             network.loss_and_gradients(step, x, self.loss, rows, plan.settings, plan.losses)
             step.steps += update.steps + self._begin.steps
-        self._flush = Program(device)
+        self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
         # Counted over the model's life, so that many short partial fits flush as one long fit does.
         self._unflushed = self.runs[0].estimator.t_ // batch_size % _STEPS_BETWEEN_FLUSHES
@@ -135,23 +139,27 @@ class Trainer:
 
     def finish(self) -> None:
         """Bring the weights and the optimiser's state back into the estimators."""
-        architecture = self.problem.architecture
-        weights = self.network.parameters if self.validation is None else self.best
-        weights, *moments = self.device.read(weights, *self.moments)
+        architecture, depth = self.problem.architecture, self.problem.architecture.depth
+        weights = self.network.parameters
+        for model, run in enumerate(self.runs):
+            if run.improved:
+                self._copy(self.best[model], weights[model])
+        buffers = self.device.read(weights, *self.moments)
         for model, run in enumerate(self.runs):
             e = run.estimator
-            dtype = e.coefs_[0].dtype
-            arrays = architecture.views(weights[model].astype(dtype, copy=len(self.runs) > 1))
-            if e.early_stopping:
-                if run.improved:
-                    e._best_coefs = arrays[: architecture.depth]
-                    e._best_intercepts = arrays[architecture.depth :]
-                arrays = e._best_coefs + e._best_intercepts
-            e.coefs_, e.intercepts_ = arrays[: architecture.depth], arrays[architecture.depth :]
-            run.optimizer.moments = [
-                architecture.views(moment[model].astype(dtype, copy=len(self.runs) > 1))
-                for moment in moments
-            ]
+            arrays, *moments = (
+                architecture.views(flat[model].astype(e.coefs_[0].dtype, copy=len(self.runs) > 1))
+                for flat in buffers
+            )
+            # After early stopping, scikit-learn's weights and best weights are the same lists, so
+            # a warm start moves both. Otherwise short warm fits could never leave a plateau.
+            tied = e.coefs_ is getattr(e, "_best_coefs", None)
+            e.coefs_, e.intercepts_ = arrays[:depth], arrays[depth:]
+            if run.improved or tied:
+                e._best_coefs, e._best_intercepts = e.coefs_, e.intercepts_
+            elif e.early_stopping:
+                e.coefs_, e.intercepts_ = e._best_coefs, e._best_intercepts
+            run.optimizer.moments = moments
             e._optimizer = run.optimizer.state
             e.device_ = "gpu" if self.device.is_gpu else "cpu"
 
@@ -214,12 +222,15 @@ class Trainer:
     def _end_epoch(self, model: int, loss: float, validation_raw: HostArray | None) -> None:
         run, weights = self.runs[model], self.network.parameters[model]
         if run.end_epoch(loss, validation_raw):
-            keep = Program(self.device)
-            copy(keep, weights, self.best[model])
-            keep.run()
+            self._copy(weights, self.best[model])
         # NaN weights never recover, so spare the user the remaining epochs.
         if np.isnan(loss) and self.validation is None and not self._is_finite(weights):
             run.active = False
+
+    def _copy(self, source: DeviceArray, out: DeviceArray) -> None:
+        program = Program(self.device)
+        copy(program, source, out)
+        program.run()
 
     def _is_finite(self, values: DeviceArray) -> bool:
         return bool(np.isfinite(self.device.read(values)[0]).all())

@@ -8,7 +8,7 @@ from scrygpu._kernels.table import Table
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu.neural_network._architecture import Architecture
-from scrygpu.neural_network._network import Network
+from scrygpu.neural_network._network import Network, TrainableNetwork
 from scrygpu.neural_network._predict import chunk_rows
 
 
@@ -16,7 +16,7 @@ class Validation:
     """Reads its rows, (models, count), from the training table, so they go up only once."""
 
     def __init__(
-        self, table: Table, architecture: Architecture, parameters: DeviceArray, rows: HostArray
+        self, table: Table, architecture: Architecture, trained: TrainableNetwork, rows: HostArray
     ) -> None:
         device, (models, count) = table.device, rows.shape
         self._table, self._held = table, rows
@@ -25,8 +25,11 @@ class Validation:
         self._raw = device.empty((models, self._piece, architecture.widths[-1]), table.dtype)
         self._rows_are_stored = False
 
-        chunk = min(self._piece, max(1, chunk_rows(device, architecture) // models))
-        network = Network(device, architecture, architecture.views(parameters), chunk, table.dtype)
+        chunk = max(1, chunk_rows(device, architecture, models * self._piece) // models)
+        network: Network = trained  # its working memory is idle between epochs
+        if chunk > trained.capacity:
+            parameters = architecture.views(trained.parameters)
+            network = Network(device, architecture, parameters, chunk, table.dtype)
         self._forward = Program(device)
         spare: dict[str, Any] = {}
         for part in spans(self._piece, chunk):
