@@ -1,0 +1,67 @@
+"""scikit-learn's common checks, for every estimator on both devices."""
+
+import re
+from unittest import SkipTest
+
+import pytest
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import scrygpu
+
+# Small and quick to converge, yet good enough for the checks that demand a score.
+NETWORK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 20}
+ESTIMATORS = [
+    scrygpu.MLPClassifier(**NETWORK),
+    scrygpu.MLPRegressor(**NETWORK),
+]
+
+FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
+GPU_FAILURES = {
+    "MLPClassifier": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
+    "MLPRegressor": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
+}
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning"),
+]
+
+
+def on(device):
+    return [clone(estimator).set_params(device=device) for estimator in ESTIMATORS]
+
+
+def expected_failures(estimator):
+    return GPU_FAILURES.get(type(estimator).__name__, {}) if estimator.device == "gpu" else {}
+
+
+def run_check(check, estimator):
+    """A check may skip itself only for want of a method that scikit-learn's class lacks too."""
+    try:
+        check(estimator)
+    except SkipTest as skip:
+        missing = re.search(r"does not have a (\w+) method", str(skip))
+        if not missing or hasattr(estimator.to_sklearn(), missing[1]):
+            raise
+
+
+def test_every_estimator_is_checked():
+    public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
+    assert {type(estimator).__name__ for estimator in ESTIMATORS} == public
+
+
+@parametrize_with_checks(
+    on("cpu") + on("gpu"), expected_failed_checks=expected_failures, xfail_strict=True
+)
+def test_common_check(estimator, check, request, monkeypatch):
+    if estimator.device == "gpu":
+        request.getfixturevalue("gpu")
+    # The array API check skips itself without this. It then passes NumPy arrays only.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    with scrygpu.profile() as p:
+        run_check(check, estimator)
+    # Some checks fit nothing, and sparse input has no kernels. All else must run where asked.
+    placed = {decision.device for decision in p.decisions if "sparse" not in decision.reason}
+    assert placed <= {estimator.device}, p
+    assert (p.dispatches > 0) == (placed == {"gpu"}), p
