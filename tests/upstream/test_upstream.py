@@ -1,0 +1,46 @@
+"""scikit-learn's own installed tests, run against our estimators on both devices."""
+
+import sys
+
+import pytest
+from upstream_harness import Expected, Suite, complaints, counts, run
+
+SUITES = [
+    Suite(
+        "sklearn.neural_network.tests.test_mlp",
+        swap=["neural_network.MLPClassifier", "neural_network.MLPRegressor"],
+        least_share=0.95,
+        failures={
+            "test_partial_fit_regression": Expected(
+                "Two fits sum the same rows in different orders and must agree to 1e-7, which is "
+                "below float32's rounding. They differ by 2e-7.",
+                error="Not equal to tolerance rtol=1e-07",
+                devices=("gpu",),
+            ),
+        },
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("suite", "name"),
+    [
+        pytest.param(
+            suite,
+            name,
+            id=f"{suite.module.rpartition('.')[2]}-{name}",
+            marks=[pytest.mark.slow] if name in suite.slow_on else [],
+        )
+        for suite in SUITES
+        for name in ("cpu", "gpu")
+    ],
+)
+def test_upstream(suite, name, request, tmp_path, capsys):
+    if name == "gpu":
+        request.getfixturevalue("gpu")
+    cases = run(suite.module, suite.swap, name, tmp_path)
+    summary = ", ".join(f"{count} {what}" for what, count in counts(cases).items())
+    with capsys.disabled():  # stderr, because it alone reaches the terminal from an xdist worker
+        sys.stderr.write(f"\n{suite.module} on the {name.upper()}: {summary}\n")
+    found = complaints(suite, name, cases)
+    assert not found, "\n\n".join(found)
