@@ -1,0 +1,73 @@
+"""Stores each model below in the current pickle format, unless it is stored already.
+
+    python tests/stored_models/store_models.py
+
+The files stand for users' saved models, so they are never rewritten: if one stops loading, the
+fault is in the loader. Each .pkl has a .npz with its data and the outputs that it must give.
+"""
+
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+import scrygpu
+from scrygpu._estimator import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+NETWORK = {"hidden_layer_sizes": (4,), "batch_size": 16, "max_iter": 5, "random_state": 0}
+MODELS = {
+    "mlp_classifier_adam": scrygpu.MLPClassifier(**NETWORK, device="gpu"),
+    "mlp_classifier_lbfgs": scrygpu.MLPClassifier(**NETWORK, solver="lbfgs", device="cpu"),
+    "mlp_regressor_sgd": scrygpu.MLPRegressor(
+        **NETWORK, solver="sgd", learning_rate="invscaling", power_t=0.1, device="cpu"
+    ),
+    "mlp_regressor_early_stopping": scrygpu.MLPRegressor(
+        **NETWORK, loss="poisson", early_stopping=True, device="gpu"
+    ),
+}
+
+
+def output(model, X):
+    for method in ("predict_proba", "transform", "predict"):
+        if hasattr(model, method):
+            return getattr(model, method)(X)
+    return model.labels_
+
+
+def train_on(model, X, y):
+    if "early_stopping" in model.get_params():
+        model.set_params(early_stopping=False)
+    return model.partial_fit(X, y)
+
+
+def store(model, path):
+    X = np.random.RandomState(0).randn(40, 3)
+    y = np.array(["ash", "elm", "oak"])[X.argmax(axis=1)] if is_classifier(model) else X[:, 0] ** 2
+    pickled = pickle.dumps(model.fit(X, y), protocol=5)
+    # The CPU gives the expected values, so that they do not depend on this machine's adapter.
+    arrays = {"X": X, "y": y, "output": output(model.set_params(device="cpu"), X)}
+    if hasattr(model, "partial_fit"):
+        arrays["resumed"] = output(train_on(model, X, y), X)
+    with path.with_suffix(".npz").open("xb") as file:
+        np.savez(file, **arrays)
+    with path.open("xb") as file:
+        file.write(pickled)
+
+
+def main(root=FOLDER):
+    folder = root / f"format_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, model in MODELS.items():
+        if not (path := folder / f"{name}.pkl").exists():
+            store(model, path)
+            sys.stdout.write(f"Stored {path}\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    main()

@@ -1,0 +1,46 @@
+"""Models that earlier versions stored still load, predict and train on."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from store_models import FOLDER, MODELS, main, output, train_on
+
+import scrygpu
+from scrygpu._estimator import FORMAT_VERSION
+
+# A classifier holds a LabelBinarizer, which warns under any other release of scikit-learn.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("format_*/*.pkl")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_a_stored_model_predicts_and_resumes(device, path):
+    model = pickle.loads(path.read_bytes()).set_params(device=device)
+    tolerance = {"cpu": 1e-9, "gpu": 1e-5}[device]
+    with np.load(path.with_suffix(".npz")) as stored:
+        X, y = stored["X"], stored["y"]
+        assert_allclose(output(model, X), stored["output"], tolerance, tolerance)
+        assert_allclose(output(model.to_sklearn(), X), stored["output"], 1e-9, 1e-9)
+        if "resumed" in stored:
+            assert_allclose(
+                output(train_on(model, X, y), X), stored["resumed"], tolerance, tolerance
+            )
+
+
+def test_every_estimator_is_stored_in_the_current_format():
+    public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
+    assert {type(model).__name__ for model in MODELS.values()} == public
+    stored = {path.stem for path in FOLDER.glob(f"format_{FORMAT_VERSION}/*.pkl")}
+    assert stored == set(MODELS), "run tests/stored_models/store_models.py"
+
+
+def test_the_script_overwrites_nothing(tmp_path):
+    folder = tmp_path / f"format_{FORMAT_VERSION}"
+    folder.mkdir()
+    for name in MODELS:
+        (folder / f"{name}.pkl").write_bytes(b"old")
+    main(tmp_path)
+    assert {path.read_bytes() for path in folder.iterdir()} == {b"old"}
