@@ -27,22 +27,21 @@ def activate(program: Program, x: HostArray, activation: str) -> None:
 
 
 def times_slope(program: Program, gradient: HostArray, y: HostArray, activation: str) -> None:
-    """Record ``gradient *= slope``, for the activation whose outputs are ``y``."""
+    """Record ``gradient *= slope``, for the activation whose outputs are ``y``. It spoils ``y``."""
     if activation == "identity":
         return
-    slope = program.scratch(y.shape, y.dtype)
     zero, one = np.zeros((), y.dtype), np.ones((), y.dtype)
     if activation == "relu":
-        program.call(np.greater, y, zero, slope)
+        program.call(np.greater, y, zero, y)
     elif activation == "logistic":
-        program.call(np.subtract, one, y, slope)
-        program.call(np.multiply, slope, y, slope)
+        program.call(np.multiply, gradient, y, gradient)
+        program.call(np.subtract, one, y, y)
     elif activation == "tanh":
-        program.call(np.square, y, slope)
-        program.call(np.subtract, one, slope, slope)
+        program.call(np.square, y, y)
+        program.call(np.subtract, one, y, y)
     else:
         raise ValueError(f"The slope of {activation!r} does not follow from its output.")
-    program.call(np.multiply, gradient, slope, gradient)
+    program.call(np.multiply, gradient, y, gradient)
 
 
 def logistic(x: HostArray, out: HostArray) -> HostArray:

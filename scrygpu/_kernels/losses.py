@@ -54,7 +54,7 @@ def loss_and_gradient(
     """
     if not program.on_gpu:
         form = _SoftmaxLoss if loss.name == "softmax" else _PointwiseLoss
-        program.call(form(loss, raw, rows, settings, gradient, sums))
+        program.call(form(program, loss, raw, rows, settings, gradient, sums))
         return
     models, count, outputs = raw.shape
     weighted = loss.weights is not None
@@ -89,6 +89,7 @@ class _NumpyLoss:
 
     def __init__(
         self,
+        program: Program,
         loss: Loss,
         raw: HostArray,
         rows: HostArray,
@@ -106,9 +107,9 @@ class _NumpyLoss:
         self.most = np.array(1 - loss.floor, raw.dtype)
         # A gradient below this is as good as zero, and products with it would turn denormal.
         self.lowest_exponent = 0.55 * math.log(np.finfo(raw.dtype).tiny)
-        self.prepare()
+        self.prepare(program)
 
-    def prepare(self) -> None:
+    def prepare(self, program: Program) -> None:
         raise NotImplementedError
 
     def log_of_clipped(self, probabilities: HostArray) -> None:
@@ -128,11 +129,11 @@ class _NumpyLoss:
 
 
 class _SoftmaxLoss(_NumpyLoss):
-    def prepare(self) -> None:
+    def prepare(self, program: Program) -> None:
         models, count, outputs = self.raw.shape
         # Classes first: NumPy reduces across long rows far faster than along short ones.
-        self.shares = np.empty((models, outputs, count), self.raw.dtype)
-        self.lowest = np.full_like(self.shares, self.lowest_exponent)
+        self.shares = program.scratch((models, outputs, count), self.raw.dtype)
+        self.lowest = np.full(count, self.lowest_exponent, self.raw.dtype)
         self.per_row = np.empty((models, 1, count), self.raw.dtype)
         self.row_starts = np.arange(models)[:, None] * outputs * count + np.arange(count)
 
@@ -156,9 +157,9 @@ class _SoftmaxLoss(_NumpyLoss):
 
 
 class _PointwiseLoss(_NumpyLoss):
-    def prepare(self) -> None:
+    def prepare(self, program: Program) -> None:
         outputs = self.raw.shape[2]
-        self.terms = np.empty(self.raw.shape, self.raw.dtype)
+        self.terms = program.scratch(self.raw.shape, self.raw.dtype)
         self.fill_terms, factor = {
             "logistic": (_PointwiseLoss.logistic, -1.0),
             "squared": (_PointwiseLoss.squared, 0.5 / outputs),

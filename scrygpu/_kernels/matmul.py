@@ -36,7 +36,7 @@ class Epilogue:
     """(batch, n), added to every row."""
     activation: str = "identity"
     slope_of: str = "identity"
-    """Multiply by the slope that this activation had when it gave ``activated``."""
+    """Multiply by the slope that this activation had when it gave ``activated``, and spoil that."""
     activated: DeviceArray | None = None
     accumulate: bool = False
     """Add to what the output holds."""
