@@ -26,22 +26,21 @@ def activate(program: Program, x: HostArray, activation: str) -> None:
         program.call(_gated, x, program.scratch(x.shape, x.dtype), activation == "gelu")
 
 
-def times_slope(program: Program, gradient: HostArray, y: HostArray, activation: str) -> None:
-    """Record ``gradient *= slope``, for the activation whose outputs are ``y``. It spoils ``y``."""
-    if activation == "identity":
-        return
+def slope(program: Program, y: HostArray, activation: str) -> HostArray:
+    """Record finding the slope of the activation whose outputs are ``y``, in scratch memory."""
+    slopes = program.scratch(y.shape, bool if activation == "relu" else y.dtype)
     zero, one = np.zeros((), y.dtype), np.ones((), y.dtype)
     if activation == "relu":
-        program.call(np.greater, y, zero, y)
+        program.call(np.greater, y, zero, slopes)
     elif activation == "logistic":
-        program.call(np.multiply, gradient, y, gradient)
-        program.call(np.subtract, one, y, y)
+        program.call(np.subtract, one, y, slopes)
+        program.call(np.multiply, slopes, y, slopes)
     elif activation == "tanh":
-        program.call(np.square, y, y)
-        program.call(np.subtract, one, y, y)
+        program.call(np.square, y, slopes)
+        program.call(np.subtract, one, slopes, slopes)
     else:
         raise ValueError(f"The slope of {activation!r} does not follow from its output.")
-    program.call(np.multiply, gradient, y, gradient)
+    return slopes
 
 
 def logistic(x: HostArray, out: HostArray) -> HostArray:

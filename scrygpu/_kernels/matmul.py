@@ -36,8 +36,7 @@ class Epilogue:
     """(batch, n), added to every row."""
     activation: str = "identity"
     slope_of: str = "identity"
-    """Multiply by the slope that this activation had when it gave ``activated``, and spoil that."""
-    activated: DeviceArray | None = None
+    """The output holds this activation's values beforehand; multiply by its slopes there."""
     accumulate: bool = False
     """Add to what the output holds."""
     column_sums: DeviceArray | None = None
@@ -90,6 +89,7 @@ def _matmul_numpy(program: Program, a: Any, b: HostArray, out: HostArray, then: 
         picked = np.empty((*a.rows.shape, a.table.shape[1]), out.dtype)
         gather_rows(program, [a.table], a.rows, picked)
         a = picked.mT if a.transposed else picked
+    slopes = None if then.slope_of == "identity" else activations.slope(program, out, then.slope_of)
     product = np.empty_like(out) if then.accumulate else out
     if isinstance(a, SparseRows):
         program.call(a.multiply, b, product)
@@ -98,8 +98,8 @@ def _matmul_numpy(program: Program, a: Any, b: HostArray, out: HostArray, then: 
     if then.bias is not None:
         program.call(np.add, product, then.bias[:, None], product)
     activations.activate(program, product, then.activation)
-    if then.activated is not None:
-        activations.times_slope(program, product, then.activated, then.slope_of)
+    if slopes is not None:
+        program.call(np.multiply, product, slopes, product)
     if then.accumulate:
         program.call(np.add, out, product, out)
     if then.column_sums is not None:
@@ -168,17 +168,15 @@ def _epilogue_arguments(
     """Return the variant, the tensors and the parameters of shaders/lib/epilogue.wgsl."""
     sums = then.column_sums
     assert sums is None or sums.buffer is out.buffer
-    sloped = then.activated is not None and then.slope_of != "identity"
     variant = {
         "biased": then.bias is not None,
         "activation": then.activation,
-        "slope_of": then.slope_of if sloped else None,
+        "slope_of": None if then.slope_of == "identity" else then.slope_of,
     }
     tensors = {
         "out": out,
         "column_sums": out if sums is None else sums,
         "bias": then.bias,
-        "activated": then.activated,
     }
     params = {"m": m, "n": n, "out_rows": m + (sums is not None), "accumulate": then.accumulate}
     return variant, tensors, params

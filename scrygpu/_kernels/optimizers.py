@@ -15,7 +15,7 @@ MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2}
 
 _PER_WORKGROUP = 1024
 # A step makes about fifteen passes over five arrays. Pieces of this size stay in the L2 cache.
-_PIECE_BYTES = 2**17
+_PIECE_BYTES = 2**18
 
 _Piece = tuple[int | slice, slice]
 

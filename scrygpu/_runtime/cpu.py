@@ -12,6 +12,8 @@ from scrygpu._runtime.program import HostArray
 
 _CACHE_LINE = 64
 _WORTH_ALIGNING = 4096
+# NumPy stages broadcast and cast operands in buffers, which at this length stay in the L1 cache.
+_UFUNC_BUFFER = 2048
 
 
 class CpuDevice:
@@ -36,9 +38,11 @@ class CpuDevice:
         return list(sources)
 
     def run(self, steps: Sequence[Callable[[], object]], repeats: int) -> None:
-        for _ in range(repeats):
-            for step in steps:
-                step()
+        with np.errstate():  # which also restores the buffer size
+            np.setbufsize(_UFUNC_BUFFER)
+            for _ in range(repeats):
+                for step in steps:
+                    step()
 
 
 def _aligned(

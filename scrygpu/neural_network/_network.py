@@ -31,11 +31,10 @@ class Dense:
         matmul(program, x.mT, delta, into.weights, then)
 
     def pass_back(
-        self, program: Program, x: DeviceArray, delta: DeviceArray, below: "Dense", out: DeviceArray
+        self, program: Program, x: DeviceArray, delta: DeviceArray, below: "Dense"
     ) -> None:
-        """From ``delta`` to that of the layer ``below``, whose output is ``x``."""
-        then = Epilogue(slope_of=below.activation, activated=x)
-        matmul(program, delta, self.weights.mT, out, then)
+        """From ``delta`` to that of the layer ``below``, which takes the place of its output ``x``."""
+        matmul(program, delta, self.weights.mT, x, Epilogue(slope_of=below.activation))
 
 
 def dense_layers(architecture: Architecture, arrays: Sequence[DeviceArray]) -> list[Dense]:
@@ -89,7 +88,7 @@ class TrainableNetwork(Network):
         super().__init__(device, architecture, architecture.views(self.parameters), capacity, dtype)
         self._gradient_layers = dense_layers(architecture, architecture.views(self.gradients))
         self._raw = device.empty(self._shapes[-1], dtype)
-        self._deltas = [device.empty(shape, dtype) for shape in self._shapes]
+        self._last_delta = device.empty(self._shapes[-1], dtype)
 
     def loss_and_gradients(
         self,
@@ -103,10 +102,11 @@ class TrainableNetwork(Network):
     ) -> None:
         """Record forward, loss and backward for ``x``, which holds the table's ``rows``."""
         count = rows.shape[1]
-        raw, deltas = self._raw[:, :count], [delta[:, :count] for delta in self._deltas]
+        raw = self._raw[:, :count]
         inputs = self.forward(program, x, raw)
+        deltas = [*inputs[1:], self._last_delta[:, :count]]
         loss_and_gradient(program, loss, raw, rows, settings, deltas[-1], sums)
         for i, layer in reversed(list(enumerate(self.layers))):
             layer.own_gradients(program, inputs[i], deltas[i], self._gradient_layers[i], accumulate)
             if i > 0:
-                layer.pass_back(program, inputs[i], deltas[i], self.layers[i - 1], deltas[i - 1])
+                layer.pass_back(program, inputs[i], deltas[i], self.layers[i - 1])

@@ -1,4 +1,4 @@
-// What happens to a finished product on its way to memory: bindings 4 to 6.
+// What happens to a finished product on its way to memory: bindings 4 and 5.
 //
 // Params needs the fields of lib/epilogue_fields.wgsl.
 
@@ -7,9 +7,6 @@
 @group(0) @binding(4) var<storage, read_write> out: array<f32>;
 {% if biased %}
 @group(0) @binding(5) var<storage, read> bias: array<f32>;
-{% endif %}
-{% if slope_of %}
-@group(0) @binding(6) var<storage, read> activated: array<f32>;
 {% endif %}
 
 // Finishes and stores four neighbours in a row, or as many of them as lie inside the matrix.
@@ -24,14 +21,13 @@ fn finish(batch: u32, row: u32, col: u32, sums: vec4<f32>) {
     values += vec4(bias[b.x], bias[b.y], bias[b.z], bias[b.w]);
 {% endif %}
     values = activate(values);
-{% if slope_of %}
-    let y = at(p.activated, batch, row, 0u) + cols * p.activated.col;
-    values = times_slope(values, vec4(activated[y.x], activated[y.y], activated[y.z], activated[y.w]));
-{% endif %}
 
     // Row m, if there is one, holds the column sums, which go elsewhere in the same buffer.
     let start = select(at(p.out, batch, row, 0u), at(p.column_sums, 0u, batch, 0u), row == p.m);
     let place = start + cols;
+{% if slope_of %}
+    values = times_slope(values, vec4(out[place.x], out[place.y], out[place.z], out[place.w]));
+{% endif %}
     if p.accumulate != 0u {
         values += vec4(out[place.x], out[place.y], out[place.z], out[place.w]);
     }

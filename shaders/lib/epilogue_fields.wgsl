@@ -3,9 +3,6 @@
 {% if biased %}
     bias: View,
 {% endif %}
-{% if slope_of %}
-    activated: View,
-{% endif %}
     m: u32,
     n: u32,
     out_rows: u32,

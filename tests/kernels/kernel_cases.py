@@ -72,7 +72,8 @@ def backward(bench, activation, k=5):
     delta, weights = bench.normal(2, 33, k), bench.normal(2, 41, k)
     y = ACTIVATIONS[activation](bench.normal(2, 33, 41)).astype(np.float32).astype(float)
     (out,) = bench.outputs(y.shape)
-    then = Epilogue(slope_of=activation, activated=bench.put(y))
+    bench.device.write(out, y)
+    then = Epilogue(slope_of=activation)
     matmul(bench.program, bench.put(delta), bench.put(weights).mT, out, then)
     assert_product(*bench.run(out), delta, weights.mT, delta @ weights.mT * SLOPES[activation](y))
 
