@@ -15,26 +15,39 @@ from scrygpu._runtime.profile import profile
 from scrygpu.ops._array import Array, to_device
 
 if TYPE_CHECKING:
+    from scrygpu.cluster import DBSCAN
+    from scrygpu.metrics import pairwise_distances
+    from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from scrygpu.neural_network import MLPClassifier, MLPRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DBSCAN",
     "Array",
     "DeviceError",
     "FallbackWarning",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "MLPClassifier",
     "MLPRegressor",
+    "NearestNeighbors",
     "config_context",
     "devices",
     "get_config",
     "ops",
+    "pairwise_distances",
     "profile",
     "set_config",
     "to_device",
 ]
 
 _MODULE_OF = {
+    "DBSCAN": "cluster",
+    "KNeighborsClassifier": "neighbors",
+    "KNeighborsRegressor": "neighbors",
+    "NearestNeighbors": "neighbors",
+    "pairwise_distances": "metrics",
     "MLPClassifier": "neural_network",
     "MLPRegressor": "neural_network",
 }

@@ -11,7 +11,7 @@ from numbers import Integral, Real
 from typing import Any
 
 DEVICE_NAMES = "'auto', 'cpu', 'gpu' or 'gpu:N'"
-THRESHOLD_NAMES = ("linear", "matmul", "mlp")
+THRESHOLD_NAMES = ("distances", "kmeans", "linear", "matmul", "mlp", "neighbors")
 
 _DEFAULTS: dict[str, Any] = {"strict": False, "memory_limit": None, "thresholds": {}}
 

@@ -30,8 +30,10 @@ class Job:
     cost: Cost
     itemsize: int = 4
     """Bytes per number if the CPU does the work."""
-    cpu_seconds: float | None = None
-    """The CPU's time, where it uses another method than the one that ``cost`` describes."""
+    cpu_slowness: float = 1.0
+    """Scales the CPU's time, where its method is worse or better than the one in ``cost``."""
+    cpu_method: str | None = None
+    """What serves the job on the CPU, if that is worth adding to the reason."""
     unsupported: str | None = None
     """Why no GPU can run the job, if that is plain from the parameters."""
     prefers_cpu: str | None = None
@@ -63,12 +65,16 @@ def place(job: Job, requested: str) -> Device:
 
 def place_and_build(job: Job, requested: str, build: Callable[[Device], Built]) -> Built:
     """Call ``build`` for the chosen device, or for the CPU if not even its smallest chunk fits."""
-    device = place(job, requested)
+    return build_on(place(job, requested), job.op, requested, build)
+
+
+def build_on(device: Device, op: str, requested: str, build: Callable[[Device], Built]) -> Built:
+    """The second half of :func:`place_and_build`."""
     try:
         return build(device)
     except DeviceMemoryError as error:
         reason = f"its smallest chunk does not fit in device memory. {error}"
-    return build(fall_back(job.op, requested, reason))
+    return build(fall_back(op, requested, reason))
 
 
 def effective_device(requested: str) -> str:
@@ -117,9 +123,7 @@ def _compare(job: Job, kind: str, start_up: float) -> tuple[bool, str]:
         wins = job.cost.flops >= threshold
         side = "at or above" if wins else "below"
         return wins, f"{job.cost.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
-    on_cpu = job.cpu_seconds
-    if on_cpu is None:
-        on_cpu = CPU_RATES.seconds(job.cost) * job.itemsize / 4
+    on_cpu = CPU_RATES.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
     on_gpu = GPU_RATES[kind].seconds(job.cost) + start_up
     wins = on_gpu * _MARGIN < on_cpu
     verdict = "above" if wins else "below"
@@ -131,5 +135,7 @@ def _compare(job: Job, kind: str, start_up: float) -> tuple[bool, str]:
 
 
 def _decide(job: Job, device: Device, reason: str) -> Device:
+    if job.cpu_method and not device.is_gpu:
+        reason = f"{reason}; using {job.cpu_method}"
     note_decision(job.op, "gpu" if device.is_gpu else "cpu", reason)
     return device

@@ -24,13 +24,8 @@ struct Params {
 
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/epilogue.wgsl" %}
-
-fn combine(sum: vec4<f32>, left: f32, right: vec4<f32>) -> vec4<f32> {
-    return fma(vec4(left), right, sum);
-}
-
-// Tiles are visited in bands of this many rows, so that neighbours in time share cached operands.
-const BAND = 8u;
+{% include "lib/tile_order.wgsl" %}
+{% include "lib/combine.wgsl" %}
 
 @compute @workgroup_size({{ tile.threads }})
 fn main(
@@ -42,17 +37,12 @@ fn main(
         return;
     }
     let group = p.first_group + group_number(id, grid);
-    let tiles_down = ceil_div(p.out_rows, {{ tile.rows }}u);
-    let tiles_across = ceil_div(p.n, {{ tile.cols }}u);
-    let matrix = group / (tiles_down * tiles_across);
-    let tile = group % (tiles_down * tiles_across);
-    let band_top = tile / (BAND * tiles_across) * BAND;
-    let band_rows = min(BAND, tiles_down - band_top);
-    let in_band = tile % (BAND * tiles_across);
-
+    let tiles = ceil_div(p.out_rows, {{ tile.rows }}u) * ceil_div(p.n, {{ tile.cols }}u);
+    let matrix = group / tiles;
     let batch = matrix / p.spans;
-    let origin_a = (band_top + in_band % band_rows) * {{ tile.rows }}u;
-    let origin_b = in_band / band_rows * {{ tile.cols }}u;
+    let origin = tile_origin(group % tiles, p.out_rows, p.n);
+    let origin_a = origin.x;
+    let origin_b = origin.y;
     let k_begin = matrix % p.spans * p.span;
     let k_end = min(p.k, k_begin + p.span);
 

@@ -15,8 +15,9 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 LAYERS = [
     {"_errors", "_config"},
     {"_runtime"},
-    {"_kernels", "_precision"},
+    {"_kernels", "_precision", "_host"},
     {"_placement"},
+    {"_distances"},
     {"ops"},
 ]
 

@@ -12,11 +12,10 @@ from scrygpu._kernels.tiles import (
     Gathered,
     Tile,
     choose_tile,
-    groups_per_dispatch,
+    dispatch_tiles,
     load_operands,
 )
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -127,20 +126,17 @@ def _matmul_gpu(
         first_out = program.device.empty((batch * span_count, out_rows, -(-n // 4) * 4))
         first_then = Epilogue(column_sums=first_out[:, m] if ones else None)
     variant, tensors, params = _epilogue_arguments(first_out, first_then, m, n)
-    groups = batch * span_count * tile.covering(out_rows, n)
-    for part in spans(groups, groups_per_dispatch(program, tile, min(span, k))):
-        count = part.stop - part.start
-        program.dispatch(
-            shader("matmul", tile=tile, operands=loaders, **variant),
-            operands | tensors,
-            count,
-            matmul_cost(batch, out_rows, k, n) * (count / groups),
-            k=k,
-            span=span,
-            spans=span_count,
-            first_group=part.start,
-            **params,
-        )
+    dispatch_tiles(
+        program,
+        shader("matmul", tile=tile, operands=loaders, form="product", **variant),
+        operands | tensors,
+        batch * span_count * tile.covering(out_rows, n),
+        matmul_cost(batch, out_rows, k, n),
+        k=k,
+        span=span,
+        spans=span_count,
+        **params,
+    )
     if span_count > 1:
         variant, tensors, params = _epilogue_arguments(out, then, m, n)
         program.dispatch(

@@ -1,11 +1,15 @@
 """The tiled core that every matrix product on a GPU shares: its shapes and its operands."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from scrygpu._kernels.copy import dense_copy
+from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, Program
+from scrygpu._runtime.shaders import Shader
 from scrygpu._runtime.tensor import Tensor
 
 BUSY_GROUPS = 128
@@ -82,9 +86,18 @@ class Loader(NamedTuple):
 
 
 def load_operands(
-    program: Program, tile: Tile, a: Tensor | Gathered, b: Tensor, *, ones: bool = False
+    program: Program,
+    tile: Tile,
+    a: Tensor | Gathered,
+    b: Tensor,
+    *,
+    ones: bool = False,
+    b_along_depth: bool = False,
 ) -> tuple[tuple[Loader, Loader], dict[str, Tensor | None]]:
-    """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones."""
+    """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones.
+
+    ``b_along_depth`` says how ``b`` usually lies: as the transpose of a matrix of rows.
+    """
     lines = None
     if isinstance(a, Gathered):
         left, left_along_depth, lines = a.table, not a.transposed, a.rows
@@ -92,7 +105,7 @@ def load_operands(
         left, left_along_depth = _lines(program, a, usual=not ones)
     if ones and left_along_depth:
         raise ValueError("Column sums need a transposed left operand.")
-    right, right_along_depth = _lines(program, b.mT, usual=False)
+    right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)
     loaders = (
         Loader("a", "m", tile.rows, left_along_depth, lines is not None, ones),
         Loader("b", "n", tile.cols, right_along_depth),
@@ -100,10 +113,21 @@ def load_operands(
     return loaders, {"a": left, "b": right, "lines": lines}
 
 
-def groups_per_dispatch(program: Program, tile: Tile, depth: int) -> int:
-    """How many tiles of this depth one dispatch may hold, to stay clear of the GPU's watchdog."""
-    flops = 2 * tile.rows * tile.cols * max(depth, tile.depth)
-    return max(1, int(SUBMIT_SECONDS * program.device.rates.flops / flops))
+def dispatch_tiles(
+    program: Program,
+    code: Shader,
+    tensors: dict[str, Any],
+    groups: int,
+    cost: Cost,
+    /,
+    **params: Any,
+) -> None:
+    """Record ``groups`` workgroups, in dispatches short enough to stay clear of a watchdog."""
+    dispatches = math.ceil(program.device.rates.seconds(cost) / SUBMIT_SECONDS)
+    for part in spans(groups, max(1, groups // dispatches if dispatches > 1 else groups)):
+        count = part.stop - part.start
+        share = replace(cost * (count / groups), dispatches=1)
+        program.dispatch(code, tensors, count, share, first_group=part.start, **params)
 
 
 def _lines(program: Program, x: Tensor, *, usual: bool) -> tuple[Tensor, bool]:

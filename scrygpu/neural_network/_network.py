@@ -33,7 +33,7 @@ class Dense:
     def pass_back(
         self, program: Program, x: DeviceArray, delta: DeviceArray, below: "Dense"
     ) -> None:
-        """From ``delta`` to that of the layer ``below``, which takes the place of its output ``x``."""
+        """From ``delta`` to that of the layer ``below``, which overwrites its output ``x``."""
         matmul(program, delta, self.weights.mT, x, Epilogue(slope_of=below.activation))
 
 

@@ -4,6 +4,7 @@ NumPy arrays in give a NumPy array out, placed by size. If any operand is an ``A
 result is an ``Array`` on its device and nothing returns to the host.
 """
 
+from scrygpu.ops._distances import squared_distances
 from scrygpu.ops._products import linear, matmul
 
-__all__ = ["linear", "matmul"]
+__all__ = ["linear", "matmul", "squared_distances"]

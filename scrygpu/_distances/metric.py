@@ -1,0 +1,137 @@
+"""The supported metrics, and their float64 values, which have the last word."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from scrygpu._host import parallel_map
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import HostArray
+
+_POWERS = {
+    **dict.fromkeys(("euclidean", "l2", "sqeuclidean", "cosine"), 2.0),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+}
+_SCIPY_NAMES = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
+_HIGHEST_GPU_POWER = 10
+_PIECE = 2**15
+_TASK = 2**21
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The Minkowski distance of power ``p``, or for p = 2 its square or the cosine distance."""
+
+    p: float = 2.0
+    squared: bool = False
+    cosine: bool = False
+    """Half the squared distance between unit vectors, which is 1 - cos without the cancellation."""
+
+    @staticmethod
+    def parse(name: Any, params: Mapping[str, Any]) -> "Metric | None":
+        """Return the metric that scikit-learn means by these, or None if we do not have it."""
+        given = {key: value for key, value in params.items() if value is not None}
+        if not isinstance(name, str):
+            return None
+        if name == "minkowski":
+            p = given.pop("p", 2)
+            return Metric(float(p)) if isinstance(p, Real) and float(p) > 0 and not given else None
+        if name not in _POWERS or given:
+            return None
+        return Metric(_POWERS[name], name in ("sqeuclidean", "cosine"), name == "cosine")
+
+    @property
+    def gpu_problem(self) -> str | None:
+        if self.p == math.inf or 1 <= self.p <= _HIGHEST_GPU_POWER:
+            return None
+        return f"p={self.p:g} has no GPU kernel; float32 serves 1 to {_HIGHEST_GPU_POWER}, and inf"
+
+    def embed(self, values: HostArray, *, as_queries: bool) -> HostArray:
+        """Return the coordinates that the other methods take: for the cosine, unit vectors.
+
+        A zero vector is at distance 1 from everything, so it gets an axis of its own.
+        """
+        if not self.cosine:
+            return values
+        rows, width = values.shape
+        units = np.zeros((rows, width + 2))
+
+        def normalise(part: slice) -> None:
+            block = np.array(values[part], np.float64)
+            largest = np.abs(block).max(axis=1, keepdims=True)
+            block /= np.where(largest == 0, 1, largest)
+            lengths = np.sqrt(np.square(block).sum(axis=1, keepdims=True))
+            np.divide(block, np.maximum(lengths, 1), out=units[part, :width])
+            units[part, width + as_queries] = largest[:, 0] == 0
+
+        parallel_map(normalise, spans(rows, max(1, 4 * _PIECE // width)))
+        return units
+
+    def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
+        """The (queries, rows) distances, from differences."""
+        distances = self._cdist(queries, rows)
+        i, j = np.nonzero(self._is_out_of_range(distances))
+        distances[i, j] = self.between_pairs(queries, i, rows, j)
+        return distances
+
+    def between_pairs(
+        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
+    ) -> HostArray:
+        """The distances from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
+        distances, width = np.empty(len(i)), max(1, rows.shape[1])
+
+        def fill(task: slice) -> None:
+            left, right, out = i[task], j[task], distances[task]
+            for part in spans(len(out), max(1, _PIECE // width)):
+                differences = rows[right[part]].astype(np.float64, copy=False)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    differences -= queries[left[part]]
+                out[part] = self._lengths(differences)
+
+        parallel_map(fill, spans(len(i), max(1, _TASK // width)))
+        return distances
+
+    def from_power_sums(self, sums: HostArray, scale: float) -> HostArray:
+        """Turn sums of p-th powers, of coordinates times ``scale``, into distances, in place."""
+        if self.p == 2 and not self.squared:
+            np.sqrt(sums, sums)
+        elif self.p not in _SCIPY_NAMES:
+            np.power(sums, 1 / self.p, sums)
+        if scale != 1:
+            with np.errstate(over="ignore", under="ignore"):
+                for _ in range(1 + self.squared):
+                    sums /= scale
+        return np.multiply(sums, 0.5, sums) if self.cosine else sums
+
+    def _lengths(self, vectors: HostArray) -> HostArray:
+        origin = np.zeros((1, vectors.shape[1]))
+        lengths: HostArray = self._cdist(origin, vectors)[0]
+        if (redo := np.flatnonzero(self._is_out_of_range(lengths))).size:
+            # The powers overflowed or vanished, though the length itself may be fine.
+            largest = np.abs(vectors[redo]).max(axis=1, initial=0)
+            usable = (largest > 0) & np.isfinite(largest)
+            redo, largest = redo[usable], largest[usable]
+            with np.errstate(over="ignore", under="ignore"):
+                lengths[redo] = self._cdist(origin, vectors[redo] / largest[:, None])[0] * largest
+        return lengths
+
+    def _is_out_of_range(self, distances: HostArray) -> HostArray:
+        if self.squared or not 1 < self.p < math.inf:
+            return np.zeros(distances.shape, bool)
+        vanished: HostArray = distances < 1e-280 ** (1 / self.p)
+        return vanished | np.isinf(distances)
+
+    def _cdist(self, a: HostArray, b: HostArray) -> HostArray:
+        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+        distances: HostArray
+        if self.p in _SCIPY_NAMES:
+            distances = cdist(a, b, "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p])
+        else:
+            distances = cdist(a, b, "minkowski", p=self.p)
+        return np.multiply(distances, 0.5, distances) if self.cosine else distances

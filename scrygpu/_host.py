@@ -1,0 +1,101 @@
+"""The host's resources: its threads and its memory."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scrygpu._runtime import fork
+from scrygpu._runtime.cost import core_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# No machine is short of this much, so smaller results skip the look-up.
+_ALWAYS_FITS = 2**28
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+_lock = threading.Lock()
+_maps_running = 0
+_blas_limit: Any = None
+
+
+def thread_count() -> int:
+    """As many threads as BLAS may use now, so that threadpoolctl and joblib govern ours too."""
+    return max((library.num_threads for library in _blas().lib_controllers), default=core_count())
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map NumPy work over threads, each with a single-threaded BLAS."""
+    todo = list(items)
+    workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
+    if workers == 1:
+        return [function(item) for item in todo]
+    with _single_threaded_blas():
+        pool = ThreadPoolExecutor(workers, "scrygpu")
+        try:
+            return list(pool.map(function, todo))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def check_result_fits(op: str, what: str, nbytes: float) -> None:
+    """Refuse a result that cannot fit in memory, before the system kills the process over it."""
+    if not result_fits(nbytes):
+        raise MemoryError(
+            f"{op}: {what} would take {nbytes / 2**30:,.1f} GiB ({int(nbytes):,} bytes), but this "
+            f"process can have {memory_bytes() / 2**30:,.1f} GiB. Ask for fewer rows at a time."
+        )
+
+
+def result_fits(nbytes: float) -> bool:
+    return nbytes <= _ALWAYS_FITS or nbytes <= memory_bytes()
+
+
+def memory_bytes() -> float:
+    """The least of the machine's memory, the container's limit and the address-space limit."""
+    limits = [float("inf")]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """The limit is process-wide, so only the last of several callers may lift it."""
+    global _maps_running, _blas_limit
+    with _lock:
+        if not _maps_running:
+            _blas_limit = _blas().limit(limits=1)
+        _maps_running += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _maps_running -= 1
+            if not _maps_running:
+                _blas_limit.restore_original_limits()
+
+
+@fork.in_child
+def _replace_lock() -> None:
+    global _lock
+    _lock = threading.Lock()

@@ -1,0 +1,129 @@
+"""The DBSCAN estimator."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import cluster as plain
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils.validation import validate_data
+
+from scrygpu._distances.index import Pairs
+from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
+from scrygpu._placement import build_on, place
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu._sklearn import check_sample_weight, validate_parameters
+from scrygpu.cluster._density import label_by_density
+from scrygpu.neighbors._search import index_of, left_to_sklearn, search_job
+
+_OP = "DBSCAN.fit"
+_TREE_PAIRS_AT_ONCE = 2**20
+_MOST_TREE_QUERIES = 2**13
+
+
+class DBSCAN(DropIn, plain.DBSCAN):
+    """Density-based clustering with exact neighbourhoods, on any GPU.
+
+    It has the parameters, attributes and labels of :class:`sklearn.cluster.DBSCAN`. A pair whose
+    float64 distance is exactly ``eps`` counts as neighbours. Memory does not grow with ``eps``.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to search for neighbours.
+
+    Attributes
+    ----------
+    device_ : {"cpu", "gpu"}
+        Where the last fit ran.
+
+    Examples
+    --------
+    >>> from scrygpu import DBSCAN
+    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [9], [10]])
+    array([ 0,  0, -1,  1,  1])
+    """
+
+    __module__ = "scrygpu.cluster"
+    _parameter_constraints = plain.DBSCAN._parameter_constraints | DEVICE_CONSTRAINT
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            eps,
+            min_samples=min_samples,
+            metric=metric,
+            metric_params=metric_params,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            n_jobs=n_jobs,
+        )
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of ``X``. An error keeps the earlier fit."""
+        with unchanged_on_error(self):
+            validate_parameters(self)
+            if issparse(X) or callable(self.metric) or self.metric == "precomputed":
+                what = "sparse input" if issparse(X) else f"metric={self.metric!r}"
+                place(left_to_sklearn(_OP, f"{what} has no GPU kernel"), self.device)
+                self._fit_by_sklearn(X, sample_weight)
+            else:
+                self._fit_dense(X, sample_weight)
+        return self
+
+    def _fit_by_sklearn(self, X: Any, sample_weight: Any) -> None:
+        super().fit(X, sample_weight=sample_weight)
+        self.device_ = "cpu"
+
+    def _fit_dense(self, given: Any, sample_weight: Any) -> None:
+        X = validate_data(self, given)
+        weights = None if sample_weight is None else check_sample_weight(sample_weight, X)
+        names = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
+        search = NearestNeighbors(radius=self.eps, **{name: getattr(self, name) for name in names})
+        index = index_of(search.fit(X))
+        chosen = place(search_job(_OP, search, index, len(X)), self.device)
+        if index is None:
+            self._fit_by_sklearn(given, sample_weight)
+            return
+
+        def cluster(device: Device) -> tuple[HostArray, HostArray]:
+            if search._tree is not None and not device.is_gpu:
+                found = _pairs_from_tree(search, X, self.eps)
+            else:
+                found = index.within(_OP, device, X, self.eps, distances=False)
+            self.device_ = "gpu" if device.is_gpu else "cpu"
+            return label_by_density(found, len(X), weights, self.min_samples)
+
+        self.labels_, is_core = build_on(chosen, _OP, self.device, cluster)
+        self.core_sample_indices_ = np.flatnonzero(is_core)
+        self.components_ = X[is_core] if is_core.any() else np.empty((0, X.shape[1]))
+
+
+def _pairs_from_tree(search: Any, X: HostArray, eps: float) -> Iterator[Pairs]:
+    """A tree compares squares, which can round a pair at exactly ``eps`` out; so ask for more."""
+    start, size = 0, 256
+    while start < len(X):
+        part = slice(start, min(start + size, len(X)))
+        distances, rows = search.radius_neighbors(X[part], eps * (1 + 1e-12))
+        counts = np.fromiter(map(len, rows), np.intp, len(rows))
+        inside = np.concatenate(distances) <= eps
+        i = np.repeat(np.arange(len(rows)), counts)
+        yield Pairs(part, i[inside], np.concatenate(rows)[inside], None)
+        start = part.stop
+        size = max(
+            1, min(4 * size, _MOST_TREE_QUERIES, size * _TREE_PAIRS_AT_ONCE // max(1, len(i)))
+        )

@@ -1,0 +1,285 @@
+"""The neighbour estimators. scikit-learn validates, votes and builds graphs; we search."""
+
+import contextlib
+from numbers import Integral, Real
+from typing import Any, Self
+
+from scipy.sparse import issparse
+from sklearn import neighbors as plain
+from sklearn.utils.validation import check_is_fitted
+
+from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
+from scrygpu._host import check_result_fits
+from scrygpu._placement import build_on, place
+from scrygpu._runtime.program import Device
+from scrygpu._sklearn import count_rows
+from scrygpu.neighbors._search import (
+    PlacedSearch,
+    check_radius_result_fits,
+    index_of,
+    left_to_sklearn,
+    search_job,
+)
+
+
+class _DeviceNeighbors(DropIn):
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        with unchanged_on_error(self):
+            super()._fit(X, y)
+            self._index = index_of(self)
+            job = search_job(f"{type(self).__name__}.fit", self, self._index, 0)
+            job.prefers_cpu = job.prefers_cpu or "a fit only stores X; each query is placed apart"
+            chosen = place(job, self.device)
+        # The old rows have left the device by now, so the new ones have their room.
+        self.device_ = build_on(chosen, job.op, self.device, self._store)
+        return self
+
+    def _store(self, device: Device) -> str:
+        if device.is_gpu and self._index:
+            self._index.upload(device)
+        return "gpu" if device.is_gpu else "cpu"
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest rows of the training set, as scikit-learn's method does."""
+        routed = self._routed(
+            "kneighbors", X, self.n_neighbors if n_neighbors is None else n_neighbors
+        )
+        return super(_DeviceNeighbors, routed).kneighbors(X, n_neighbors, return_distance)
+
+    def _routed(self, method: str, X: Any, k: Any, unsupported: str | None = None) -> Self:
+        """Place a query, and return the estimator whose inherited methods should answer it.
+
+        That is a shallow twin. Unless scikit-learn's search serves, the twin has ours for a tree,
+        so that scikit-learn's checks and errors apply either way.
+        """
+        check_is_fitted(self, "_fit_method")
+        if "_placed" in vars(self):
+            return self
+        op, queries = f"{type(self).__name__}.{method}", self.n_samples_fit_
+        with contextlib.suppress(TypeError):
+            queries = queries if X is None else count_rows(X)
+        k = int(k) if isinstance(k, Integral) and 0 < int(k) <= self.n_samples_fit_ else 1
+        check_result_fits(op, f"{queries:,} x {k:,} neighbours", 16 * queries * k)
+
+        if issparse(X):
+            unsupported = "sparse input has no GPU kernel"
+        job = (
+            left_to_sklearn(op, unsupported)
+            if unsupported
+            else search_job(op, self, self._index, queries, k)
+        )
+        job.fitted = True
+        chosen = place(job, self.device)
+        if unsupported or self._index is None or (self._tree is not None and not chosen.is_gpu):
+            return self._twin()
+        search = PlacedSearch(op, self._index, chosen, self.device)
+        return self._twin(_tree=search, _fit_method="kd_tree", n_jobs=None)
+
+    def _twin(self, **changes: Any) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self), _placed=True, **changes)
+        return twin
+
+    def _sklearn_state(self) -> dict[str, Any]:
+        return self._stored(super()._sklearn_state())
+
+    def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
+        state.pop("_index", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fit_X" in state:
+            self._index = index_of(self)
+
+
+class NearestNeighbors(_DeviceNeighbors, plain.NearestNeighbors):
+    """Exact neighbour searches on any GPU.
+
+    It has the parameters, attributes and methods of :class:`sklearn.neighbors.NearestNeighbors`.
+    Its neighbours are those of a float64 brute-force search on every device.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to search. The training set stays on a GPU between queries.
+
+    Attributes
+    ----------
+    device_ : {"cpu", "gpu"}
+        Where the last fit put the training set. Under "auto", each query is placed on its own.
+
+    Examples
+    --------
+    >>> from scrygpu import NearestNeighbors
+    >>> search = NearestNeighbors(n_neighbors=1).fit([[1e9], [1e9 + 1], [1e9 + 5]])
+    >>> search.kneighbors([[1e9 + 4]])
+    (array([[1.]]), array([[2]]))
+    """
+
+    __module__ = "scrygpu.neighbors"
+    _parameter_constraints = plain.NearestNeighbors._parameter_constraints | DEVICE_CONSTRAINT
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors,
+            radius=radius,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.device = device
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within ``radius``, inclusive, as scikit-learn does."""
+        reach = self.radius if radius is None else radius
+        usual = isinstance(reach, Real) and float(reach) >= 0
+        unsupported = None if usual else "only one radius, of zero or more, has a GPU kernel"
+        routed = self._routed("radius_neighbors", X, 1, unsupported)
+        if usual and self._index and not issparse(X):
+            op = f"{type(self).__name__}.radius_neighbors"
+            queries = self._fit_X if X is None else X
+            check_radius_result_fits(op, self._index, queries, reach, return_distance)
+        inherited = super(NearestNeighbors, routed).radius_neighbors
+        return inherited(X, radius, return_distance, sort_results)
+
+
+class KNeighborsClassifier(_DeviceNeighbors, plain.KNeighborsClassifier):
+    """Classification by a vote of the exact nearest neighbours, on any GPU.
+
+    It has the parameters, attributes and methods of :class:`sklearn.neighbors.KNeighborsClassifier`.
+    Its neighbours are those of a float64 brute-force search on every device.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to search. The training set stays on a GPU between queries.
+
+    Attributes
+    ----------
+    device_ : {"cpu", "gpu"}
+        Where the last fit put the training set. Under "auto", each query is placed on its own.
+
+    Examples
+    --------
+    >>> from scrygpu import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+    >>> model.predict([[0.5], [8]]).tolist()
+    ['a', 'b']
+    """
+
+    __module__ = "scrygpu.neighbors"
+    _parameter_constraints = plain.KNeighborsClassifier._parameter_constraints | DEVICE_CONSTRAINT
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors,
+            weights=weights,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.device = device
+
+    def predict(self, X: Any) -> Any:
+        """Return the class that each row's neighbours vote for."""
+        return super(KNeighborsClassifier, self._routed("predict", X, self.n_neighbors)).predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote."""
+        routed = self._routed("predict_proba", X, self.n_neighbors)
+        return super(KNeighborsClassifier, routed).predict_proba(X)
+
+
+class KNeighborsRegressor(_DeviceNeighbors, plain.KNeighborsRegressor):
+    """Regression on the exact nearest neighbours, on any GPU.
+
+    It has the parameters, attributes and methods of :class:`sklearn.neighbors.KNeighborsRegressor`.
+    Its neighbours are those of a float64 brute-force search on every device.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to search. The training set stays on a GPU between queries.
+
+    Attributes
+    ----------
+    device_ : {"cpu", "gpu"}
+        Where the last fit put the training set. Under "auto", each query is placed on its own.
+
+    Examples
+    --------
+    >>> from scrygpu import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [2.0, 4.0, 50.0]).predict([[0.4]])
+    array([3.])
+    """
+
+    __module__ = "scrygpu.neighbors"
+    _parameter_constraints = plain.KNeighborsRegressor._parameter_constraints | DEVICE_CONSTRAINT
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_neighbors=n_neighbors,
+            weights=weights,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.device = device
+
+    def predict(self, X: Any) -> Any:
+        """Return the weighted mean of each row's neighbours' targets."""
+        return super(KNeighborsRegressor, self._routed("predict", X, self.n_neighbors)).predict(X)

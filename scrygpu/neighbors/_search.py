@@ -1,0 +1,123 @@
+"""Decides between scikit-learn's search and ours, and lets ours stand in for its tree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from scrygpu._distances.index import Index, Pairs
+from scrygpu._distances.metric import Metric
+from scrygpu._host import check_result_fits, result_fits
+from scrygpu._placement import Job, build_on
+from scrygpu._runtime.cost import CPU_RATES, Cost
+from scrygpu._runtime.program import Device, HostArray
+
+# Up to here a tree visits so few rows that no scan of them all can compete.
+_TREE_DIMENSIONS = 8
+_SAMPLED_QUERIES, _SAMPLED_ROWS = 128, 1024
+
+
+def index_of(fitted: Any) -> Index | None:
+    """Index a fitted estimator's rows, or return None if only scikit-learn can search them."""
+    metric = Metric.parse(fitted.effective_metric_, fitted.effective_metric_params_)
+    if metric is None or issparse(fitted._fit_X):
+        return None
+    return Index(np.asarray(fitted._fit_X), metric)
+
+
+def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int = 1) -> Job:
+    """Describe a search by a fitted estimator. On the CPU its tree, if it has one, will serve."""
+    if index is None:
+        if issparse(fitted._fit_X):
+            return left_to_sklearn(op, "sparse input has no GPU kernel")
+        extra = " with these metric_params" if fitted.metric_params else ""
+        return left_to_sklearn(op, f"metric={fitted.metric!r}{extra} has no GPU kernel")
+    job = index.job(op, queries, k)
+    if fitted._tree is not None:
+        rows, width = index.shape
+        job.cpu_method = f"scikit-learn's {fitted._fit_method}"
+        if fitted.algorithm != "auto":
+            job.prefers_cpu = f"algorithm={fitted.algorithm!r} was asked for"
+        elif width <= _TREE_DIMENSIONS:
+            job.prefers_cpu = f"a tree is faster in {width} dimensions"
+        # A tree's best case, on data that fills few of its dimensions.
+        visited = min(rows, 60 * 1.5 ** min(width, 64) + 4 * k)
+        job.cpu_slowness = queries * visited * width * 1e-9 / CPU_RATES.seconds(job.cost)
+    return job
+
+
+def left_to_sklearn(op: str, reason: str) -> Job:
+    return Job(op, "neighbors", Cost(), unsupported=reason, cpu_method="scikit-learn")
+
+
+@dataclass(frozen=True)
+class PlacedSearch:
+    """An index on a chosen device, with the interface of scikit-learn's trees."""
+
+    op: str
+    index: Index
+    device: Device
+    requested: str
+
+    def query(self, X: HostArray, k: int, return_distance: bool) -> Any:
+        found = build_on(
+            self.device, self.op, self.requested, lambda on: self.index.nearest(self.op, on, X, k)
+        )
+        if not return_distance:
+            return found.rows
+        # As scikit-learn does, by the route that it takes for each metric.
+        single = self.index.metric.cosine and X.dtype == self.index.dtype == np.float32
+        return found.distances.astype(np.float32) if single else found.distances, found.rows
+
+    def query_radius(
+        self, X: HostArray, radius: float, return_distance: bool, sort_results: bool
+    ) -> Any:
+        def collect(device: Device) -> Any:
+            found = self.index.within(self.op, device, X, radius, distances=return_distance)
+            return self._as_object_arrays(found, len(X), sort_results)
+
+        rows, distances = build_on(self.device, self.op, self.requested, collect)
+        return (rows, distances) if return_distance else rows
+
+    def _as_object_arrays(
+        self, found: Iterator[Pairs], queries: int, sort: bool
+    ) -> tuple[HostArray, HostArray]:
+        rows, distances, nbytes = np.empty(queries, object), np.empty(queries, object), 0
+        for pairs in found:
+            columns = [pairs.j] if pairs.distances is None else [pairs.j, pairs.distances]
+            nbytes += 8 * len(columns) * len(pairs.j)
+            check_result_fits(self.op, f"the neighbours of {pairs.queries.stop:,} queries", nbytes)
+            if sort:
+                order = np.lexsort((columns[1], pairs.i))
+                columns = [column[order] for column in columns]
+            first, count = pairs.queries.start, pairs.queries.stop - pairs.queries.start
+            ends = np.searchsorted(pairs.i, np.arange(count + 1)).tolist()
+            for target, column in zip((rows, distances), columns, strict=False):
+                for i in range(count):
+                    target[first + i] = column[ends[i] : ends[i + 1]]
+        return rows, distances
+
+
+def check_radius_result_fits(
+    op: str, index: Index, X: Any, radius: float, return_distance: bool
+) -> None:
+    """Estimate the number of neighbours from a sample, so that a hopeless call fails at once."""
+    rows = index.shape[0]
+    most_bytes = (len(X) if hasattr(X, "__len__") else 0) * rows * (16 if return_distance else 8)
+    if result_fits(most_bytes):
+        return
+    X = check_array(X, input_name="X")
+    if X.shape[1] != index.shape[1]:
+        return  # scikit-learn words that error
+    rng = np.random.default_rng(0)
+    queries = X[rng.integers(len(X), size=_SAMPLED_QUERIES)]
+    inside = np.count_nonzero(
+        index.distances(queries, rng.integers(rows, size=_SAMPLED_ROWS)) <= radius
+    )
+    # A handful of hits says little, and the search itself keeps count as well.
+    if inside > _SAMPLED_QUERIES:
+        share = inside / (_SAMPLED_QUERIES * _SAMPLED_ROWS)
+        check_result_fits(op, f"about {share * len(X) * rows:.2g} neighbours", share * most_bytes)

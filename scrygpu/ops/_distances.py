@@ -1,0 +1,94 @@
+"""Distances between rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scrygpu._distances.metric import Metric
+from scrygpu._distances.pairwise import distance_job, empty_matrix, fill_distances
+from scrygpu._kernels.distances import power_sums
+from scrygpu._placement import effective_device, place_and_build
+from scrygpu._precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
+from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu.ops._array import Array
+from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+
+_OP = "squared_distances"
+_METRIC = Metric(squared=True)
+
+
+def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str = "auto") -> Any:
+    """``out[i, j] = ((X[i] - Y[j]) ** 2).sum()``, within 1e-5 of itself however close the rows are.
+
+    Parameters
+    ----------
+    X : array-like or Array of shape (m, n_features)
+    Y : array-like or Array of shape (n, n_features)
+    device : {"auto", "cpu", "gpu", "gpu:N"}
+        "auto" sends large float32 jobs to a hardware GPU. "gpu" also takes other dtypes, and
+        returns float32.
+
+    Returns
+    -------
+    ndarray of shape (m, n), or Array if an operand is one
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.squared_distances([[0.0, 0.0]], [[3.0, 4.0], [0.0, 0.0]], device="cpu")
+    array([[25.,  0.]])
+    """
+    operands: dict[str, Any] = {"X": as_operand(_OP, "X", X), "Y": as_operand(_OP, "Y", Y)}
+    left, right = operands.values()
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[1]:
+        raise ValueError(
+            f"{_OP}: X has shape {left.shape} and Y {right.shape}, but they must be matrices with "
+            "the same number of columns."
+        )
+    if "c" in (left.dtype.kind, right.dtype.kind):
+        raise TypeError(f"{_OP}: X and Y must be real, not {left.dtype} and {right.dtype}.")
+    if home := resident_device(_OP, operands, device):
+        return _resident(home, *resident_floats(_OP, home, operands).values())
+
+    dtype = np.result_type(left, right, np.float32)
+    job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
+    job.obstacle = lambda _: _range_problem(left, right) if dtype != np.float32 else None
+    if dtype != np.float32 and effective_device(device) == "auto":
+        job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
+
+    def compute(chosen: Device) -> HostArray:
+        out = empty_matrix(_OP, len(left), len(right), np.float32 if chosen.is_gpu else dtype)
+        return _fill(chosen, left, right, out)
+
+    return place_and_build(job, device, compute)
+
+
+def _resident(device: Device, left: Any, right: Any) -> Array:
+    out = device.empty((left.shape[0], right.shape[0]))
+    if device.is_gpu:
+        program = Program(device)
+        power_sums(program, 2, left, right, out)
+        program.run()
+    else:
+        _fill(device, left, right, out)
+    return Array._wrap(device, out)
+
+
+def _fill(device: Device, left: HostArray, right: HostArray, out: HostArray) -> HostArray:
+    """Rows that hold NaN or infinity have no error bound, so they are measured directly."""
+    bad_left, bad_right = (np.asarray(~np.isfinite(x).all(axis=1)) for x in (left, right))
+    if not (bad_left.any() or bad_right.any()):
+        return fill_distances(device, _METRIC, left, right, out)
+    clean = (np.where(bad[:, None], 0, x) for bad, x in ((bad_left, left), (bad_right, right)))
+    fill_distances(device, _METRIC, next(clean), next(clean), out)
+    out[bad_left] = _METRIC.between_all(left[bad_left], right)
+    out[:, bad_right] = _METRIC.between_all(left, right[bad_right])
+    return out
+
+
+def _range_problem(left: HostArray, right: HostArray) -> str | None:
+    largest = max(largest_magnitude(left), largest_magnitude(right))
+    if largest == 0 or FLOAT32_TINY**0.5 < largest < (FLOAT32_MAX / 4 / left.shape[1]) ** 0.5:
+        return None
+    return f"the squares of values up to {largest:.3g} go beyond float32's range"

@@ -1,0 +1,18 @@
+// How the tiled core folds one element of each operand into a running sum. Every form leaves a sum
+// alone when both elements are zero, which is what pads a tile.
+fn combine(sum: vec4<f32>, left: f32, right: vec4<f32>) -> vec4<f32> {
+{% if form == "product" %}
+    return fma(vec4(left), right, sum);
+{% elif form == "squares" %}
+    let gap = left - right;
+    return fma(gap, gap, sum);
+{% elif form == "manhattan" %}
+    return sum + abs(left - right);
+{% elif form == "chebyshev" %}
+    return max(sum, abs(left - right));
+{% elif form == "minkowski" %}
+    // pow of zero is undefined in WGSL.
+    let gap = abs(left - right);
+    return sum + select(pow(gap, vec4(p.power)), vec4(0.0), gap < vec4(1.2e-38));
+{% endif %}
+}

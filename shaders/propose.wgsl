@@ -1,0 +1,114 @@
+// Scores queries (a) against rows (b), and appends the pairs that score at most the query's limit.
+//
+// A workgroup scores one tile in registers, and a thread one or four 4 x 4 blocks of it. Nearly all
+// scores fail the test and never reach memory. The order of a list varies, but its contents do not.
+
+{% include "lib/common.wgsl" %}
+
+struct Params {
+    a: View,
+    b: View,
+    query_terms: View,
+    row_terms: View,
+    m: u32,
+    n: u32,
+    k: u32,
+    power: f32,
+    first_row: u32,
+    capacity: u32,
+    first_group: u32,
+    groups: u32,
+}
+
+@group(0) @binding(0) var<uniform> p: Params;
+@group(0) @binding(4) var<storage, read> row_terms: array<vec2<f32>>;
+@group(0) @binding(5) var<storage, read> limits: array<f32>;
+@group(0) @binding(6) var<storage, read_write> counts: array<atomic<u32>>;
+{% if per_query %}
+@group(0) @binding(7) var<storage, read_write> rows: array<u32>;
+@group(0) @binding(8) var<storage, read_write> bounds: array<vec2<f32>>;
+{% else %}
+@group(0) @binding(7) var<storage, read> query_terms: array<vec2<f32>>;
+@group(0) @binding(8) var<storage, read_write> pairs: array<vec2<u32>>;
+{% endif %}
+
+{% include "lib/tile_loads.wgsl" %}
+{% include "lib/tile_order.wgsl" %}
+{% include "lib/combine.wgsl" %}
+
+fn terms_of(row: u32) -> vec2<f32> {
+    return row_terms[p.row_terms.offset / 2u + min(row, p.n - 1u)];
+}
+
+fn append(query: u32, row: u32, score: f32, limit: f32) {
+    let upper = score + terms_of(row).y;
+{% if per_query %}
+    let place = atomicAdd(&counts[query], 1u);
+    if place < p.capacity {
+        rows[query * p.capacity + place] = p.first_row + row;
+        bounds[query * p.capacity + place] = vec2(score, upper);
+    }
+{% else %}
+    // Counting stops once the list has overflowed, so that the count cannot wrap.
+    if atomicLoad(&counts[0]) <= p.capacity {
+        let place = atomicAdd(&counts[0], 1u);
+        let sure = upper + query_terms[p.query_terms.offset / 2u + query].y <= limit;
+        if place < p.capacity {
+            pairs[place] = vec2(2u * query + u32(sure), p.first_row + row);
+        }
+    }
+{% endif %}
+}
+
+fn sift(query: u32, row: u32, sums: vec4<f32>, lows: vec4<f32>) {
+    if query >= p.m {
+        return;
+    }
+{% if form == "product" %}
+    var scores = lows - 2.0 * sums;
+{% elif form == "minkowski" %}
+    var scores = lows + select(pow(sums, vec4(1.0 / p.power)), vec4(0.0), sums < vec4(1.2e-38));
+{% else %}
+    var scores = lows + sums;
+{% endif %}
+    let limit = limits[query];
+    if any(scores <= vec4(limit)) {
+        for (var next = row; next < min(row + 4u, p.n); next++) {
+            if scores.x <= limit {
+                append(query, next, scores.x, limit);
+            }
+            scores = scores.yzwx;
+        }
+    }
+}
+
+@compute @workgroup_size({{ tile.threads }})
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    if group_number(id, grid) >= p.groups {
+        return;
+    }
+    let origin = tile_origin(p.first_group + group_number(id, grid), p.m, p.n);
+    let origin_a = origin.x;
+    let origin_b = origin.y;
+    let batch = 0u;
+    let k_begin = 0u;
+    let k_end = p.k;
+
+{% include "lib/tile_multiply.wgsl" %}
+
+{% for j in range(tile.blocks) %}
+    {
+        let row = origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u;
+        let lows = vec4(terms_of(row).x, terms_of(row + 1u).x, terms_of(row + 2u).x, terms_of(row + 3u).x);
+{% for i in range(tile.blocks) %}
+{% for r in range(4) %}
+        sift(origin_a + 4u * quad_a + {{ 4 * i * tile.down + r }}u, row, sum_{{ i }}_{{ r }}_{{ j }}, lows);
+{% endfor %}
+{% endfor %}
+    }
+{% endfor %}
+}
