@@ -22,9 +22,13 @@ class FallbackWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the caller's own line, however many library frames lie in between."""
+    """Warn at the caller's own line, however many of our frames lie in between.
+
+    Warnings that scikit-learn also gives stop at its frames, since filters may name its modules.
+    """
+    skipped = ("scrygpu", "sklearn") if category is FallbackWarning else ("scrygpu",)
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("scrygpu", "sklearn"):
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in skipped:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

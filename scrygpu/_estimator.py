@@ -13,6 +13,17 @@ from scrygpu._sklearn import StrOptions, request_owner
 FORMAT_VERSION = 1
 """Of pickled estimators. Raise it when stored state changes, and migrate in ``_restored``."""
 
+_ANSWERING_METHODS = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "transform",
+    "inverse_transform",
+    "kneighbors",
+    "radius_neighbors",
+)
+
 
 class _DeviceName(StrOptions):
     def is_satisfied_by(self, val: object) -> bool:
@@ -32,11 +43,19 @@ class DropIn(BaseEstimator):
 
     def to_sklearn(self) -> Any:
         """Return an equal, plain scikit-learn estimator that shares no memory with this one."""
-        plain_class = next(
+        ancestors = type(self).__mro__
+        plain_class: Any = next(
             base
-            for base in type(self).__mro__
-            if issubclass(base, BaseEstimator) and not issubclass(base, DropIn)
+            for base in ancestors
+            if base.__module__.startswith("sklearn.") and hasattr(base, "fit")
         )
+        for base in ancestors[: ancestors.index(plain_class)]:
+            changed = [name for name in _ANSWERING_METHODS if name in vars(base)]
+            if changed and not base.__module__.startswith("scrygpu."):
+                raise TypeError(
+                    f"{base.__name__} overrides {changed[0]}, so no plain scikit-learn estimator "
+                    f"equals this {type(self).__name__}."
+                )
         plain = plain_class.__new__(plain_class)
         # References back to this estimator must lead to the plain one, or it would need scrygpu.
         replaced = {id(self): plain, id(request_owner(self)): plain}

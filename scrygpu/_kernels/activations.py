@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from scrygpu._runtime.program import HostArray, Program
 
@@ -26,9 +27,13 @@ def activate(program: Program, x: HostArray, activation: str) -> None:
         program.call(_gated, x, program.scratch(x.shape, x.dtype), activation == "gelu")
 
 
+def slope_dtype(activation: str, dtype: DTypeLike) -> DTypeLike:
+    return bool if activation == "relu" else dtype
+
+
 def slope(program: Program, y: HostArray, activation: str) -> HostArray:
     """Record finding the slope of the activation whose outputs are ``y``, in scratch memory."""
-    slopes = program.scratch(y.shape, bool if activation == "relu" else y.dtype)
+    slopes = program.scratch(y.shape, slope_dtype(activation, y.dtype))
     zero, one = np.zeros((), y.dtype), np.ones((), y.dtype)
     if activation == "relu":
         program.call(np.greater, y, zero, slopes)

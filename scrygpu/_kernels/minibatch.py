@@ -58,6 +58,9 @@ class StepPlan:
         models, steps, batch_size = self.order.shape
         flat_order = self.order.reshape((models, steps * batch_size))
         self.device.write(flat_order, _padded(order, steps * batch_size))
+        # An epsilon that rounded to zero would divide zero by zero wherever there is no gradient.
+        epsilons = settings[..., SETTING["epsilon"]]
+        np.maximum(epsilons, np.finfo(self.plan.dtype).tiny, out=epsilons)
         self.device.write(self.plan, _padded(settings, steps))
         self.device.write(self.cursor, np.zeros(models, np.intp))
 

@@ -24,6 +24,11 @@ _LOSS_OF_OUTPUT = {
 _ALIGNMENT = 16
 
 
+def parameters_of(estimator: Any) -> list[HostArray]:
+    """The weights and then the biases, as arrays even if the user has assigned lists."""
+    return [np.asarray(array) for array in (*estimator.coefs_, *estimator.intercepts_)]
+
+
 @dataclass(frozen=True)
 class Architecture:
     """All the weight matrices come first in the buffer, then all the biases."""
@@ -37,11 +42,11 @@ class Architecture:
         """Read an initialised estimator. Its weights, not its parameters, give the widths."""
         if estimator.activation not in ("identity", "logistic", "tanh", "relu"):
             raise ValueError(f"The 'activation' parameter cannot be {estimator.activation!r}.")
-        widths = (len(estimator.coefs_[0]), *(w.shape[1] for w in estimator.coefs_))
+        shapes = [array.shape for array in parameters_of(estimator)]
+        widths = (shapes[0][0], *(shape[-1] for shape in shapes[: len(estimator.coefs_)]))
         architecture = Architecture(
-            widths, estimator.activation, _LOSS_OF_OUTPUT[estimator.out_activation_]
+            widths, estimator.activation, _LOSS_OF_OUTPUT.get(estimator.out_activation_, "none")
         )
-        shapes = [np.shape(array) for array in (*estimator.coefs_, *estimator.intercepts_)]
         if shapes != architecture.shapes:
             raise ValueError(f"coefs_ and intercepts_ do not form a network: shapes {shapes}.")
         return architecture

@@ -1,5 +1,6 @@
 """The MLP estimators. scikit-learn validates and initialises; training and prediction are ours."""
 
+from functools import partial
 from typing import Any, Self
 
 from sklearn import neural_network as plain
@@ -11,6 +12,7 @@ from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._runtime.program import HostArray
 from scrygpu.neural_network._objective import placed_objective
 from scrygpu.neural_network._optimizer import optimizer_from_plain, optimizer_to_plain
+from scrygpu.neural_network._overflow import fit_or_redo_on_cpu
 from scrygpu.neural_network._predict import predict_outputs
 from scrygpu.neural_network._trainer import fit_stochastic
 
@@ -27,10 +29,19 @@ class _DeviceMLP(DropIn):
         # scikit-learn has set gradient arrays aside, which our flat buffer replaces.
         for unused in lists:
             unused.clear()
-        fit_stochastic(self, X, y, sample_weight, incremental)
+        op = f"{type(self).__name__}.{'partial_fit' if incremental else 'fit'}"
+        fit_or_redo_on_cpu(
+            self, op, partial(fit_stochastic, self, X, y, sample_weight, incremental)
+        )
 
     def _fit_lbfgs(self, X: Any, y: Any, sample_weight: Any, *scratch: Any) -> None:
-        objective = placed_objective(self, X, y, sample_weight)
+        attempt = partial(self._attempt_lbfgs, X, y, sample_weight, scratch)
+        fit_or_redo_on_cpu(self, f"{type(self).__name__}.fit", attempt)
+
+    def _attempt_lbfgs(
+        self, X: Any, y: Any, sample_weight: Any, scratch: Any, on_cpu: bool
+    ) -> None:
+        objective = placed_objective(self, X, y, sample_weight, on_cpu)
         # scikit-learn drives SciPy and words its warnings, but calls our objective.
         self._loss_grad_lbfgs = objective
         try:

@@ -1,5 +1,6 @@
 """The network, written once: layers that record their passes for whichever device."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +62,16 @@ class Network:
         self.capacity = capacity
         models = parameters[0].shape[0]
         self._shapes = [(models, capacity, width) for width in architecture.widths[1:]]
-        self._hidden = [device.empty(shape, dtype) for shape in self._shapes[:-1]]
+        self._hidden = self._allocate_hidden(device, self._shapes[:-1], dtype)
+
+    @staticmethod
+    def _allocate_hidden(
+        device: Device, shapes: Sequence[tuple[int, ...]], dtype: DTypeLike
+    ) -> list[DeviceArray]:
+        """A forward pass needs only a layer's input and output, so two blocks take turns."""
+        sizes = [math.prod(shape) for shape in shapes]
+        blocks = [device.empty((max(sizes[turn::2]),), dtype) for turn in range(min(2, len(sizes)))]
+        return [blocks[i % 2][: sizes[i]].reshape(shape) for i, shape in enumerate(shapes)]
 
     def forward(self, program: Program, x: Any, raw: DeviceArray) -> list[Any]:
         """Record the pass from ``x`` to the ``raw`` outputs, and return each layer's input."""
@@ -89,6 +99,12 @@ class TrainableNetwork(Network):
         self._gradient_layers = dense_layers(architecture, architecture.views(self.gradients))
         self._raw = device.empty(self._shapes[-1], dtype)
         self._last_delta = device.empty(self._shapes[-1], dtype)
+
+    @staticmethod
+    def _allocate_hidden(
+        device: Device, shapes: Sequence[tuple[int, ...]], dtype: DTypeLike
+    ) -> list[DeviceArray]:
+        return [device.empty(shape, dtype) for shape in shapes]
 
     def loss_and_gradients(
         self,

@@ -9,6 +9,7 @@ from scrygpu._kernels.losses import loss_slots
 from scrygpu._kernels.minibatch import SETTING
 from scrygpu._placement import place_and_build
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.neural_network._network import TrainableNetwork
@@ -27,6 +28,7 @@ class Objective:
 
     def __init__(self, device: Device, problem: Problem, alpha: float, window: int) -> None:
         self.device, self._architecture, self._alpha = device, problem.architecture, alpha
+        self._check_range = problem.check_range
         self._count = problem.X.shape[0]
         weights = problem.weights
         self._total_weight = self._count if weights is None else float(weights.sum(dtype=float))
@@ -71,6 +73,7 @@ class Objective:
             program.run()
             wanted = [sums, network.gradients] if part.stop == self._count else [sums]
             results = self.device.read(*wanted)
+            self._check_range(self.device, *results)
             total += float(results[0].sum(dtype=float))
 
         views = architecture.views(results[1][0])
@@ -84,7 +87,7 @@ class Objective:
         return loss, gradient
 
 
-def placed_objective(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Objective:
+def placed_objective(estimator: Any, X: Any, y: Any, sample_weight: Any, on_cpu: bool = False) -> Objective:
     """Build the objective of an initialised estimator, on the device that suits it."""
     problem = Problem.of(estimator, X, y, sample_weight)
     rows = X.shape[0]
@@ -99,4 +102,4 @@ def placed_objective(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Obje
         )
 
     job = problem.job(estimator, "fit", evaluation * evaluations)
-    return place_and_build(job, estimator.device, build)
+    return build(CPU) if on_cpu else place_and_build(job, estimator.device, build)

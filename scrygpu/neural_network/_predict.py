@@ -1,5 +1,6 @@
 """Prediction: one recorded forward pass per chunk of rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,21 @@ from scrygpu._precision import beyond_float32
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
-from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._architecture import Architecture, parameters_of
 from scrygpu.neural_network._network import Network
 from scrygpu.neural_network._problem import SPARSE_REASON, parameter_problem
 
 # Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
 _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
 _FEWEST_ROWS = 256
+_UFUNCS: dict[str, Callable[..., HostArray]] = {"exp": np.exp, "tanh": np.tanh}
 
 
 def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
     """How many of ``rows`` rows to pass through the network at once."""
     most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
     if not device.is_gpu:
-        # All layers are held at once, so a single chunk would take more memory than scikit-learn.
+        # A single chunk would take more memory than scikit-learn, which frees as it goes.
         most = min(most, -(-rows // 2))
     return min(rows, max(_FEWEST_ROWS, most))
 
@@ -39,13 +41,15 @@ def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
         return softmax(raw)
     if out_activation == "logistic":
         return logistic(raw, raw)
-    return np.exp(raw, raw) if out_activation == "exp" else raw
+    if out_activation == "relu":
+        return np.maximum(raw, 0, out=raw)
+    return raw if out_activation == "identity" else _UFUNCS[out_activation](raw, raw)
 
 
 def predict_outputs(estimator: Any, X: Any) -> HostArray:
     """Return the output layer's values for validated ``X``."""
     architecture = Architecture.of(estimator)
-    arrays = estimator.coefs_ + estimator.intercepts_
+    arrays = parameters_of(estimator)
     dtype = np.result_type(X.dtype, arrays[0].dtype)
     rows = X.shape[0]
     raw = np.empty((rows, architecture.widths[-1]), dtype)

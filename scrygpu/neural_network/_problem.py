@@ -12,7 +12,8 @@ from scrygpu._placement import Job
 from scrygpu._precision import FLOAT32_MAX, beyond_float32, largest_magnitude, range_problem
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Device, HostArray
-from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._architecture import Architecture, parameters_of
+from scrygpu.neural_network._overflow import Float32OverflowError
 
 SPARSE_REASON = "X is sparse, and the MLP has no GPU kernel for that"
 
@@ -30,6 +31,8 @@ class Problem:
     def of(estimator: Any, X: Any, y: Any, sample_weight: HostArray | None) -> "Problem":
         """``y`` is two-dimensional, and binarised for a classifier."""
         architecture = Architecture.of(estimator)
+        if architecture.loss == "none":
+            raise ValueError(f"No loss goes with out_activation_={estimator.out_activation_!r}.")
         if y.shape[1] != architecture.widths[-1]:
             raise ValueError(
                 f"y has {y.shape[1]} outputs, but {type(estimator).__name__} was fitted with "
@@ -70,6 +73,12 @@ class Problem:
         floor = float(np.finfo(self.dtype).eps)
         return table, Loss(self.architecture.loss, table.targets, table.weights, floor)
 
+    def check_range(self, device: Device, *results: HostArray) -> None:
+        """No look at the inputs can rule an overflow out, so results are checked as well."""
+        narrowed = device.is_gpu and self.dtype != np.float32
+        if narrowed and not all(np.isfinite(result).all() for result in results):
+            raise Float32OverflowError
+
     def _range_problem(self, estimator: Any) -> str | None:
         if self.dtype == np.float32:
             return None
@@ -95,5 +104,5 @@ def _suits_float32(weight: float) -> bool:
 
 def parameter_problem(estimator: Any) -> str | None:
     """Say so if the fitted weights are beyond float32's range. Vanishing ones do no harm."""
-    arrays = (*estimator.coefs_, *estimator.intercepts_)
+    arrays = parameters_of(estimator)
     return range_problem("coefs_", max(1.0, *(largest_magnitude(array) for array in arrays)))

@@ -7,15 +7,18 @@ import numpy as np
 
 from scrygpu._errors import warn
 from scrygpu._kernels import optimizers
+from scrygpu._kernels.activations import slope_dtype
 from scrygpu._kernels.copy import copy
 from scrygpu._kernels.losses import loss_slots
 from scrygpu._kernels.minibatch import StepPlan, next_minibatch, next_minibatch_cost
 from scrygpu._placement import place_and_build
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import SUBMIT_SECONDS
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu.neural_network._architecture import parameters_of
 from scrygpu.neural_network._network import TrainableNetwork
 from scrygpu.neural_network._problem import Problem
 from scrygpu.neural_network._run import Run
@@ -26,7 +29,9 @@ _EPOCHS_COUNTED_ON = 30
 _STEPS_BETWEEN_FLUSHES = 32
 
 
-def fit_stochastic(estimator: Any, X: Any, y: Any, sample_weight: Any, incremental: bool) -> None:
+def fit_stochastic(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, incremental: bool, on_cpu: bool
+) -> None:
     """Prepare, train and finish one initialised estimator."""
     problem = Problem.of(estimator, X, y, sample_weight)
     run = Run(estimator, y, sample_weight, incremental)
@@ -40,7 +45,7 @@ def fit_stochastic(estimator: Any, X: Any, y: Any, sample_weight: Any, increment
             lambda window: Trainer(device, problem, [run], window), X.shape[0], run.batch_size
         )
 
-    trainer = place_and_build(job, estimator.device, build)
+    trainer = build(CPU) if on_cpu else place_and_build(job, estimator.device, build)
     trainer.train()
     trainer.finish()
 
@@ -92,7 +97,8 @@ class Trainer:
         if not device.is_gpu:
             # Scratch only grows, and keeps what it outgrew, so start with the widest layer's.
             widest = max(self.problem.architecture.widths[1:-1], default=0)
-            update.scratch((len(self.runs), batch_size, widest), self.problem.dtype)
+            dtype = slope_dtype(self.problem.architecture.activation, self.problem.dtype)
+            update.scratch((len(self.runs), batch_size, widest), dtype)
         optimizers.optimizer_step(
             update,
             self.runs[0].optimizer.kernel,
@@ -127,7 +133,7 @@ class Trainer:
         store = self.problem.architecture.store
         for model, run in enumerate(self.runs):
             e = run.estimator
-            store(self.device, self.network.parameters[model], e.coefs_ + e.intercepts_)
+            store(self.device, self.network.parameters[model], parameters_of(e))
             for buffer, arrays in zip(self.moments, run.optimizer.moments, strict=True):
                 if arrays:
                     store(self.device, buffer[model], arrays)
@@ -145,6 +151,7 @@ class Trainer:
             if run.improved:
                 self._copy(self.best[model], weights[model])
         buffers = self.device.read(weights, *self.moments)
+        self.problem.check_range(self.device, *buffers)
         for model, run in enumerate(self.runs):
             e = run.estimator
             arrays, *moments = (
@@ -177,6 +184,7 @@ class Trainer:
             else:
                 (history,) = self.device.read(self.plan.history)
             sums[:, part] = history[:, 1 : 1 + part.stop - part.start]
+        self.problem.check_range(self.device, sums)
         with hold_interrupts():
             for model, run in enumerate(self.runs):
                 if run.active:
@@ -217,7 +225,7 @@ class Trainer:
                 "sample_weight adds up to zero in every minibatch of the training set."
             )
         step_losses = (sums[live, 0] + 0.5 * alpha * sums[live, 1]) / totals[live]
-        return float(step_losses @ self.batches[live] / self.batches[live].sum())
+        return np.float64(step_losses @ self.batches[live] / self.batches[live].sum())
 
     def _end_epoch(self, model: int, loss: float, validation_raw: HostArray | None) -> None:
         run, weights = self.runs[model], self.network.parameters[model]

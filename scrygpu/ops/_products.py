@@ -10,7 +10,7 @@ from scrygpu._errors import DeviceMemoryError
 from scrygpu._kernels import matmul as kernel
 from scrygpu._kernels.activations import ACTIVATIONS, activate
 from scrygpu._placement import Job, effective_device, place_and_build
-from scrygpu._precision import beyond_float32
+from scrygpu._precision import beyond_float32, largest_magnitude, range_problem
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu.ops._array import Array
@@ -106,7 +106,7 @@ def _product(op: str, operands: dict[str, Any], activation: str, requested: str)
     cost = kernel.matmul_cost(math.prod(batch), m, k, n)
     cost.transfer_bytes = 4 * (sum(x.size for x in operands.values()) + math.prod(shape))
     cost.readbacks = 1
-    job = Job(op, op, cost, dtype.itemsize, obstacle=lambda _: beyond_float32(**operands))
+    job = Job(op, op, cost, dtype.itemsize, obstacle=lambda _: _range_problem(operands, k))
     if dtype.kind != "f":
         job.unsupported = f"there is no GPU kernel for dtype {dtype}"
     elif dtype.itemsize > 4 and effective_device(requested) == "auto":
@@ -121,6 +121,14 @@ def _product(op: str, operands: dict[str, Any], activation: str, requested: str)
         return out.reshape(shape)[()]
 
     return place_and_build(job, requested, compute)
+
+
+def _range_problem(operands: dict[str, HostArray], k: int) -> str | None:
+    """Say so if float64 operands, or the largest sum that they could give, do not suit float32."""
+    if np.result_type(*operands.values()).itemsize <= 4:
+        return None
+    left, right, *_ = (largest_magnitude(x) for x in operands.values())
+    return beyond_float32(**operands) or range_problem("the product", left * right * k)
 
 
 def _sizes(

@@ -34,7 +34,7 @@ def check_together(task, device, window, monkeypatch, **params):
     for model in together:
         model.fit(X, y, weights)
     monkeypatch.undo()
-    runs = [Run(model, y, weights, False) for model, _, y, weights, _ in prepared]
+    runs = [Run(model, y, weights, False) for model, _, y, weights, *_ in prepared]
     trainer = Trainer(device, Problem.of(*prepared[0][:4]), runs, window)
     trainer.train()
     trainer.finish()

@@ -123,7 +123,10 @@ def test_float64_is_accepted_on_a_gpu(gpu):
 
 @pytest.mark.parametrize(
     ("a", "reason"),
-    [(np.full((2, 2), 2**30 + 1), "int64"), (np.full((2, 2), 1e100), "float32's range")],
+    [
+        (np.full((2, 2), 2**30 + 1), "int64"),
+        *((np.full((2, 2), size), "float32's range") for size in (1e100, 1e25, 1e-30)),
+    ],
 )
 def test_what_float32_cannot_do_falls_back(gpu, a, reason):
     with pytest.warns(scrygpu.FallbackWarning, match=reason):

@@ -1,0 +1,33 @@
+"""A float64 fit that outgrows float32 part of the way through starts again on the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scrygpu._estimator import unchanged_on_error
+from scrygpu._placement import fall_back
+from scrygpu._runtime.profile import note_decision
+
+_REASON = "training went beyond float32's range, so it was done again in float64"
+
+
+class Float32OverflowError(ArithmeticError):
+    """A GPU met infinity or NaN in a fit that the CPU would have done in float64."""
+
+
+def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> None:
+    """Call ``fit(on_cpu=False)``, and after an overflow ``fit(True)`` from the same start."""
+    draws = estimator._random_state.get_state(legacy=False)
+    try:
+        with unchanged_on_error(estimator):
+            fit(False)
+            return
+    except Float32OverflowError:
+        estimator._random_state.set_state(draws)
+    fit(True)
+    # If float64 diverges as well, that is what the user needs to hear, not that a GPU gave up.
+    if np.isfinite(estimator.loss_) and all(np.isfinite(w).all() for w in estimator.coefs_):
+        fall_back(op, estimator.device, _REASON)
+    else:
+        note_decision(op, "cpu", _REASON)
