@@ -15,7 +15,7 @@ from scrygpu._runtime.profile import profile
 from scrygpu.ops._array import Array, to_device
 
 if TYPE_CHECKING:
-    from scrygpu.cluster import DBSCAN
+    from scrygpu.cluster import DBSCAN, KMeans
     from scrygpu.metrics import pairwise_distances
     from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from scrygpu.neural_network import MLPClassifier, MLPRegressor
@@ -27,6 +27,7 @@ __all__ = [
     "Array",
     "DeviceError",
     "FallbackWarning",
+    "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "MLPClassifier",
@@ -44,6 +45,7 @@ __all__ = [
 
 _MODULE_OF = {
     "DBSCAN": "cluster",
+    "KMeans": "cluster",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsRegressor": "neighbors",
     "NearestNeighbors": "neighbors",

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn import get_config
+from sklearn.cluster._k_means_common import _is_same_clustering as is_same_clustering
+from sklearn.cluster._kmeans import _labels_inertia_threadpool_limit
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
@@ -15,6 +19,9 @@ __all__ = [
     "StrOptions",
     "check_sample_weight",
     "count_rows",
+    "is_same_clustering",
+    "labels_by_sklearn",
+    "openmp_threads",
     "request_owner",
     "validate_parameters",
 ]
@@ -23,6 +30,13 @@ _MLP = ("_fit_lbfgs", "_fit_stochastic", "_forward_pass_fast", "_loss_grad_lbfgs
 PRIVATE_METHODS = {
     "MLPClassifier": _MLP,
     "MLPRegressor": _MLP,
+    "KMeans": (
+        "_check_params_vs_input",
+        "_check_test_data",
+        "_init_centroids",
+        "_transform",
+        "_validate_center_shape",
+    ),
     "NearestNeighbors": ("_fit",),
     "KNeighborsClassifier": ("_fit",),
     "KNeighborsRegressor": ("_fit",),
@@ -32,7 +46,8 @@ PRIVATE_METHODS = {
 The MLP also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_best_coefs``,
 ``_best_intercepts`` and ``_no_improvement_count`` as scikit-learn does, so that ``to_sklearn()``
 can go on training. Neighbour searches read ``_fit_X``, and stand in for ``_tree`` under
-``_fit_method``.
+``_fit_method``. KMeans reads ``_n_init``, and sets ``_tol``, ``_n_threads`` and
+``_n_features_out``.
 """
 
 
@@ -40,6 +55,12 @@ def validate_parameters(estimator: Any) -> None:
     """What scikit-learn's own ``fit`` methods begin with."""
     if not get_config()["skip_parameter_validation"]:
         estimator._validate_params()
+
+
+def labels_by_sklearn(X: Any, centres: Any, threads: int) -> Any:
+    """What ``KMeans.predict`` returns, for an ``X`` that is validated already."""
+    weights = np.ones(len(X), X.dtype)
+    return _labels_inertia_threadpool_limit(X, weights, centres, threads, return_inertia=False)
 
 
 def request_owner(estimator: object) -> object:

@@ -1,0 +1,77 @@
+"""Cheap tests of whether scikit-learn's k-means arithmetic is good enough for some input.
+
+It expands |x - c|² into products, whose error is eps times the squared distance from the origin.
+That has to be small beside the squared distances that decide between centres.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from scrygpu._runtime.program import HostArray
+
+LONG_SUM = 2**16
+"""The most float32 terms that are left to be added one by one whatever their values."""
+
+_SAMPLE = 64
+# The most that the error may be of those squared distances, by the size of the dtype.
+_TOLERANCE = {4: 1e-4, 8: 1e-9}
+
+
+def dtype_for_fit(X: HostArray, n_clusters: int) -> np.dtype[Any] | None:
+    """Return the narrowest dtype in which scikit-learn can cluster X, if there is one."""
+    # Steps of the golden ratio fall in with no period in the rows.
+    picked = (np.arange(_SAMPLE) * 0.6180339887 % 1 * len(X)).astype(np.intp)
+    sample = (X[picked] if len(X) > _SAMPLE else X).astype(np.float64)
+    with np.errstate(all="ignore"):
+        # The mean of all rows, because a single sentinel drags scikit-learn's origin away.
+        mean = np.ones(len(X), X.dtype) @ X / len(X)
+        extent = float(np.median(np.square(sample - mean).sum(axis=1)))
+        detail = _cluster_size(sample, n_clusters)
+        if X.dtype == np.float32:
+            fine = _resolves(X.dtype, extent, detail) and np.isfinite(np.vdot(X, X))
+            if fine and not _sums_drift(sample, len(X) / n_clusters, extent / detail):
+                return X.dtype
+            mean = X.mean(axis=0, dtype=np.float64)
+            extent = float(np.median(np.square(sample - mean).sum(axis=1)))
+    wide = np.dtype(np.float64)
+    return wide if _resolves(wide, extent, detail) else None
+
+
+def products_can_assign(centres: HostArray) -> bool:
+    """Whether products in the centres' dtype, with no centring, can tell them apart."""
+    wide = centres.astype(np.float64)
+    with np.errstate(all="ignore"):
+        sizes = np.einsum("ij,ij->i", wide, wide)
+        gaps = np.add.outer(sizes, sizes) - 2 * wide @ wide.T
+        np.fill_diagonal(gaps, np.inf)
+        return _resolves(centres.dtype, sizes, gaps.min(axis=1))
+
+
+def _resolves(dtype: np.dtype[Any], extent: HostArray | float, detail: HostArray | float) -> bool:
+    limits = np.finfo(dtype)
+    eps, tiny, largest = float(limits.eps), float(limits.tiny), float(limits.max)
+    precise = eps * extent + tiny / eps <= _TOLERANCE[dtype.itemsize] * detail
+    return bool(np.all(precise & (extent < largest * eps)))
+
+
+def _cluster_size(sample: HostArray, n_clusters: int) -> float:
+    """Estimate the squared distance across a cluster from the sample's near neighbours."""
+    count, width = sample.shape
+    squares = cdist(sample, sample, "sqeuclidean")
+    squares[squares == 0] = np.inf
+    squares.sort(axis=1)
+    near = squares[:, count // (4 * n_clusters)]
+    near = np.where(np.isinf(near), squares[:, 0], near)
+    # The lower quartile, so that a minority of tight clusters counts.
+    return float(np.sort(near)[count // 4] * min(1, count / n_clusters) ** (2 / width))
+
+
+def _sums_drift(sample: HostArray, terms: float, ratio: float) -> bool:
+    """Roundings stop cancelling when terms repeat, or differ by less than a sum's last place."""
+    if terms <= LONG_SUM:
+        return False
+    steps = np.diff(np.sort(sample, axis=0), axis=0)
+    repeats = (steps == 0).mean(axis=0)
+    return bool(((repeats > 0.5) & (repeats < 1)).any() or terms**2 * max(ratio, 1) > 2.0**42)

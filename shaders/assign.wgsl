@@ -1,0 +1,128 @@
+// Finds the nearest centre (b) of each row (a), and lists the rows that the host must hear about.
+//
+// A workgroup takes one tile of rows through every tile of centres. Each thread keeps, for its four
+// or eight rows, the lowest score, its centre and the runner-up, and one thread per row merges
+// these at the end. No distance reaches memory. The order of the list varies, but not its contents.
+
+{% include "lib/common.wgsl" %}
+
+struct Params {
+    a: View,
+    b: View,
+    row_terms: View,
+    centre_terms: View,
+    labels: View,
+    listed: View,
+    m: u32,
+    n: u32,
+    k: u32,
+    first_group: u32,
+    groups: u32,
+}
+
+@group(0) @binding(0) var<uniform> p: Params;
+@group(0) @binding(4) var<storage, read> row_terms: array<vec2<f32>>;
+@group(0) @binding(5) var<storage, read> centre_terms: array<vec2<f32>>;
+@group(0) @binding(6) var<storage, read_write> labels: array<i32>;
+@group(0) @binding(7) var<storage, read_write> count: array<atomic<u32>>;
+@group(0) @binding(8) var<storage, read_write> listed: array<i32>;
+
+{% include "lib/tile_loads.wgsl" %}
+{% include "lib/combine.wgsl" %}
+
+const DOUBTFUL = -1;
+const ABOVE_ALL = 1.0e38;
+
+// The standings of four rows.
+struct Race {
+    best: vec4<f32>,
+    second: vec4<f32>,
+    leader: vec4<u32>,
+}
+
+var<workgroup> leaders: array<vec4<u32>, {{ tile.threads }}>;
+
+// Centres past the last one have sums of zero, and so score too much to count.
+fn low_of(centre: u32) -> f32 {
+    let terms = centre_terms[p.centre_terms.offset / 2u + min(centre, p.n - 1u)];
+    return select(ABOVE_ALL, terms.x, centre < p.n);
+}
+
+fn enter(race: Race, centre: u32, scores: vec4<f32>) -> Race {
+    return Race(
+        min(race.best, scores),
+        min(race.second, max(race.best, scores)),
+        select(race.leader, vec4(centre), scores < race.best),
+    );
+}
+
+// Merges one row's standings from the threads that start at `first`.
+fn finish(row: u32, first: u32, lane: u32) {
+    var best = ABOVE_ALL;
+    var second = ABOVE_ALL;
+    var leader = 0u;
+    for (var other = first; other < first + {{ tile.across }}u; other++) {
+        let score = tile_a[other][lane];
+        second = min(min(second, tile_b[other][lane]), max(best, score));
+        leader = select(leader, leaders[other][lane], score < best);
+        best = min(best, score);
+    }
+    let slack = centre_terms[p.centre_terms.offset / 2u + leader].y
+        + row_terms[p.row_terms.offset / 2u + row].y;
+    let label = select(DOUBTFUL, i32(leader), best + slack < second);
+    if label == DOUBTFUL || label != labels[p.labels.offset + row] {
+        labels[p.labels.offset + row] = label;
+        let place = p.listed.offset + 2u * atomicAdd(&count[0], 1u);
+        listed[place] = i32(row);
+        listed[place + 1u] = label;
+    }
+}
+
+@compute @workgroup_size({{ tile.threads }})
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    if group_number(id, grid) >= p.groups {
+        return;
+    }
+    let origin_a = (p.first_group + group_number(id, grid)) * {{ tile.rows }}u;
+    let batch = 0u;
+    let k_begin = 0u;
+    let k_end = p.k;
+{% for i in range(tile.blocks) %}
+    var race_{{ i }} = Race(vec4(ABOVE_ALL), vec4(ABOVE_ALL), vec4(0u));
+{% endfor %}
+
+    for (var origin_b = 0u; origin_b < p.n; origin_b += {{ tile.cols }}u) {
+{% include "lib/tile_multiply.wgsl" %}
+{% for j in range(tile.blocks) %}
+{% for c in range(4) %}
+        {
+            let centre = origin_b + 4u * quad_b + {{ 4 * j * tile.across + c }}u;
+            let low = low_of(centre);
+{% for i in range(tile.blocks) %}
+            let sums_{{ i }} = vec4(sum_{{ i }}_0_{{ j }}[{{ c }}], sum_{{ i }}_1_{{ j }}[{{ c }}], sum_{{ i }}_2_{{ j }}[{{ c }}], sum_{{ i }}_3_{{ j }}[{{ c }}]);
+            race_{{ i }} = enter(race_{{ i }}, centre, low - 2.0 * sums_{{ i }});
+{% endfor %}
+        }
+{% endfor %}
+{% endfor %}
+    }
+
+    // The operands' tiles are free now, and fresh memory for the scores would pass 16 KiB.
+{% for i in range(tile.blocks) %}
+    {
+        tile_a[thread] = race_{{ i }}.best;
+        tile_b[thread] = race_{{ i }}.second;
+        leaders[thread] = race_{{ i }}.leader;
+        workgroupBarrier();
+        let row = origin_a + {{ 4 * i * tile.down }}u + thread;
+        if thread < {{ 4 * tile.down }}u && row < p.m {
+            finish(row, thread / 4u * {{ tile.across }}u, thread % 4u);
+        }
+        workgroupBarrier();
+    }
+{% endfor %}
+}
