@@ -14,6 +14,10 @@ NETWORK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 2
 ESTIMATORS = [
     scrygpu.MLPClassifier(**NETWORK),
     scrygpu.MLPRegressor(**NETWORK),
+    scrygpu.NearestNeighbors(),
+    scrygpu.KNeighborsClassifier(),
+    scrygpu.KNeighborsRegressor(),
+    scrygpu.DBSCAN(),
 ]
 
 FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."

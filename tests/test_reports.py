@@ -21,6 +21,10 @@ NETWORK = {"hidden_layer_sizes": (8,), "random_state": 3, "learning_rate_init": 
 SMALL = {
     "MLPClassifier": NETWORK | {"max_iter": 3},
     "MLPRegressor": NETWORK | {"max_iter": 3},
+    "NearestNeighbors": {},
+    "KNeighborsClassifier": {},
+    "KNeighborsRegressor": {},
+    "DBSCAN": {"eps": 1.1},
 }
 """An entry here, with a seed if the estimator takes one, joins all the cases for any estimator."""
 
@@ -45,7 +49,7 @@ def output(model, X):
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
             return np.asarray(getattr(model, method)(X))
-    return np.asarray(model.labels_)
+    return model.kneighbors(X)[0] if hasattr(model, "kneighbors") else np.asarray(model.labels_)
 
 
 # Any estimator

@@ -29,6 +29,11 @@ MODELS = {
     "mlp_regressor_early_stopping": scrygpu.MLPRegressor(
         **NETWORK, loss="poisson", early_stopping=True, device="gpu"
     ),
+    # Without trees, whose pickles belong to one release of scikit-learn.
+    "nearest_neighbors": scrygpu.NearestNeighbors(metric="cosine", device="gpu"),
+    "kneighbors_classifier": scrygpu.KNeighborsClassifier(algorithm="brute", device="gpu"),
+    "kneighbors_regressor": scrygpu.KNeighborsRegressor(algorithm="brute", p=1, device="cpu"),
+    "dbscan": scrygpu.DBSCAN(eps=0.9, min_samples=3, device="gpu"),
 }
 
 
@@ -36,7 +41,7 @@ def output(model, X):
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
             return getattr(model, method)(X)
-    return model.labels_
+    return model.kneighbors(X)[0] if hasattr(model, "kneighbors") else model.labels_
 
 
 def train_on(model, X, y):

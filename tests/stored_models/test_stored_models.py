@@ -24,6 +24,8 @@ def test_a_stored_model_predicts_and_resumes(device, path):
         X, y = stored["X"], stored["y"]
         assert_allclose(output(model, X), stored["output"], tolerance, tolerance)
         assert_allclose(output(model.to_sklearn(), X), stored["output"], 1e-9, 1e-9)
+        if isinstance(model, scrygpu.DBSCAN):  # it answers only by fitting
+            assert_allclose(model.fit_predict(X), stored["output"], 0)
         if "resumed" in stored:
             assert_allclose(
                 output(train_on(model, X, y), X), stored["resumed"], tolerance, tolerance

@@ -19,6 +19,16 @@ SUITES = [
             ),
         },
     ),
+    Suite(
+        "sklearn.neighbors.tests.test_neighbors",
+        swap=[
+            "neighbors.NearestNeighbors",
+            "neighbors.KNeighborsClassifier",
+            "neighbors.KNeighborsRegressor",
+        ],
+        least_share=0.97,
+    ),
+    Suite("sklearn.cluster.tests.test_dbscan", swap=["cluster.DBSCAN"], least_share=0.97),
 ]
 
 
