@@ -12,6 +12,7 @@ import scrygpu
 # Small and quick to converge, yet good enough for the checks that demand a score.
 NETWORK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 20}
 ESTIMATORS = [
+    scrygpu.KMeans(2, n_init=2, max_iter=5),
     scrygpu.MLPClassifier(**NETWORK),
     scrygpu.MLPRegressor(**NETWORK),
     scrygpu.NearestNeighbors(),

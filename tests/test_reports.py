@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 NETWORK = {"hidden_layer_sizes": (8,), "random_state": 3, "learning_rate_init": 0.02}
 SMALL = {
+    "KMeans": {"n_clusters": 3, "random_state": 3},
     "MLPClassifier": NETWORK | {"max_iter": 3},
     "MLPRegressor": NETWORK | {"max_iter": 3},
     "NearestNeighbors": {},

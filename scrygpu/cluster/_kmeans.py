@@ -130,7 +130,8 @@ class KMeans(DropIn, plain.KMeans):
     def predict(self, X: Any) -> HostArray:
         """Return the number of the centre nearest to each row."""
         check_is_fitted(self)
-        return self._nearest("KMeans.predict", X, self._check_test_data(X))
+        labels: HostArray = self._nearest("KMeans.predict", X, self._check_test_data(X))
+        return labels
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the weighted sum of the rows' squared distances to their centres."""

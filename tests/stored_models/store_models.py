@@ -21,6 +21,7 @@ from scrygpu._estimator import FORMAT_VERSION
 FOLDER = Path(__file__).parent
 NETWORK = {"hidden_layer_sizes": (4,), "batch_size": 16, "max_iter": 5, "random_state": 0}
 MODELS = {
+    "kmeans": scrygpu.KMeans(3, random_state=0, device="gpu"),
     "mlp_classifier_adam": scrygpu.MLPClassifier(**NETWORK, device="gpu"),
     "mlp_classifier_lbfgs": scrygpu.MLPClassifier(**NETWORK, solver="lbfgs", device="cpu"),
     "mlp_regressor_sgd": scrygpu.MLPRegressor(

@@ -7,6 +7,18 @@ from upstream_harness import Expected, Suite, complaints, counts, run
 
 SUITES = [
     Suite(
+        "sklearn.cluster.tests.test_k_means",
+        swap=["cluster.KMeans"],
+        least_share=0.97,
+        failures={
+            "test_transform[42-KMeans]": Expected(
+                "It wants distances to 1e-7. A GPU promises them to 1e-5, and is off by 2e-7.",
+                error="Not equal to tolerance rtol=1e-07",
+                devices=("gpu",),
+            ),
+        },
+    ),
+    Suite(
         "sklearn.neural_network.tests.test_mlp",
         swap=["neural_network.MLPClassifier", "neural_network.MLPRegressor"],
         least_share=0.95,
