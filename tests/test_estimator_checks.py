@@ -22,6 +22,13 @@ ESTIMATORS = [
 ]
 
 FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
+OTHER_DRAWS = "Repeating rows changes the seeds that are drawn. scikit-learn's KMeans fails it too."
+FAILURES = {
+    "KMeans": {
+        "check_sample_weight_equivalence_on_dense_data": OTHER_DRAWS,
+        "check_sample_weight_equivalence_on_sparse_data": OTHER_DRAWS,
+    },
+}
 GPU_FAILURES = {
     "MLPClassifier": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
     "MLPRegressor": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
@@ -38,7 +45,9 @@ def on(device):
 
 
 def expected_failures(estimator):
-    return GPU_FAILURES.get(type(estimator).__name__, {}) if estimator.device == "gpu" else {}
+    name = type(estimator).__name__
+    on_gpu = GPU_FAILURES.get(name, {}) if estimator.device == "gpu" else {}
+    return FAILURES.get(name, {}) | on_gpu
 
 
 def run_check(check, estimator):
@@ -69,4 +78,6 @@ def test_common_check(estimator, check, request, monkeypatch):
     # Some checks fit nothing, and sparse input has no kernels. All else must run where asked.
     placed = {decision.device for decision in p.decisions if "sparse" not in decision.reason}
     assert placed <= {estimator.device}, p
-    assert (p.dispatches > 0) == (placed == {"gpu"}), p
+    # Many checks only fit, and the neighbours' fit only uploads.
+    work = p.bytes_uploaded if hasattr(estimator, "kneighbors") else p.dispatches
+    assert (work > 0) == (placed == {"gpu"}), p

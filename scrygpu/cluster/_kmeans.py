@@ -190,6 +190,7 @@ class KMeans(DropIn, plain.KMeans):
         seeding = isinstance(self.init, str) and self.init == "k-means++"
         if len(X) < self.n_clusters:
             self._check_params_vs_input(X)  # raises, before any device is opened
+        weights = check_sample_weight(sample_weight, X, dtype=np.float64)
 
         def prepare(device: Device) -> Passes | None:
             if not device.is_gpu:
@@ -197,7 +198,7 @@ class KMeans(DropIn, plain.KMeans):
             return GpuPasses(_FIT, device, X, self.n_clusters, seeding=seeding)
 
         if passes := place_and_build(self._fit_job(X, seeding), self.device, prepare):
-            self._fit_exactly(passes, X, sample_weight)
+            self._fit_exactly(passes, X, weights)
             self.device_ = "gpu"
         elif (dtype := dtype_for_fit(X, self.n_clusters)) is not None:
             if dtype != X.dtype:
@@ -207,7 +208,7 @@ class KMeans(DropIn, plain.KMeans):
         else:
             reason = "scikit-learn's products would lose the detail in X, so an exact search serves"
             note_decision(f"{_FIT} (float64)", "cpu", reason)
-            self._fit_exactly(HostPasses(_FIT, X), X, sample_weight)
+            self._fit_exactly(HostPasses(_FIT, X), X, weights)
             self.device_ = "cpu"
 
     def _fit_job(self, X: HostArray, seeding: bool) -> Job:
@@ -238,14 +239,13 @@ class KMeans(DropIn, plain.KMeans):
             self.inertia_ = inertia(X, weights, self.cluster_centers_, self.labels_)
         self.device_ = "cpu"
 
-    def _fit_exactly(self, passes: Passes, X: HostArray, sample_weight: Any) -> None:
+    def _fit_exactly(self, passes: Passes, X: HostArray, weights: HostArray) -> None:
         count = self.n_clusters
         # A stand-in with enough rows, because it would take the variance of X in X's dtype.
         self._check_params_vs_input(np.zeros((count, 1)))
         self._tol = self.tol and self.tol * mean_variance(X)
         self._n_threads = openmp_threads()
         random = check_random_state(self.random_state)
-        weights = check_sample_weight(sample_weight, X, dtype=np.float64)
         say = _say if self.verbose else None
 
         def start() -> Clustering:
