@@ -55,7 +55,7 @@ class Frame:
     ) -> None:
         self.metric = metric
         self.dtype: np.dtype[Any] = np.dtype(dtype)
-        limits, width = np.finfo(self.dtype), rows.shape[1]
+        limits, width = np.finfo(self.dtype.name), rows.shape[1]
         power = 1 if metric.p == math.inf else metric.p
         uses_pow = metric.p not in (1, 2, math.inf)
         self.error = (2 * width + 32 + uses_pow * _POW_ROUNDINGS) * float(limits.eps)
@@ -68,7 +68,15 @@ class Frame:
         centre, spread, off_centre = _survey(rows)
         self.centre = centre if centred and off_centre else None
         moderate = 2.0**-20 < spread < 2.0**20 and not uses_pow
-        self.scale = 1.0 if moderate else 2.0 ** min(max(-math.frexp(spread)[1], -1000), 1000)
+        # The bound must also hold for distances as float64 measures them. So whatever overflows
+        # there must be out of reach here, and what underflows there must be under the floor.
+        if metric.squared:
+            lowest, highest = math.log2(self.reach) - 500, (1074 + limits.minexp) // 2
+        else:
+            lowest = math.log2(self.reach) - 1020
+            highest = min(900, 1074 + (limits.minexp - limits.nmant) // 2)
+        exponent = min(max(-math.frexp(spread)[1], math.ceil(lowest)), highest)
+        self.scale = 1.0 if moderate else math.ldexp(1, exponent)
 
     def points(self, values: HostArray) -> Points:
         """Bring rows into the frame. Rows that need no change are not copied."""
@@ -110,8 +118,7 @@ class Frame:
         """For each query, the score that no row within its distance can exceed."""
         metric = self.metric
         with np.errstate(over="ignore", under="ignore"):
-            # Squares this small have lost digits in float64 itself, so allow for that.
-            reach = (np.float64(distances) + 1e-300 * metric.squared) * self.scale
+            reach = np.float64(distances) * self.scale
             if metric.p == 2:
                 reach = reach * (self.scale * (1 + metric.cosine) if metric.squared else reach)
         limits: HostArray = np.minimum(reach - queries.low, self.unbounded / 2)
@@ -121,7 +128,7 @@ class Frame:
         if self.centre is None and self.scale == 1:
             return values
         # In float64, and in the order that cannot overflow on the way to a result within reach.
-        moved = np.array(values, np.float64)
+        moved = values.astype(np.float64)
         if self.scale < 1:
             moved *= self.scale
         if self.centre is not None:
@@ -131,12 +138,9 @@ class Frame:
         return moved
 
     def _sizes(self, coordinates: HostArray) -> HostArray:
-        sizes: HostArray
         if self.metric.p == 2:
-            sizes = np.einsum("ij,ij->i", coordinates, coordinates)
-        else:
-            sizes = np.linalg.norm(coordinates, self.metric.p, axis=1)
-        return sizes
+            return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates))
+        return np.asarray(np.linalg.norm(coordinates, self.metric.p, axis=1))
 
 
 def _survey(rows: HostArray) -> tuple[HostArray, float, bool]:

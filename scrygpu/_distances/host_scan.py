@@ -108,7 +108,7 @@ class _Shortlist:
         self.limits = np.full(len(queries), np.inf, dtype)
         # Each entry holds (query, row, lower, upper) arrays, with the rows in ascending order.
         self.entries: list[tuple[HostArray, ...]] = []
-        self.size = 0
+        self.counts = np.zeros(len(queries), np.intp)
         self.crowd = 2 * k + 128
         patience = 4 * self.crowd + len(scan.rows) / MEASURING_COST
         self.patience = np.full(len(queries), patience if dtype == np.float32 else np.inf)
@@ -125,8 +125,10 @@ class _Shortlist:
             i, j = np.divmod(places, scores.shape[1])
             lower = scores.ravel()[places]
             self.entries.append((i, j + first, lower, lower + slack[j]))
-            self.size += len(i)
-            if self.size > 2 * pruned_size + fair_share:
+            self.counts += np.bincount(i, minlength=len(self.counts))
+            # Pruning pads every list to the longest, so no single list may grow unchecked either.
+            too_long = self.counts.max() > 4 * self.crowd
+            if too_long or self.counts.sum() > 2 * pruned_size + fair_share:
                 pruned_size = self._prune()
         if len(self.entries) > 1 or not pruned_size:
             self._prune()
@@ -156,12 +158,15 @@ class _Shortlist:
         i, j, lower, upper = (np.concatenate(column) for column in zip(*self.entries, strict=True))
         order = np.argsort(i.astype(np.int16), kind="stable")
         self._lower_limits(by_query(i[order], upper[order], len(self.queries), self.k, np.inf))
-        order = order[lower[order] <= self.limits[i[order]]]
+        # A query that takes no more rows keeps those that it has.
+        limits = np.where(self.limits == -np.inf, np.inf, self.limits)
+        order = order[lower[order] <= limits[i[order]]]
         counts = np.bincount(i[order], minlength=len(self.queries))
         if counts.max() > self.crowd:
             order = order[self._thin_crowds(i[order], j[order], counts)]
-        self.entries, self.size = [(i[order], j[order], lower[order], upper[order])], len(order)
-        return self.size
+        self.entries = [(i[order], j[order], lower[order], upper[order])]
+        self.counts = np.bincount(i[order], minlength=len(self.queries))
+        return len(order)
 
     def _thin_crowds(self, i: HostArray, j: HostArray, counts: HostArray) -> HostArray:
         """Measure the rows that the bound cannot tell apart, and return which of them stay.

@@ -43,6 +43,10 @@ class Index:
         self._given = rows
         self._on_gpu: GpuScan | None = None
 
+    def __reduce__(self) -> tuple[type, tuple[HostArray, Metric]]:
+        """Only the rows travel to a worker process, and nothing that a device holds."""
+        return Index, (self._given, self.metric)
+
     def job(self, op: str, queries: int, k: int = 1) -> Job:
         """Describe a search for placement."""
         rows, width = self.shape
@@ -70,6 +74,11 @@ class Index:
         """Measure from a few queries to the rows with these numbers."""
         queries = self.metric.embed(queries, as_queries=True)
         return self.metric.between_all(queries, self._rows[rows])
+
+    def measure(self, queries: HostArray, i: HostArray, j: HostArray) -> HostArray:
+        """Measure from each query ``i`` to its row ``j``."""
+        queries = self.metric.embed(queries, as_queries=True)
+        return self.metric.between_pairs(queries, i, self._rows, j)
 
     def nearest(self, op: str, device: Device, queries: HostArray, k: int) -> Neighbours:
         """Return the k nearest rows of each query. Ties go to the earlier row."""

@@ -20,6 +20,7 @@ _POWERS = {
 }
 _SCIPY_NAMES = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
 _HIGHEST_GPU_POWER = 10
+_RIGHT_ANGLE = 2.0**-48
 _PIECE = 2**15
 _TASK = 2**21
 
@@ -107,7 +108,7 @@ class Metric:
             with np.errstate(over="ignore", under="ignore"):
                 for _ in range(1 + self.squared):
                     sums /= scale
-        return np.multiply(sums, 0.5, sums) if self.cosine else sums
+        return _halve(sums) if self.cosine else sums
 
     def _lengths(self, vectors: HostArray) -> HostArray:
         origin = np.zeros((1, vectors.shape[1]))
@@ -134,4 +135,15 @@ class Metric:
             distances = cdist(a, b, "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p])
         else:
             distances = cdist(a, b, "minkowski", p=self.p)
-        return np.multiply(distances, 0.5, distances) if self.cosine else distances
+        if self.cosine:
+            # Rows at right angles are common, and must tie at exactly 1 despite their rounding.
+            distances[np.abs(distances - 2) <= _RIGHT_ANGLE] = 2
+            _halve(distances)
+        return distances
+
+
+def _halve(squares: HostArray) -> HostArray:
+    """Turn squared distances between unit vectors into cosine distances, in place."""
+    np.minimum(squares, 4, out=squares)
+    squares *= 0.5
+    return squares

@@ -81,7 +81,7 @@ def _on_cpu(
         left, left_sizes, left_far = (
             (right, right_sizes, right_far) if queries is rows else frame.coordinates(queries)
         )
-        tolerance = _HOST_TOLERANCE[out.itemsize]
+        tolerance = _HOST_TOLERANCE[min(out.itemsize, 8)]
         left_least, right_least = (
             np.where(far, np.inf, (frame.error * sizes + frame.floor) / tolerance)
             for sizes, far in ((left_sizes, left_far), (right_sizes, right_far))
