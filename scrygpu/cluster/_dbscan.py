@@ -15,7 +15,8 @@ from scrygpu._placement import build_on, place
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import check_sample_weight, validate_parameters
 from scrygpu.cluster._density import label_by_density
-from scrygpu.neighbors._search import index_of, left_to_sklearn, search_job
+from scrygpu.neighbors._search import PlacedSearch, index_of, left_to_sklearn, search_job
+from scrygpu.neighbors._trees import CheckedTree
 
 _OP = "DBSCAN.fit"
 _TREE_PAIRS_AT_ONCE = 2**20
@@ -101,8 +102,10 @@ class DBSCAN(DropIn, plain.DBSCAN):
             return
 
         def cluster(device: Device) -> tuple[HostArray, HostArray]:
-            if search._tree is not None and not device.is_gpu:
-                found = _pairs_from_tree(search, X, self.eps)
+            tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device, self.device))
+            if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
+                search._tree = tree
+                found = _pairs_from_tree(search, X)
             else:
                 found = index.within(_OP, device, X, self.eps, distances=False)
             self.device_ = "gpu" if device.is_gpu else "cpu"
@@ -113,16 +116,15 @@ class DBSCAN(DropIn, plain.DBSCAN):
         self.components_ = X[is_core] if is_core.any() else np.empty((0, X.shape[1]))
 
 
-def _pairs_from_tree(search: Any, X: HostArray, eps: float) -> Iterator[Pairs]:
-    """A tree compares squares, which can round a pair at exactly ``eps`` out; so ask for more."""
-    start, size = 0, 256
+def _pairs_from_tree(search: Any, X: HostArray) -> Iterator[Pairs]:
+    """Query a few rows at a time, so that a large radius cannot fill the memory."""
+    start, size = 0, max(1, min(256, _TREE_PAIRS_AT_ONCE // len(X)))
     while start < len(X):
         part = slice(start, min(start + size, len(X)))
-        distances, rows = search.radius_neighbors(X[part], eps * (1 + 1e-12))
+        rows = search.radius_neighbors(X[part], return_distance=False)
         counts = np.fromiter(map(len, rows), np.intp, len(rows))
-        inside = np.concatenate(distances) <= eps
         i = np.repeat(np.arange(len(rows)), counts)
-        yield Pairs(part, i[inside], np.concatenate(rows)[inside], None)
+        yield Pairs(part, i, np.concatenate(rows), None)
         start = part.stop
         size = max(
             1, min(4 * size, _MOST_TREE_QUERIES, size * _TREE_PAIRS_AT_ONCE // max(1, len(i)))

@@ -20,12 +20,15 @@ from scrygpu.neighbors._search import (
     left_to_sklearn,
     search_job,
 )
+from scrygpu.neighbors._trees import CheckedTree
 
 
 class _DeviceNeighbors(DropIn):
     def _fit(self, X: Any, y: Any = None) -> Self:
         with unchanged_on_error(self):
             super()._fit(X, y)
+            # A tree that was built elsewhere has a metric of its own, whatever ours is.
+            self._borrows_tree = self._tree is not None and self._tree is getattr(X, "_tree", X)
             self._index = index_of(self)
             job = search_job(f"{type(self).__name__}.fit", self, self._index, 0)
             job.prefers_cpu = job.prefers_cpu or "a fit only stores X; each query is placed apart"
@@ -72,10 +75,13 @@ class _DeviceNeighbors(DropIn):
         )
         job.fitted = True
         chosen = place(job, self.device)
-        if unsupported or self._index is None or (self._tree is not None and not chosen.is_gpu):
+        if unsupported or self._index is None:
             return self._twin()
         search = PlacedSearch(op, self._index, chosen, self.device)
-        return self._twin(_tree=search, _fit_method="kd_tree", n_jobs=None)
+        if self._tree is not None and not chosen.is_gpu:
+            return self._twin(_tree=CheckedTree(self._tree, search))
+        # With one job the search stays in this process, whichever backend joblib is set to.
+        return self._twin(_tree=search, _fit_method="kd_tree", n_jobs=1)
 
     def _twin(self, **changes: Any) -> Self:
         twin = object.__new__(type(self))
@@ -83,7 +89,9 @@ class _DeviceNeighbors(DropIn):
         return twin
 
     def _sklearn_state(self) -> dict[str, Any]:
-        return self._stored(super()._sklearn_state())
+        state = self._stored(super()._sklearn_state())
+        state.pop("_borrows_tree", None)
+        return state
 
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         state.pop("_index", None)
@@ -170,8 +178,8 @@ class NearestNeighbors(_DeviceNeighbors, plain.NearestNeighbors):
 class KNeighborsClassifier(_DeviceNeighbors, plain.KNeighborsClassifier):
     """Classification by a vote of the exact nearest neighbours, on any GPU.
 
-    It has the parameters, attributes and methods of :class:`sklearn.neighbors.KNeighborsClassifier`.
-    Its neighbours are those of a float64 brute-force search on every device.
+    It has the interface of :class:`sklearn.neighbors.KNeighborsClassifier`. Its neighbours are
+    those of a float64 brute-force search on every device.
 
     Parameters
     ----------

@@ -23,7 +23,7 @@ _SAMPLED_QUERIES, _SAMPLED_ROWS = 128, 1024
 def index_of(fitted: Any) -> Index | None:
     """Index a fitted estimator's rows, or return None if only scikit-learn can search them."""
     metric = Metric.parse(fitted.effective_metric_, fitted.effective_metric_params_)
-    if metric is None or issparse(fitted._fit_X):
+    if metric is None or issparse(fitted._fit_X) or _borrows_tree(fitted):
         return None
     return Index(np.asarray(fitted._fit_X), metric)
 
@@ -33,6 +33,8 @@ def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int =
     if index is None:
         if issparse(fitted._fit_X):
             return left_to_sklearn(op, "sparse input has no GPU kernel")
+        if _borrows_tree(fitted):
+            return left_to_sklearn(op, "a tree that was passed to fit has no GPU kernel")
         extra = " with these metric_params" if fitted.metric_params else ""
         return left_to_sklearn(op, f"metric={fitted.metric!r}{extra} has no GPU kernel")
     job = index.job(op, queries, k)
@@ -47,6 +49,10 @@ def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int =
         visited = min(rows, 60 * 1.5 ** min(width, 64) + 4 * k)
         job.cpu_slowness = queries * visited * width * 1e-9 / CPU_RATES.seconds(job.cost)
     return job
+
+
+def _borrows_tree(fitted: Any) -> bool:
+    return getattr(fitted, "_borrows_tree", False)
 
 
 def left_to_sklearn(op: str, reason: str) -> Job:
@@ -68,24 +74,27 @@ class PlacedSearch:
         )
         if not return_distance:
             return found.rows
-        # As scikit-learn does, by the route that it takes for each metric.
-        single = self.index.metric.cosine and X.dtype == self.index.dtype == np.float32
-        return found.distances.astype(np.float32) if single else found.distances, found.rows
+        return found.distances.astype(self._dtype(X), copy=False), found.rows
 
     def query_radius(
         self, X: HostArray, radius: float, return_distance: bool, sort_results: bool
     ) -> Any:
         def collect(device: Device) -> Any:
             found = self.index.within(self.op, device, X, radius, distances=return_distance)
-            return self._as_object_arrays(found, len(X), sort_results)
+            return self._as_object_arrays(found, X, sort_results)
 
         rows, distances = build_on(self.device, self.op, self.requested, collect)
         return (rows, distances) if return_distance else rows
 
+    def _dtype(self, X: HostArray) -> type:
+        """Of scikit-learn's distances, by the route that it takes for each metric."""
+        single = self.index.metric.cosine and X.dtype == self.index.dtype == np.float32
+        return np.float32 if single else np.float64
+
     def _as_object_arrays(
-        self, found: Iterator[Pairs], queries: int, sort: bool
+        self, found: Iterator[Pairs], X: HostArray, sort: bool
     ) -> tuple[HostArray, HostArray]:
-        rows, distances, nbytes = np.empty(queries, object), np.empty(queries, object), 0
+        rows, distances, nbytes = np.empty(len(X), object), np.empty(len(X), object), 0
         for pairs in found:
             columns = [pairs.j] if pairs.distances is None else [pairs.j, pairs.distances]
             nbytes += 8 * len(columns) * len(pairs.j)
@@ -93,6 +102,7 @@ class PlacedSearch:
             if sort:
                 order = np.lexsort((columns[1], pairs.i))
                 columns = [column[order] for column in columns]
+            columns[1:] = [column.astype(self._dtype(X), copy=False) for column in columns[1:]]
             first, count = pairs.queries.start, pairs.queries.stop - pairs.queries.start
             ends = np.searchsorted(pairs.i, np.arange(count + 1)).tolist()
             for target, column in zip((rows, distances), columns, strict=False):
