@@ -57,8 +57,10 @@ def pairwise_distances(
         reason = "sparse input has no GPU kernel"
     else:
         # scikit-learn checks the other arguments, on a problem too small to cost anything.
-        if n_jobs is not None or ensure_all_finite is not True:
-            plain.pairwise_distances([[0]], n_jobs=n_jobs, ensure_all_finite=ensure_all_finite)
+        given = [X] if Y is None else [X, Y]
+        tiny = [[[0]] if _is_array_like(x) else x for x in given]
+        if n_jobs is not None or ensure_all_finite is not True or any(x != [[0]] for x in tiny):
+            plain.pairwise_distances(*tiny, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite)
         left, right = check_pairwise_arrays(X, Y, ensure_all_finite=ensure_all_finite)
         if ensure_all_finite is True or (np.isfinite(left).all() and np.isfinite(right).all()):
             dtype = left.dtype if metric in _KEEP_FLOAT32 else np.float64
@@ -73,8 +75,14 @@ def pairwise_distances(
     )
 
 
+def _is_array_like(x: Any) -> bool:
+    return not np.isscalar(x) and any(hasattr(x, n) for n in ("__len__", "shape", "__array__"))
+
+
 def _own_metric(metric: Any, kwds: dict[str, Any]) -> Metric | None:
     if metric == "euclidean" and kwds.keys() == {"squared"} and kwds["squared"] in (True, False):
         return Metric(squared=bool(kwds["squared"]))
+    if kwds.keys() - ({"p", "w"} if metric == "minkowski" else set()) or kwds.get("p", 2) is None:
+        return None
     # Only scikit-learn's trees know the name "infinity".
     return None if metric == "infinity" else Metric.parse(metric, kwds)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scrygpu._distances.index import gpu_problem
 from scrygpu._distances.metric import Metric
 from scrygpu._distances.pairwise import distance_job, empty_matrix, fill_distances
 from scrygpu._kernels.distances import power_sums
-from scrygpu._placement import effective_device, place_and_build
+from scrygpu._placement import effective_device, fall_back, place_and_build
 from scrygpu._precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.ops._array import Array
@@ -49,7 +50,8 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
     if "c" in (left.dtype.kind, right.dtype.kind):
         raise TypeError(f"{_OP}: X and Y must be real, not {left.dtype} and {right.dtype}.")
     if home := resident_device(_OP, operands, device):
-        return _resident(home, *resident_floats(_OP, home, operands).values())
+        left, right = resident_floats(_OP, home, operands).values()
+        return _resident(home, left, right, device)
 
     dtype = np.result_type(left, right, np.float32)
     job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
@@ -64,9 +66,12 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
     return place_and_build(job, device, compute)
 
 
-def _resident(device: Device, left: Any, right: Any) -> Array:
+def _resident(device: Device, left: Any, right: Any, requested: str) -> Array:
     out = device.empty((left.shape[0], right.shape[0]))
-    if device.is_gpu:
+    if device.is_gpu and (problem := gpu_problem(_METRIC, left.shape[1])):
+        cpu, (left, right) = fall_back(_OP, requested, problem), device.read(left, right)
+        device.write(out, _fill(cpu, left, right, np.empty(out.shape, np.float32)))
+    elif device.is_gpu:
         program = Program(device)
         power_sums(program, 2, left, right, out)
         program.run()
