@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import distance_cases
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax, xlogy
@@ -228,5 +229,6 @@ CASES = dict(
         *(case(optimizer, solver, 70_000, 40_000) for solver in optimizers.MOMENTS),
         case(minibatch_turns, 1, 1),
         case(minibatch_turns, 700, 300),
+        *(case(*entry) for entry in distance_cases.ENTRIES),
     ]
 )
