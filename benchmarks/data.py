@@ -57,7 +57,29 @@ class FashionMNIST:
         return np.divide(pixels.reshape(self.rows, _PIXELS), 255, dtype=self.dtype), labels
 
 
-Dataset = Digits | FashionMNIST
+@dataclass(frozen=True)
+class Blobs:
+    """Overlapping Gaussian clusters, each row labelled with its own."""
+
+    rows: int
+    features: int
+    clusters: int
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"synthetic blobs, {self.rows:,} x {self.features} {self.dtype}"
+
+    def load(self) -> Labelled:
+        rng = np.random.default_rng(0)
+        labels = rng.integers(self.clusters, size=self.rows)
+        X = rng.standard_normal((self.rows, self.features), np.float32).astype(
+            self.dtype, copy=False
+        )
+        X += rng.standard_normal((self.clusters, self.features)).astype(self.dtype)[labels]
+        return X, labels
+
+
+Dataset = Digits | FashionMNIST | Blobs
 
 
 def _read_idx(path: Path, *, header: int, count: int) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """What a suite is written in: jobs, their contenders, and the settings of a run."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -74,6 +75,14 @@ class Settings:
             name = "scrygpu software adapter" if self.software else "scrygpu gpu"
             on_gpu = partial(prepare, self.gpu)
             yield Contender(name, on_gpu, gpu_tolerance, shaders=True, software=self.software)
+
+    @staticmethod
+    def peer(
+        name: str, module: str, prepare: Callable[[], Trial], *, tolerance: float
+    ) -> Iterator[Contender]:
+        """Another library, if its module is installed."""
+        if importlib.util.find_spec(module):
+            yield Contender(name, prepare, tolerance)
 
     def torch(self, prepare: Callable[[str], Trial], *, tolerance: float) -> Iterator[Contender]:
         """PyTorch on each device that it has; `prepare` is given the device."""

@@ -60,9 +60,15 @@ def _describe(threads: int) -> dict[str, Any]:
             "python": platform.python_version(),
             "scrygpu": scrygpu.__version__,
             **{name: importlib.metadata.version(name) for name in packages},
+            **_installed("faiss-cpu", "faiss-gpu", "scikit-learn-intelex"),
         },
         "torch": _torch(),
     }
+
+
+def _installed(*names: str) -> dict[str, str]:
+    found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in names)
+    return {package.name: package.version for package in found if package}
 
 
 def _cpu_name() -> str:
