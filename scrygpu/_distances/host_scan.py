@@ -7,7 +7,7 @@ import numpy as np
 
 from scrygpu._distances.frame import Frame, Points
 from scrygpu._distances.metric import Metric
-from scrygpu._distances.ranking import Neighbours, best_of, by_query
+from scrygpu._distances.ranking import Neighbours, best_of, by_query, unravel
 from scrygpu._host import parallel_map, thread_count
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
@@ -56,7 +56,7 @@ class HostScan:
         def search(share: slice) -> None:
             for first, scores, slack, mask in self.tiles(own, share):
                 places = np.flatnonzero(np.less_equal(scores, limits[:, None], out=mask))
-                i, j = np.divmod(places, scores.shape[1])
+                i, j = unravel(places, scores.shape[1])
                 sure = scores.ravel()[places] + slack[j] <= sure_limits[i]
                 found.append(2 * (i * rows + (j + first)) + sure)
                 if sum(map(len, found)) > most:
@@ -122,7 +122,7 @@ class _Shortlist:
             if np.count_nonzero(mask) > 4 * fair_share and self._tighten(scores, slack):
                 np.less_equal(scores, self.limits[:, None], out=mask)
             places = np.flatnonzero(mask)
-            i, j = np.divmod(places, scores.shape[1])
+            i, j = unravel(places, scores.shape[1])
             lower = scores.ravel()[places]
             self.entries.append((i, j + first, lower, lower + slack[j]))
             self.counts += np.bincount(i, minlength=len(self.counts))

@@ -10,7 +10,7 @@ from scrygpu._distances.frame import WIDEST, Frame
 from scrygpu._distances.gpu_scan import LARGEST_K, MOST_QUERIES, GpuScan
 from scrygpu._distances.host_scan import MEASURING_COST, HostScan
 from scrygpu._distances.metric import Metric
-from scrygpu._distances.ranking import Neighbours
+from scrygpu._distances.ranking import Neighbours, unravel
 from scrygpu._errors import DeviceMemoryError
 from scrygpu._kernels.distances import scan_cost
 from scrygpu._placement import Job
@@ -135,15 +135,17 @@ class Index:
         self, queries: HostArray, part: slice, keys: HostArray, radius: float, measure_all: bool
     ) -> Pairs:
         keys.sort()
-        i, j = np.divmod(keys >> 1, len(self._rows))
+        i, j = unravel(keys >> 1, len(self._rows))
         if measure_all:
             distances = self.metric.between_pairs(queries[part], i, self._rows, j)
-            inside = distances <= radius
+            inside = slice(None) if (distances <= radius).all() else distances <= radius
             return Pairs(part, i[inside], j[inside], distances[inside])
         doubtful = np.flatnonzero(keys & 1 == 0)
         distances = self.metric.between_pairs(queries[part], i[doubtful], self._rows, j[doubtful])
         outside = doubtful[distances > radius]
-        return Pairs(part, np.delete(i, outside), np.delete(j, outside), None)
+        if len(outside):
+            i, j = np.delete(i, outside), np.delete(j, outside)
+        return Pairs(part, i, j, None)
 
     def _patience(self, queries: int) -> float:
         """How many doubtful pairs are cheaper to measure than a search in float64 would be."""

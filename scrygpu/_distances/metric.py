@@ -90,9 +90,9 @@ class Metric:
         def fill(task: slice) -> None:
             left, right, out = i[task], j[task], distances[task]
             for part in spans(len(out), max(1, _PIECE // width)):
-                differences = rows[right[part]].astype(np.float64, copy=False)
+                differences = _pick(rows, right[part]).astype(np.float64, copy=False)
                 with np.errstate(over="ignore", invalid="ignore"):
-                    differences -= queries[left[part]]
+                    differences -= _pick(queries, left[part])
                 out[part] = self._lengths(differences)
 
         parallel_map(fill, spans(len(i), max(1, _TASK // width)))
@@ -147,3 +147,8 @@ def _halve(squares: HostArray) -> HostArray:
     np.minimum(squares, 4, out=squares)
     squares *= 0.5
     return squares
+
+
+def _pick(values: HostArray, rows: HostArray) -> HostArray:
+    """``take`` is several times as quick as indexing, but copies an array that is not C-ordered."""
+    return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]

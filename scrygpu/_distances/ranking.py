@@ -49,3 +49,9 @@ def by_query(i: HostArray, values: HostArray, queries: int, least: int, fill: fl
     table = np.full((queries, max(least, counts.max(initial=0))), fill, values.dtype)
     table[np.arange(table.shape[1]) < counts[:, None]] = values
     return table
+
+
+def unravel(places: HostArray, width: int) -> tuple[HostArray, HostArray]:
+    """``np.divmod``, by the plain division that NumPy vectorises."""
+    rows = places // width
+    return rows, places - rows * width

@@ -101,6 +101,11 @@ class DBSCAN(DropIn, plain.DBSCAN):
             self._fit_by_sklearn(given, sample_weight)
             return
 
+        # Under the cosine, a zero vector is at distance 1 even from itself.
+        unpaired = np.zeros(len(X), bool)
+        if index.metric.cosine and self.eps < 1:
+            unpaired = ~X.any(axis=1)
+
         def cluster(device: Device) -> tuple[HostArray, HostArray]:
             tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device, self.device))
             if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
@@ -109,7 +114,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
             else:
                 found = index.within(_OP, device, X, self.eps, distances=False)
             self.device_ = "gpu" if device.is_gpu else "cpu"
-            return label_by_density(found, len(X), weights, self.min_samples)
+            return label_by_density(found, weights, self.min_samples, unpaired)
 
         self.labels_, is_core = build_on(chosen, _OP, self.device, cluster)
         self.core_sample_indices_ = np.flatnonzero(is_core)

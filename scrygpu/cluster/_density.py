@@ -9,67 +9,88 @@ from scipy.sparse.csgraph import connected_components
 from scrygpu._distances.index import Pairs
 from scrygpu._runtime.program import HostArray
 
-_LINKS_AT_ONCE = 2**18
+_LINKS_AT_ONCE = 2**15
+_UNJUDGED, _NOT_CORE = -1, -2
 
 
 def label_by_density(
-    found: Iterable[Pairs], count: int, weights: HostArray | None, min_samples: int
+    found: Iterable[Pairs], weights: HostArray | None, min_samples: int, unpaired: HostArray
 ) -> tuple[HostArray, HostArray]:
     """Return the labels, and which rows are cores. ``found`` pairs every row with its neighbours.
 
-    The numbering is scikit-learn's: clusters go in the order of their first core, and a border row
-    joins the first cluster that reaches it.
+    ``unpaired`` marks the rows that are not paired with themselves, but count for themselves all
+    the same. The numbering is scikit-learn's: clusters go in the order of their first core, and a
+    border row joins the first cluster that reaches it.
     """
-    is_core, groups = np.zeros(count, bool), _Groups(count)
-    fringe_rows, fringe_neighbours = [], []
+    graph = _CoreGraph(len(unpaired))
     for pairs in found:
-        part, i, j = pairs.queries, pairs.i, pairs.j
-        size, rows = part.stop - part.start, i + part.start
-        mass = np.bincount(i, None if weights is None else weights[j], size)
-        # A row counts for itself, even as a zero vector under the cosine.
-        lacks_itself = np.bincount(i[rows == j], minlength=size) == 0
-        mass = mass + lacks_itself * (1 if weights is None else weights[part])
-        is_core[part] = mass >= min_samples
-
-        # Each link comes up twice, and by the second time both of its ends have been judged.
-        from_core = is_core[rows]
-        linked = from_core & is_core[j] & (j < rows)
-        groups.join(rows[linked], j[linked])
-        fringe_rows.append(rows[~from_core])
-        fringe_neighbours.append(j[~from_core])
-
-    labels = np.full(count, count, np.intp)
-    _, first_cores, numbers = np.unique(groups.finish()[is_core], True, True)
-    labels[is_core] = np.argsort(np.argsort(first_cores))[numbers]
-    for rows, neighbours in zip(fringe_rows, fringe_neighbours, strict=True):
-        reached = is_core[neighbours]
-        np.minimum.at(labels, rows[reached], labels[neighbours[reached]])
-    labels[labels == count] = -1
-    return labels, is_core
+        part = pairs.queries
+        size = part.stop - part.start
+        if weights is None:
+            mass = np.diff(np.searchsorted(pairs.i, np.arange(size + 1))) + unpaired[part]
+        else:
+            mass = np.bincount(pairs.i, weights[pairs.j], size) + unpaired[part] * weights[part]
+        graph.add(pairs, mass >= min_samples)
+    return graph.labels(), graph.groups >= 0
 
 
-class _Groups:
-    """Connected components, merged a batch of links at a time."""
+class _CoreGraph:
+    """The cores' connected components, and the rows on their borders.
+
+    Each pair comes up twice, and by the second time both of its rows have been judged.
+    """
 
     def __init__(self, count: int) -> None:
-        self._group_of = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
-        self._links: list[tuple[HostArray, HostArray]] = []
+        self.groups: HostArray = np.full(count, _UNJUDGED, np.int32 if count < 2**31 else np.int64)
+        """For each core, some row number that all its component shares as of the last merge."""
+        self._links: list[HostArray] = []
+        self._borders = [np.empty((2, 0), np.intp)]
+        """Rows that are not cores, above cores that reach them."""
         self._waiting = 0
 
-    def join(self, left: HostArray, right: HostArray) -> None:
-        left, right = self._group_of[left], self._group_of[right]
-        news = left != right
-        self._links.append((left[news], right[news]))
-        self._waiting += int(np.count_nonzero(news))
-        # A merge visits every row, so wait until the links outweigh that.
-        if self._waiting > max(_LINKS_AT_ONCE, len(self._group_of)):
-            self.finish()
+    def add(self, pairs: Pairs, is_core: HostArray) -> None:
+        first, i, j = pairs.queries.start, pairs.i, pairs.j
+        self.groups[pairs.queries] = np.where(is_core, first + np.arange(len(is_core)), _NOT_CORE)
+        groups = self.groups.take(j)
 
-    def finish(self) -> HostArray:
-        if self._waiting:
-            left, right = (np.concatenate(side) for side in zip(*self._links, strict=True))
-            shape = (len(self._group_of),) * 2
-            graph = coo_array((np.ones(len(left)), (left, right)), shape)
-            self._group_of = connected_components(graph, directed=False)[1][self._group_of]
-        self._links, self._waiting = [], 0
-        return self._group_of
+        # A row's neighbours are mostly of one component, and one link to it is enough.
+        places = np.flatnonzero(groups >= 0)
+        rows, reached = i.take(places), groups.take(places)
+        news = np.ones(len(places), bool)
+        news[1:] = (reached[1:] != reached[:-1]) | (rows[1:] != rows[:-1])
+        rows, cores = rows[news], j[places[news]]
+        to_cores = np.stack([rows + first, cores])
+        self._links.append(to_cores[:, is_core[rows] & (cores < to_cores[0])])
+        places = np.flatnonzero(groups == _NOT_CORE)
+        places = places[is_core[i[places]]]
+        self._borders += [to_cores[:, ~is_core[rows]], np.stack([j[places], i[places] + first])]
+
+        self._waiting += len(rows) + len(places)
+        # A merge visits every row, so wait until the links outweigh that.
+        if self._waiting > max(_LINKS_AT_ONCE, len(self.groups)):
+            self._merge()
+
+    def labels(self) -> HostArray:
+        self._merge()
+        count, is_core = len(self.groups), self.groups >= 0
+        labels = np.full(count, count, np.intp)
+        _, first_cores, numbers = np.unique(self.groups[is_core], True, True)
+        labels[is_core] = np.argsort(np.argsort(first_cores))[numbers]
+        rows, cores = self._borders[0]
+        np.minimum.at(labels, rows, labels[cores])
+        labels[labels == count] = -1
+        return labels
+
+    def _merge(self) -> None:
+        count, cores = len(self.groups), np.flatnonzero(self.groups >= 0)
+        if self._links:
+            ends = self.groups[np.concatenate(self._links, axis=1)]
+            links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count))
+            components = connected_components(links, directed=False)[1][self.groups[cores]]
+            # Named after one of their own cores, so that a later core's number cannot collide.
+            names = np.empty(count, self.groups.dtype)
+            names[components] = cores
+            self.groups[cores] = names[components]
+        rows, reaching = np.concatenate(self._borders, axis=1)
+        distinct = np.unique(rows * count + self.groups[reaching])
+        self._links, self._borders, self._waiting = [], [np.stack(np.divmod(distinct, count))], 0

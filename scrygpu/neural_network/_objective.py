@@ -87,7 +87,9 @@ class Objective:
         return loss, gradient
 
 
-def placed_objective(estimator: Any, X: Any, y: Any, sample_weight: Any, on_cpu: bool = False) -> Objective:
+def placed_objective(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, on_cpu: bool = False
+) -> Objective:
     """Build the objective of an initialised estimator, on the device that suits it."""
     problem = Problem.of(estimator, X, y, sample_weight)
     rows = X.shape[0]

@@ -97,6 +97,9 @@ def test_dbscan_never_holds_all_the_pairs_of_a_huge_eps(device, algorithm, monke
     model = DBSCAN(1e6, algorithm=algorithm, device=device).fit(X[:99])
     assert (peaks(lambda: model.fit(X))[:2] < 2 * len(X) ** 2).all(), "the pairs take 8 bytes each"
     assert_array_equal(model.labels_, 0)
+    model.set_params(min_samples=2000)
+    assert (peaks(lambda: model.fit(X))[:2] < 2 * len(X) ** 2).all()
+    assert_array_equal(model.labels_, -1)
 
 
 @pytest.mark.parametrize("limit", ["binding", "memory"])
