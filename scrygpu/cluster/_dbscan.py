@@ -21,6 +21,7 @@ from scrygpu.neighbors._trees import CheckedTree
 _OP = "DBSCAN.fit"
 _TREE_PAIRS_AT_ONCE = 2**20
 _MOST_TREE_QUERIES = 2**13
+_ROWS_PER_SCOUT = 32
 
 
 class DBSCAN(DropIn, plain.DBSCAN):
@@ -110,7 +111,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
             tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device, self.device))
             if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
                 search._tree = tree
-                found = _pairs_from_tree(search, X)
+                found = _pairs_from_tree(search, tree.tree, X)
             else:
                 found = index.within(_OP, device, X, self.eps, distances=False)
             self.device_ = "gpu" if device.is_gpu else "cpu"
@@ -121,16 +122,20 @@ class DBSCAN(DropIn, plain.DBSCAN):
         self.components_ = X[is_core] if is_core.any() else np.empty((0, X.shape[1]))
 
 
-def _pairs_from_tree(search: Any, X: HostArray) -> Iterator[Pairs]:
+def _pairs_from_tree(search: Any, tree: Any, X: HostArray) -> Iterator[Pairs]:
     """Query a few rows at a time, so that a large radius cannot fill the memory."""
-    start, size = 0, max(1, min(256, _TREE_PAIRS_AT_ONCE // len(X)))
+    # Sorted rows can turn from sparse to dense anywhere, so each short run has a scout at random.
+    firsts = np.arange(0, len(X), _ROWS_PER_SCOUT)
+    lengths = np.diff(firsts, append=len(X))
+    scouts = X[firsts + np.random.default_rng(0).integers(lengths)]
+    seen = tree.query_radius(scouts, search.radius, count_only=True)
+    expected = np.cumsum(np.r_[0, np.repeat(seen, lengths)])
+    start = 0
     while start < len(X):
-        part = slice(start, min(start + size, len(X)))
+        stop = int(np.searchsorted(expected, expected[start] + _TREE_PAIRS_AT_ONCE, "right")) - 1
+        part = slice(start, min(max(stop, start + 1), start + _MOST_TREE_QUERIES))
         rows = search.radius_neighbors(X[part], return_distance=False)
         counts = np.fromiter(map(len, rows), np.intp, len(rows))
         i = np.repeat(np.arange(len(rows)), counts)
         yield Pairs(part, i, np.concatenate(rows), None)
         start = part.stop
-        size = max(
-            1, min(4 * size, _MOST_TREE_QUERIES, size * _TREE_PAIRS_AT_ONCE // max(1, len(i)))
-        )

@@ -23,15 +23,28 @@ def label_by_density(
     border row joins the first cluster that reaches it.
     """
     graph = _CoreGraph(len(unpaired))
+    whole = weights is None or np.array_equal(weights, np.round(weights))
     for pairs in found:
         part = pairs.queries
         size = part.stop - part.start
         if weights is None:
             mass = np.diff(np.searchsorted(pairs.i, np.arange(size + 1))) + unpaired[part]
         else:
-            mass = np.bincount(pairs.i, weights[pairs.j], size) + unpaired[part] * weights[part]
+            terms = weights[pairs.j]
+            mass = np.bincount(pairs.i, terms, size).astype(np.float64, copy=False)
+            if not whole:
+                _recount_close_calls(mass, pairs.i, terms, min_samples)
+            mass += unpaired[part] * weights[part]
         graph.add(pairs, mass >= min_samples)
     return graph.labels(), graph.groups >= 0
+
+
+def _recount_close_calls(mass: HostArray, i: HostArray, terms: HostArray, least: int) -> None:
+    """Where rounding decides, round as scikit-learn's ``np.sum`` does: ten times 0.1 makes 1."""
+    starts = np.searchsorted(i, np.arange(len(mass) + 1))
+    error = np.diff(starts) * np.bincount(i, np.abs(terms), len(mass)) * np.finfo(terms.dtype).eps
+    for row in np.flatnonzero(np.abs(mass - least) <= error):
+        mass[row] = terms[starts[row] : starts[row + 1]].sum()
 
 
 class _CoreGraph:

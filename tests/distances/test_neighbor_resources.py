@@ -102,6 +102,16 @@ def test_dbscan_never_holds_all_the_pairs_of_a_huge_eps(device, algorithm, monke
     assert_array_equal(model.labels_, -1)
 
 
+def test_dbscan_is_not_caught_out_by_a_dense_cluster_after_sparse_rows(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(_dbscan, "_TREE_PAIRS_AT_ONCE", 2**14)
+    monkeypatch.setattr(_density, "_LINKS_AT_ONCE", 2**12)
+    X = np.r_[rng.uniform(10, 1e4, (1500, 2)), rng.uniform(0, 0.1, (1500, 2))]
+    model = DBSCAN(device="cpu").fit(X[:99])
+    assert peaks(lambda: model.fit(X))[0] < 4 * 1500**2, "the pairs take 8 bytes each"
+    assert_array_equal(model.labels_, np.repeat([-1, 0], 1500))
+
+
 @pytest.mark.parametrize("limit", ["binding", "memory"])
 @pytest.mark.parametrize("kind", ["plain", "duplicates"])
 def test_rows_beyond_a_limit_are_sharded_or_streamed(gpu, monkeypatch, limit, kind):
