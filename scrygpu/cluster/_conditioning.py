@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 LONG_SUM = 2**16
 """The most float32 terms that are left to be added one by one whatever their values."""
 
 _SAMPLE = 64
+_GAPS_AT_ONCE = 2**18
+_FAR_OFFSET = 2.0**20
 # The most that the error may be of those squared distances, by the size of the dtype.
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
 
@@ -39,14 +42,39 @@ def dtype_for_fit(X: HostArray, n_clusters: int) -> np.dtype[Any] | None:
     return wide if _resolves(wide, extent, detail) else None
 
 
+def without_far_offsets(X: HostArray) -> tuple[HostArray, HostArray]:
+    """Return X less an origin, and that origin. X is copied only if the origin is not zero.
+
+    Centres are rounded to the last place of their offset, which in a column far from zero moves
+    the boundaries between them. Such a column's values are so close that they subtract exactly.
+    """
+
+    def are_far(rows: HostArray) -> HostArray:
+        with np.errstate(over="ignore"):
+            ranges = np.ptp(rows, axis=0)
+        return np.asarray(ranges < np.abs(rows[0]) / _FAR_OFFSET)
+
+    origin = np.zeros(X.shape[1])
+    # Float32 values leave float64 digits to spare.
+    if X.dtype == np.float64:
+        columns = np.flatnonzero(are_far(X[:: max(1, len(X) // _SAMPLE)]))
+        suspects = X[:, columns]
+        columns = columns[are_far(suspects) & (suspects != suspects[0]).any(axis=0)]
+        origin[columns] = X[0, columns]
+    return X - origin if origin.any() else X, origin
+
+
 def products_can_assign(centres: HostArray) -> bool:
     """Whether products in the centres' dtype, with no centring, can tell them apart."""
     wide = centres.astype(np.float64)
     with np.errstate(all="ignore"):
         sizes = np.einsum("ij,ij->i", wide, wide)
-        gaps = np.add.outer(sizes, sizes) - 2 * wide @ wide.T
-        np.fill_diagonal(gaps, np.inf)
-        return _resolves(centres.dtype, sizes, gaps.min(axis=1))
+        for part in spans(len(wide), max(_SAMPLE, _GAPS_AT_ONCE // len(wide))):
+            gaps = np.add.outer(sizes[part], sizes) - 2 * wide[part] @ wide.T
+            np.fill_diagonal(gaps[:, part], np.inf)
+            if not _resolves(centres.dtype, sizes[part], gaps.min(axis=1)):
+                return False
+    return True
 
 
 def _resolves(dtype: np.dtype[Any], extent: HostArray | float, detail: HostArray | float) -> bool:

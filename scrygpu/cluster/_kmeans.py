@@ -1,5 +1,6 @@
 """The KMeans estimator."""
 
+import functools
 import math
 import sys
 from typing import Any, Self
@@ -34,7 +35,12 @@ from scrygpu._sklearn import (
     openmp_threads,
     validate_parameters,
 )
-from scrygpu.cluster._conditioning import LONG_SUM, dtype_for_fit, products_can_assign
+from scrygpu.cluster._conditioning import (
+    LONG_SUM,
+    dtype_for_fit,
+    products_can_assign,
+    without_far_offsets,
+)
 from scrygpu.cluster._lloyd import Clustering, lloyd
 from scrygpu.cluster._passes import GpuPasses, HostPasses, Passes, nearest_centres
 from scrygpu.cluster._seeding import choose_seeds
@@ -191,14 +197,15 @@ class KMeans(DropIn, plain.KMeans):
         if len(X) < self.n_clusters:
             self._check_params_vs_input(X)  # raises, before any device is opened
         weights = check_sample_weight(sample_weight, X, dtype=np.float64)
+        shifted = functools.cache(lambda: without_far_offsets(X))
 
         def prepare(device: Device) -> Passes | None:
             if not device.is_gpu:
                 return None
-            return GpuPasses(_FIT, device, X, self.n_clusters, seeding=seeding)
+            return GpuPasses(_FIT, device, shifted()[0], self.n_clusters, seeding=seeding)
 
         if passes := place_and_build(self._fit_job(X, seeding), self.device, prepare):
-            self._fit_exactly(passes, X, weights)
+            self._fit_exactly(passes, *shifted(), weights)
             self.device_ = "gpu"
         elif (dtype := dtype_for_fit(X, self.n_clusters)) is not None:
             if dtype != X.dtype:
@@ -208,7 +215,7 @@ class KMeans(DropIn, plain.KMeans):
         else:
             reason = "scikit-learn's products would lose the detail in X, so an exact search serves"
             note_decision(f"{_FIT} (float64)", "cpu", reason)
-            self._fit_exactly(HostPasses(_FIT, X), X, weights)
+            self._fit_exactly(HostPasses(_FIT, shifted()[0]), *shifted(), weights)
             self.device_ = "cpu"
 
     def _fit_job(self, X: HostArray, seeding: bool) -> Job:
@@ -239,7 +246,10 @@ class KMeans(DropIn, plain.KMeans):
             self.inertia_ = inertia(X, weights, self.cluster_centers_, self.labels_)
         self.device_ = "cpu"
 
-    def _fit_exactly(self, passes: Passes, X: HostArray, weights: HostArray) -> None:
+    def _fit_exactly(
+        self, passes: Passes, X: HostArray, origin: HostArray, weights: HostArray
+    ) -> None:
+        """``X``, and so each centre until it is stored, is measured from ``origin``."""
         count = self.n_clusters
         # A stand-in with enough rows, because it would take the variance of X in X's dtype.
         self._check_params_vs_input(np.zeros((count, 1)))
@@ -249,7 +259,7 @@ class KMeans(DropIn, plain.KMeans):
         say = _say if self.verbose else None
 
         def start() -> Clustering:
-            centres = self._first_centres(passes, X, weights, random)
+            centres = self._first_centres(passes, X, origin, weights, random)
             if say:
                 say("Initialization complete")
             return lloyd(passes, X, weights, centres, self.max_iter, self._tol, say)
@@ -268,11 +278,16 @@ class KMeans(DropIn, plain.KMeans):
                 f"({count}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
             )
-        self.cluster_centers_, self._n_features_out = best.centres.astype(X.dtype), count
+        self.cluster_centers_, self._n_features_out = (best.centres + origin).astype(X.dtype), count
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.iterations
 
     def _first_centres(
-        self, passes: Passes, X: HostArray, weights: HostArray, random: np.random.RandomState
+        self,
+        passes: Passes,
+        X: HostArray,
+        origin: HostArray,
+        weights: HostArray,
+        random: np.random.RandomState,
     ) -> HostArray:
         centres: HostArray
         if callable(self.init):
@@ -282,6 +297,7 @@ class KMeans(DropIn, plain.KMeans):
         elif not isinstance(self.init, str):
             centres = check_array(self.init, dtype=np.float64, order="C")
             self._validate_center_shape(X, centres)
+            centres = centres - origin
         elif self.init == "random":
             centres = self._init_centroids(X, None, self.init, random, weights)
         else:

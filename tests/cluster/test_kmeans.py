@@ -1,6 +1,7 @@
 """KMeans against scikit-learn in float64, and against plain differences where that fails too."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import scrygpu
 from scrygpu import KMeans
+from scrygpu.cluster._conditioning import products_can_assign
 from scrygpu.cluster._passes import GpuPasses, HostPasses
 from scrygpu.cluster._seeding import choose_seeds
 from scrygpu.cluster._sums import ClusterSums, mean_variance
@@ -272,3 +274,27 @@ def test_no_room_for_the_centres_is_a_fallback(gpu):
         pytest.warns(scrygpu.FallbackWarning, match="does not fit"),
     ):
         assert KMeans(device="gpu").fit(blobs()).device_ == "cpu"
+
+
+def test_many_centres_are_vetted_without_a_matrix_of_all_their_gaps():
+    centres = np.random.default_rng(0).normal(size=(4000, 8))
+    tracemalloc.start()
+    try:
+        assert products_can_assign(centres)
+        assert tracemalloc.get_traced_memory()[1] < len(centres) ** 2, "a byte for each pair"
+    finally:
+        tracemalloc.stop()
+    centres[-1] = centres[-2] + 1e-9
+    assert not products_can_assign(centres)
+
+
+@pytest.mark.parametrize("offset", [1e12, -1e14, [1.7e12, 0, 5, 1e13]])
+@pytest.mark.parametrize("seeded", [True, False])
+def test_far_offsets_cost_the_centres_no_digits(device, offset, seeded):
+    X = np.random.default_rng(0).normal(size=(1500, 4)) + offset
+    params = {"init": "k-means++" if seeded else X[:6], "random_state": 0}
+    got, want = KMeans(6, device=device, **params).fit(X), plain.KMeans(6, **params).fit(X)
+    assert_array_equal(got.labels_, want.labels_)
+    assert got.n_iter_ == want.n_iter_
+    assert_allclose(got.cluster_centers_, want.cluster_centers_, rtol=1e-15, atol=1e-12)
+    assert_allclose(got.inertia_, want.inertia_, rtol=1e-12)
