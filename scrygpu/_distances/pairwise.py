@@ -19,6 +19,8 @@ from scrygpu._runtime.program import Device, HostArray, Program
 # The shares of the promised 1e-5 that casting the input and underflow may use on a GPU.
 _CAST_TOLERANCE = 1e-6
 _UNDERFLOW_TOLERANCE = 1e-7
+# A GPU's pow errs by a few places of the logarithm, so it serves only distances this near to 1.
+_POW_RANGE = 2.0**16
 # The proven relative error on the CPU, by the size of the output's dtype.
 _HOST_TOLERANCE = {4: 1e-7, 8: 1e-9}
 _MEASURE_ALL = 2**17
@@ -152,6 +154,8 @@ def _for_gpu(frame: Frame, values: HostArray, exact: bool) -> tuple[HostArray, H
     # The cast moves a row by 2**-24 of its length, and the pair's other row by no more than twice.
     least = 0 if exact else (2**-23 * lengths / _CAST_TOLERANCE) ** power
     underflow = values.shape[1] * float(np.finfo(np.float32).tiny) / _UNDERFLOW_TOLERANCE
+    if p not in (1, 2, math.inf):
+        least, far = least + _POW_RANGE**-p, far | (lengths > _POW_RANGE / 2)
     return coordinates, np.where(far, np.inf, least + underflow)
 
 

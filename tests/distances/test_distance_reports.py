@@ -116,3 +116,21 @@ def test_a_grid_search_with_two_jobs(device, rng, workers):
         got = GridSearchCV(model, n_jobs=2, **grid).fit(X, y)
     want = GridSearchCV(model.to_sklearn(), **grid).fit(X, y)
     assert_allclose(got.cv_results_["mean_test_score"], want.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("weight", [0.1, 1 / 7, 0.02])
+def test_dbscan_weights_that_add_up_to_just_min_samples(device, weight, dtype):
+    sizes = round(1 / weight) + np.arange(-1, 2)
+    X = np.repeat([0.0, 5.0, 10.0], sizes)[:, None]
+    weights = np.full(len(X), weight, dtype)
+    got = scrygpu.DBSCAN(min_samples=1, device=device).fit(X, sample_weight=weights)
+    want = cluster.DBSCAN(min_samples=1).fit(X, sample_weight=weights)
+    np.testing.assert_array_equal(got.labels_, want.labels_)
+
+
+@pytest.mark.parametrize("p", [1.01, 1.5])
+def test_minkowski_keeps_a_margin_at_scales_where_pow_loses_digits(device, rng, p):
+    X = (rng.normal(size=(200, 2)) * 10.0 ** rng.randint(-28, 28, (200, 1))).astype(np.float32)
+    got = scrygpu.pairwise_distances(X, metric="minkowski", p=p, device=device)
+    np.testing.assert_allclose(got, cdist(X, X, "minkowski", p=p), rtol=2.5e-6)
