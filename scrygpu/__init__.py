@@ -16,6 +16,8 @@ from scrygpu.ops._array import Array, to_device
 
 if TYPE_CHECKING:
     from scrygpu.cluster import DBSCAN, KMeans
+    from scrygpu.decomposition import PCA
+    from scrygpu.linear_model import LinearRegression, LogisticRegression, Ridge
     from scrygpu.metrics import pairwise_distances
     from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from scrygpu.neural_network import MLPClassifier, MLPRegressor
@@ -24,15 +26,19 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DBSCAN",
+    "PCA",
     "Array",
     "DeviceError",
     "FallbackWarning",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "LinearRegression",
+    "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
     "NearestNeighbors",
+    "Ridge",
     "config_context",
     "devices",
     "get_config",
@@ -50,6 +56,10 @@ _MODULE_OF = {
     "KNeighborsRegressor": "neighbors",
     "NearestNeighbors": "neighbors",
     "pairwise_distances": "metrics",
+    "LinearRegression": "linear_model",
+    "LogisticRegression": "linear_model",
+    "Ridge": "linear_model",
+    "PCA": "decomposition",
     "MLPClassifier": "neural_network",
     "MLPRegressor": "neural_network",
 }

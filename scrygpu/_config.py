@@ -11,7 +11,16 @@ from numbers import Integral, Real
 from typing import Any
 
 DEVICE_NAMES = "'auto', 'cpu', 'gpu' or 'gpu:N'"
-THRESHOLD_NAMES = ("distances", "kmeans", "linear", "matmul", "mlp", "neighbors")
+THRESHOLD_NAMES = (
+    "distances",
+    "gram",
+    "kmeans",
+    "linear",
+    "logistic",
+    "matmul",
+    "mlp",
+    "neighbors",
+)
 
 _DEFAULTS: dict[str, Any] = {"strict": False, "memory_limit": None, "thresholds": {}}
 

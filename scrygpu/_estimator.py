@@ -5,6 +5,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 
 from scrygpu._config import DEVICE_NAMES, is_device_name
@@ -40,15 +42,12 @@ class DropIn(BaseEstimator):
     """Mixin that goes before the scikit-learn class which an estimator replaces."""
 
     device: str
+    _float64: dict[str, Any]
+    """Where an estimator keeps the unrounded values of float32 attributes."""
 
     def to_sklearn(self) -> Any:
         """Return an equal, plain scikit-learn estimator that shares no memory with this one."""
-        ancestors = type(self).__mro__
-        plain_class: Any = next(
-            base
-            for base in ancestors
-            if base.__module__.startswith("sklearn.") and hasattr(base, "fit")
-        )
+        ancestors, plain_class = type(self).__mro__, self._plain_class()
         for base in ancestors[: ancestors.index(plain_class)]:
             changed = [name for name in _ANSWERING_METHODS if name in vars(base)]
             if changed and not base.__module__.startswith("scrygpu."):
@@ -62,8 +61,17 @@ class DropIn(BaseEstimator):
         vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
         return plain
 
+    @classmethod
+    def _plain_class(cls) -> Any:
+        return next(
+            b for b in cls.__mro__ if b.__module__.startswith("sklearn.") and hasattr(b, "fit")
+        )
+
+    def _plain_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._plain_class()().get_params()}
+
     def _sklearn_state(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("device", "device_")}
+        return {k: v for k, v in vars(self).items() if k not in ("device", "device_", "_float64")}
 
     def __getstate__(self) -> dict[str, Any]:
         return self._stored(dict(super().__getstate__())) | {"_scrygpu_format": FORMAT_VERSION}
@@ -84,6 +92,15 @@ class DropIn(BaseEstimator):
 
     def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
         return state
+
+
+def why_not_dense(X: Any) -> str | None:
+    """Give the reason why only scikit-learn can take this input, if there is one."""
+    if issparse(X):
+        return "sparse input has no GPU kernel"
+    if get_config()["array_api_dispatch"]:
+        return "array_api_dispatch leaves the choice of device to the array's own library"
+    return None
 
 
 @contextlib.contextmanager

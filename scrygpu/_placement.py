@@ -32,12 +32,16 @@ class Job:
     """Bytes per number if the CPU does the work."""
     cpu_slowness: float = 1.0
     """Scales the CPU's time, where its method is worse or better than the one in ``cost``."""
+    host_seconds: float = 0.0
+    """The host's own work when a GPU serves, beyond what it would do anyway."""
     cpu_method: str | None = None
     """What serves the job on the CPU, if that is worth adding to the reason."""
     unsupported: str | None = None
     """Why no GPU can run the job, if that is plain from the parameters."""
     prefers_cpu: str | None = None
     """Why "auto" should keep the job on the CPU, though a GPU could run it."""
+    needs_float64: str | None = None
+    """Why the job is the CPU's by design, so that it is no fallback even if a GPU was asked for."""
     obstacle: Callable[[GpuDevice], str | None] | None = None
     """Why this GPU cannot run the job. Asked last, so it may scan the data."""
     fitted: bool = False
@@ -53,7 +57,10 @@ def place(job: Job, requested: str) -> Device:
     if choice == "auto":
         return _place_by_cost(job)
     try:
-        gpu = open_device(adapters.find_adapter(choice))
+        adapter = adapters.find_adapter(choice)
+        if job.needs_float64:
+            return _decide(job, CPU, job.needs_float64)
+        gpu = open_device(adapter)
     except DeviceError as error:
         if not job.fitted:
             raise
@@ -77,6 +84,13 @@ def build_on(device: Device, op: str, requested: str, build: Callable[[Device], 
     return build(fall_back(op, requested, reason))
 
 
+def leave_to_sklearn(op: str, requested: str, reason: str, *, fitted: bool = False) -> None:
+    """Note, and if a GPU was asked for warn, that scikit-learn serves a call."""
+    place(
+        Job(op, "", Cost(), cpu_method="scikit-learn", unsupported=reason, fitted=fitted), requested
+    )
+
+
 def effective_device(requested: str) -> str:
     """Resolve a ``device`` argument against the settings."""
     return str(setting("device")) if requested == "auto" else check_device(requested)
@@ -94,7 +108,7 @@ def fall_back(op: str, requested: str, reason: str) -> Device:
 
 
 def _place_by_cost(job: Job) -> Device:
-    if reason := job.unsupported or job.prefers_cpu:
+    if reason := job.unsupported or job.needs_float64 or job.prefers_cpu:
         return _decide(job, CPU, reason)
     # Listing the adapters is slow, so first ask whether even a good GPU could win.
     if not adapters.are_listed():
@@ -124,7 +138,7 @@ def _compare(job: Job, kind: str, start_up: float) -> tuple[bool, str]:
         side = "at or above" if wins else "below"
         return wins, f"{job.cost.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
     on_cpu = CPU_RATES.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
-    on_gpu = GPU_RATES[kind].seconds(job.cost) + start_up
+    on_gpu = GPU_RATES[kind].seconds(job.cost) + job.host_seconds + start_up
     wins = on_gpu * _MARGIN < on_cpu
     verdict = "above" if wins else "below"
     counted = "transfers and start-up" if start_up else "transfers"

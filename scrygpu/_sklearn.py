@@ -1,14 +1,20 @@
 """Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn._loss.loss import HalfBinomialLoss, HalfMultinomialLoss
 from sklearn.cluster._k_means_common import _is_same_clustering as is_same_clustering
 from sklearn.cluster._kmeans import _labels_inertia_threadpool_limit
+from sklearn.decomposition._pca import _infer_dimension as infer_dimension
+from sklearn.linear_model._linear_loss import LinearModelLoss
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.optimize import _check_optimize_result
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
 
@@ -17,10 +23,14 @@ __all__ = [
     "AdamOptimizer",
     "SGDOptimizer",
     "StrOptions",
+    "check_lbfgs_result",
     "check_sample_weight",
     "count_rows",
+    "has_callbacks",
+    "infer_dimension",
     "is_same_clustering",
     "labels_by_sklearn",
+    "logistic_objective",
     "openmp_threads",
     "request_owner",
     "validate_parameters",
@@ -37,6 +47,7 @@ PRIVATE_METHODS = {
         "_transform",
         "_validate_center_shape",
     ),
+    "PCA": ("_fit", "_transform"),
     "NearestNeighbors": ("_fit",),
     "KNeighborsClassifier": ("_fit",),
     "KNeighborsRegressor": ("_fit",),
@@ -47,7 +58,7 @@ The MLP also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_b
 ``_best_intercepts`` and ``_no_improvement_count`` as scikit-learn does, so that ``to_sklearn()``
 can go on training. Neighbour searches read ``_fit_X``, and stand in for ``_tree`` under
 ``_fit_method``. KMeans reads ``_n_init``, and sets ``_tol``, ``_n_threads`` and
-``_n_features_out``.
+``_n_features_out``. PCA sets ``_fit_svd_solver``.
 """
 
 
@@ -61,6 +72,34 @@ def labels_by_sklearn(X: Any, centres: Any, threads: int) -> Any:
     """What ``KMeans.predict`` returns, for an ``X`` that is validated already."""
     weights = np.ones(len(X), X.dtype)
     return _labels_inertia_threadpool_limit(X, weights, centres, threads, return_inertia=False)
+
+
+def has_callbacks(estimator: object) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
+def check_lbfgs_result(result: Any, max_iter: int) -> int:
+    """Give scikit-learn's warning if L-BFGS did not converge, and return its iterations."""
+    return int(_check_optimize_result("lbfgs", result, max_iter))
+
+
+def logistic_objective(
+    X: Any, labels: Any, weights: Any, outputs: int, strength: float
+) -> Callable[[Any], tuple[float, Any]]:
+    """The penalised mean loss and its gradient in float64, of (features + 1, outputs) values."""
+    base = HalfBinomialLoss() if outputs == 1 else HalfMultinomialLoss(n_classes=outputs)
+    loss, widened = (
+        LinearModelLoss(base, fit_intercept=True),
+        functools.cache(lambda: np.asarray(X, float)),
+    )
+
+    def evaluate(parameters: Any) -> tuple[float, Any]:
+        value, gradient = loss.loss_gradient(
+            parameters.ravel(), widened(), labels.astype(float), weights, strength
+        )
+        return float(value), gradient.reshape(parameters.shape)
+
+    return evaluate
 
 
 def request_owner(estimator: object) -> object:

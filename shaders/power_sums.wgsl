@@ -1,7 +1,6 @@
 // out[i, j] = the sum of |a[i] - b[j]| to the power p, or its maximum.
 //
-// A workgroup computes one tile, and a thread one 4 x 4 block. Terms are added in three levels
-// (64 to a span, 32 spans to a stretch), so that no sum takes more than about 100 roundings.
+// A workgroup computes one tile, and a thread one 4 x 4 block.
 
 {% include "lib/common.wgsl" %}
 
@@ -24,13 +23,6 @@ struct Params {
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
-const SPAN = 64u;
-const STRETCH = 2048u;
-
-fn merge(left: vec4<f32>, right: vec4<f32>) -> vec4<f32> {
-    return {{ "max(left, right)" if form == "chebyshev" else "left + right" }};
-}
-
 fn store(row: u32, col: u32, sums: vec4<f32>) {
 {% for lane in range(4) %}
     if row < p.m && col + {{ lane }}u < p.n {
@@ -52,26 +44,12 @@ fn main(
     let origin_a = origin.x;
     let origin_b = origin.y;
     let batch = 0u;
-{% for r in range(4) %}
-    var total_{{ r }} = vec4(0.0);
-    var stretch_{{ r }} = vec4(0.0);
-{% endfor %}
+    let depth_begin = 0u;
+    let depth_end = p.k;
 
-    for (var k_begin = 0u; k_begin < p.k; k_begin += SPAN) {
-        let k_end = min(p.k, k_begin + SPAN);
-{% include "lib/tile_multiply.wgsl" %}
-{% for r in range(4) %}
-        stretch_{{ r }} = merge(stretch_{{ r }}, sum_0_{{ r }}_0);
-        if k_end % STRETCH == 0u {
-            total_{{ r }} = merge(total_{{ r }}, stretch_{{ r }});
-            stretch_{{ r }} = vec4(0.0);
-        }
-{% endfor %}
-    }
+{% include "lib/tile_long_sum.wgsl" %}
 
-    let row = origin_a + thread / {{ tile.across }}u * 4u;
-    let col = origin_b + thread % {{ tile.across }}u * 4u;
 {% for r in range(4) %}
-    store(row + {{ r }}u, col, merge(total_{{ r }}, stretch_{{ r }}));
+    store(row + {{ r }}u, col, total_{{ r }});
 {% endfor %}
 }

@@ -17,7 +17,7 @@ LAYERS = [
     {"_runtime"},
     {"_kernels", "_precision", "_host"},
     {"_placement"},
-    {"_distances"},
+    {"_distances", "_linalg"},
     {"ops"},
 ]
 

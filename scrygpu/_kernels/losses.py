@@ -75,7 +75,7 @@ def loss_and_gradient(
         outputs=outputs,
         lanes=_lanes(outputs),
         slots=sums.shape[1],
-        cap=-math.log(loss.floor),
+        cap=-math.log(loss.floor) if loss.floor else float(np.finfo(np.float32).max),
     )
 
 

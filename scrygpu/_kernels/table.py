@@ -12,6 +12,8 @@ from scrygpu._kernels.tiles import Gathered
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 
+_UPLOAD_ELEMENTS = 2**21
+
 
 class Table:
     """The rows of ``X``, with a target and perhaps a weight for each.
@@ -92,7 +94,11 @@ class Table:
         X, targets, weights = columns
         count = len(X)
         for shard, part in zip(self.shards, spans(count, self.shards[0].shape[0]), strict=True):
-            self.device.write(shard[: part.stop - part.start], X[part])
+            # In pieces, because X may be a view that converts whatever it is asked for.
+            for piece in spans(part.stop - part.start, max(1, _UPLOAD_ELEMENTS // self.width)):
+                self.device.write(
+                    shard[piece], X[part.start + piece.start : part.start + piece.stop]
+                )
         self.device.write(self.targets[:count], targets)
         if self.weights is not None:
             self.device.write(self.weights[:count], weights)

@@ -92,17 +92,18 @@ def load_operands(
     b: Tensor,
     *,
     ones: bool = False,
+    a_along_depth: bool = True,
     b_along_depth: bool = False,
 ) -> tuple[tuple[Loader, Loader], dict[str, Tensor | None]]:
     """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones.
 
-    ``b_along_depth`` says how ``b`` usually lies: as the transpose of a matrix of rows.
+    The other flags say whether each operand's contiguous lines usually run along the depth.
     """
     lines = None
     if isinstance(a, Gathered):
         left, left_along_depth, lines = a.table, not a.transposed, a.rows
     else:
-        left, left_along_depth = _lines(program, a, usual=not ones)
+        left, left_along_depth = _lines(program, a, usual=a_along_depth and not ones)
     if ones and left_along_depth:
         raise ValueError("Column sums need a transposed left operand.")
     right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)

@@ -26,6 +26,8 @@ class Problem:
     weights: HostArray | None
     dtype: np.dtype[Any]
     """What the CPU computes in."""
+    clipped: bool = True
+    """Whether a probability counts as no less than the dtype's precision, as in the MLP."""
 
     @staticmethod
     def of(estimator: Any, X: Any, y: Any, sample_weight: HostArray | None) -> "Problem":
@@ -70,7 +72,7 @@ class Problem:
     def table(self, device: Device, window: int) -> tuple[Table, Loss]:
         table = Table(device, self.X, self.targets, self.weights, self.dtype, window)
         # scikit-learn clips probabilities by the precision of the input, so both devices do.
-        floor = float(np.finfo(self.dtype).eps)
+        floor = float(np.finfo(self.dtype).eps) if self.clipped else 0.0
         return table, Loss(self.architecture.loss, table.targets, table.weights, floor)
 
     def check_range(self, device: Device, *results: HostArray) -> None:

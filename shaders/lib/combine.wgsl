@@ -16,3 +16,8 @@ fn combine(sum: vec4<f32>, left: f32, right: vec4<f32>) -> vec4<f32> {
     return sum + select(pow(gap, vec4(p.power)), vec4(0.0), gap < vec4(1.2e-38));
 {% endif %}
 }
+
+// Joins two running sums.
+fn merge(left: vec4<f32>, right: vec4<f32>) -> vec4<f32> {
+    return {{ "max(left, right)" if form == "chebyshev" else "left + right" }};
+}

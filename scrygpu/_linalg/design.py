@@ -1,0 +1,237 @@
+"""The centred and weighted data matrix, which is never stored, and its Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scrygpu._linalg.streaming import Terms, gram_on_gpu, sum_over_blocks
+from scrygpu._runtime.program import Device, HostArray
+
+SINGLE_NOISE, DOUBLE_NOISE = 3e-7, 1e-15
+"""A Gram matrix's error in each precision, with its diagonal scaled to one, as a share of its
+largest eigenvalue. They are estimates: refinement checks that it converges."""
+
+_SAMPLE = 127
+# Centring after the product may cancel this share of a column's sum of squares, and no more.
+_MOST_CANCELLED = 15 / 16
+
+
+class BeyondPrecisionError(ArithmeticError):
+    """The method cannot reach float64's answer on this data. The message says why."""
+
+
+@dataclass(frozen=True)
+class Gram:
+    matrix: HostArray
+    cross: HostArray
+    """The product with the targets."""
+    squares: HostArray
+    """The diagonal, always to float64's precision."""
+    noise: float
+
+
+def sample_rows(X: HostArray, among: HostArray | None = None) -> HostArray:
+    """Return a few evenly spaced rows, in float64."""
+    count = len(X) if among is None else len(among)
+    picked = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp)
+    return np.asarray(X[picked if among is None else among[picked]], np.float64)
+
+
+def middle(sample: HostArray) -> HostArray:
+    """Each column's median, as one of its own values, so that a constant column centres to zero."""
+    median: HostArray = np.sort(sample, axis=0)[len(sample) // 2]
+    return median
+
+
+class Design:
+    """A = √w (X − mean) and b = √w (y − its mean), read a block of rows at a time.
+
+    One pass gives the Gram matrix and the mean: the rows are shifted by a guess, and the small
+    remainder is taken off afterwards.
+    """
+
+    def __init__(
+        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+    ) -> None:
+        self.X, self.centred = np.asarray(X), centred
+        self.length, self.width = X.shape
+        self.roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
+        self.weighted = weights is not None
+        self.total_weight = len(X) if weights is None else float(weights.sum())
+        self.b, self.y_mean = self._centre(np.empty((len(X), 0)) if y is None else y)
+        self.shift, self.remainder = np.zeros((2, self.width))
+
+    @property
+    def mean(self) -> HostArray:
+        """Known once :meth:`gram` has run."""
+        mean: HostArray = self.shift + self.remainder
+        return mean
+
+    def block(self, part: slice) -> HostArray:
+        """These rows of A, less the remainder of the centring."""
+        block: HostArray = np.subtract(self.X[part], self.shift, dtype=np.float64)
+        if self.weighted:
+            block *= self.roots[part, None]
+        return block
+
+    def gram(self, device: Device, *, single: bool) -> Gram:
+        """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32."""
+        sample = sample_rows(self.X, np.flatnonzero(self.roots) if self.weighted else None)
+        with np.errstate(all="ignore"):
+            self.shift = middle(sample) if self.centred else self.shift
+            sizes = np.abs(sample - self.shift).max(axis=0) * self.roots.max()
+        for last_try in (False, True):
+            matrix, cross, squares, sums = self._sweep(device, single, sizes, self.b, self.roots)
+            self.remainder = sums / self.total_weight * self.centred
+            cancelled = self.total_weight * np.square(self.remainder)
+            well_centred = (cancelled <= _MOST_CANCELLED * squares).all()
+            if last_try or (well_centred and (not single or _suit(sizes, squares))):
+                break
+            self.shift, sizes = self.mean, np.sqrt(squares)
+        matrix -= np.outer(self.total_weight * self.remainder, self.remainder)
+        squares = np.maximum(squares - cancelled, 0)
+        return Gram(matrix, cross, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
+
+    def products(self, directions: HostArray) -> Terms:
+        """With Z = A @ directions, return AᵀZ and ZᵀZ, in float64."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            z = self._times(block, part, directions)
+            return block.T @ z, z.T @ z
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=directions.shape[1] > 16)
+
+    def gradient(self, coefficients: HostArray, targets: HostArray) -> HostArray:
+        """Return Aᵀ(b − A @ coefficients) for these columns of b, in float64."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            return [block.T @ (self.b[part, targets] - self._times(block, part, coefficients))]
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)[0]
+
+    def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+        product: HostArray = block @ directions
+        product -= self.roots[part, None] * (self.remainder @ directions)
+        return product
+
+    def _centre(self, values: HostArray) -> tuple[HostArray, HostArray]:
+        """Centre and weigh whole columns. The second round takes off the first one's rounding."""
+        centred, mean = np.array(values, np.float64), np.zeros(values.shape[1])
+        with np.errstate(all="ignore"):
+            shares = np.square(self.roots) / self.total_weight
+            for _ in range(2 * self.centred):
+                centred -= (step := shares @ centred)
+                mean += step
+            if self.weighted:
+                centred *= self.roots[:, None]
+        return centred, mean
+
+    def _sweep(
+        self, device: Device, single: bool, sizes: HostArray, b: HostArray, roots: HostArray
+    ) -> Terms:
+        """Return the blocks' Gram matrix, their product with ``b``, and their columns' sums."""
+        if not single:
+
+            def terms(part: slice) -> Terms:
+                block = self.block(part)
+                return block.T @ block, block.T @ b[part], roots[part] @ block
+
+            matrix, cross, sums = sum_over_blocks(terms, self.length, self.width, heavy=True)
+            squares = matrix.diagonal().copy()
+        else:
+            matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
+        vanished = squares.max() < 1e-200 and np.ptp(sample_rows(self.X), axis=0).any()
+        if vanished or not (np.isfinite(squares).all() and np.isfinite(np.square(b).sum())):
+            raise BeyondPrecisionError("the squares of these values go beyond float64's range")
+        return matrix, cross, squares, sums
+
+    def _sweep_in_float32(
+        self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray
+    ) -> Terms:
+        scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
+
+        def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
+            """These rows of A and b in float32, and their columns' squares and sums in float64."""
+            x = np.empty((part.stop - part.start, self.width), np.float32)
+
+            def convert(piece: slice) -> Terms:
+                rows = slice(part.start + piece.start, part.start + piece.stop)
+                block = self.block(rows)
+                np.multiply(block, scale, out=x[piece])
+                return np.einsum("ij,ij->j", block, block), roots[rows] @ block
+
+            moments = sum_over_blocks(convert, len(x), self.width, heavy=False)
+            return x, (b[part] * b_scale).astype(np.float32), moments
+
+        def terms(part: slice) -> Terms:
+            x, y, moments = narrowed(part)
+            return x.T @ x, x.T @ y, *moments
+
+        def load(part: slice) -> tuple[HostArray, HostArray]:
+            x, y, own = narrowed(part)
+            moments[...] += own
+            return x, y
+
+        if device.is_gpu:
+            moments = np.zeros((2, self.width))
+            matrix, cross = gram_on_gpu(device, load, self.length, self.width, b.shape[1])
+            squares, sums = moments
+        else:
+            matrix, cross, squares, sums = sum_over_blocks(
+                terms, self.length, self.width, heavy=True
+            )
+        with np.errstate(all="ignore"):
+            return matrix / scale / scale[:, None], cross / scale[:, None] / b_scale, squares, sums
+
+
+class TransposedDesign(Design):
+    """Aᵀ, for data with more features than rows: its Gram matrix is the smaller AAᵀ."""
+
+    def __init__(
+        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+    ) -> None:
+        super().__init__(X, y, weights, centred=centred)
+        self.width, self.length = X.shape
+
+    def block(self, part: slice) -> HostArray:
+        # A block holds whole columns of X, so it can centre itself.
+        block, self.shift[part] = self._centre(self.X[:, part])
+        return block.T
+
+    def gram(self, device: Device, *, single: bool) -> Gram:
+        """Return AAᵀ, with b itself as the right-hand side."""
+        with np.errstate(all="ignore"):
+            sizes = np.abs(self._centre(sample_rows(self.X.T).T)[0]).max(axis=1)
+        nothing = np.empty((self.length, 0)), np.zeros(self.length)
+        matrix, _, squares, _ = self._sweep(device, single, sizes, *nothing)
+        if single and not _suit(sizes, squares):
+            matrix, _, squares, _ = self._sweep(device, single, np.sqrt(squares), *nothing)
+        return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
+
+    def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:
+        """Add Aᵀ @ step to ``coefficients``, and return A @ coefficients."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            coefficients[part] += block @ step
+            return [block.T @ coefficients[part]]
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=step.shape[1] > 16)[0]
+
+    def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+        product: HostArray = block @ directions
+        return product
+
+
+def _to_unit(sizes: HostArray) -> HostArray:
+    """The powers of two that bring these sizes near one."""
+    factors: HostArray = np.ldexp(1.0, np.clip(-np.frexp(sizes)[1], -500, 500))
+    return factors
+
+
+def _suit(sizes: HostArray, squares: HostArray) -> bool:
+    """Whether columns that were scaled for ``sizes`` kept their squares within float32's range."""
+    scaled = np.sqrt(squares) * _to_unit(sizes)
+    return bool(((scaled == 0) | ((scaled > 1e-9) & (scaled < 1e15))).all())

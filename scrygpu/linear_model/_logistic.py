@@ -1,0 +1,190 @@
+"""LogisticRegression."""
+
+import contextlib
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model as plain
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+
+from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
+from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
+from scrygpu._kernels.matmul import matmul_cost
+from scrygpu._placement import Job, build_on, fall_back, place
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu._sklearn import (
+    check_lbfgs_result,
+    check_sample_weight,
+    has_callbacks,
+    validate_parameters,
+)
+from scrygpu.linear_model._logistic_solver import LogisticSolver, Standardised, is_badly_scaled
+from scrygpu.linear_model._predict import linear_scores
+
+# Placement cannot know when a fit will converge, so it counts on no more evaluations than this.
+_EVALUATIONS_COUNTED_ON = 40
+
+
+class LogisticRegression(DropIn, plain.LogisticRegression):
+    """Binary and multinomial logistic regression, on any GPU.
+
+    It has the parameters, attributes and methods of
+    :class:`sklearn.linear_model.LogisticRegression`. The "lbfgs" solver has a GPU kernel, for an
+    L2 penalty or none. scikit-learn serves the other solvers, and the CPU.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to fit.
+
+    Attributes
+    ----------
+    device_ : {"cpu", "gpu"}
+        Where the last fit ran.
+
+    Examples
+    --------
+    >>> from scrygpu import LogisticRegression
+    >>> LogisticRegression().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
+    ['b']
+    """
+
+    __module__ = "scrygpu.linear_model"
+    _parameter_constraints = plain.LogisticRegression._parameter_constraints | DEVICE_CONSTRAINT
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            penalty=penalty,
+            C=C,
+            l1_ratio=l1_ratio,
+            dual=dual,
+            tol=tol,
+            fit_intercept=fit_intercept,
+            intercept_scaling=intercept_scaling,
+            class_weight=class_weight,
+            random_state=random_state,
+            solver=solver,
+            max_iter=max_iter,
+            verbose=verbose,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+        )
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the coefficients. An error keeps the earlier fit."""
+        op = f"{type(self).__name__}.fit"
+        with unchanged_on_error(self):
+            validate_parameters(self)
+            job = Job(op, "logistic", Cost(), cpu_method="scikit-learn")
+            job.unsupported = why_not_dense(X) or self._unsupported()
+            if not job.unsupported:
+                job.cost, job.itemsize = self._cost(X, y)
+
+            def fit_on(device: Device) -> None:
+                if device.is_gpu:
+                    self._fit_on_gpu(op, device, X, y, sample_weight)
+                else:
+                    self._fit_on_cpu(X, y, sample_weight, careful=not job.unsupported)
+
+            build_on(place(job, self.device), op, self.device, fit_on)
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each class's score, or for two classes the second one's."""
+        scores = linear_scores(self, "decision_function", X)
+        if scores is None:
+            return super().decision_function(X)
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+    def _unsupported(self) -> str | None:
+        if self.solver != "lbfgs":
+            return f"solver={self.solver!r} has no GPU kernel"
+        return "callbacks have no GPU kernel" if has_callbacks(self) else None
+
+    def _cost(self, X: Any, y: Any) -> tuple[Cost, int]:
+        """Estimate the work before validation, which small fits should go through only once."""
+        rows = width = outputs = 1
+        with contextlib.suppress(TypeError, ValueError):
+            rows, width = X.shape if hasattr(X, "shape") else (len(X), len(next(iter(X), ())))
+            classes = len(set(np.asarray(y).ravel()[:: 1 + rows // 1000].tolist()))
+            outputs = classes if classes > 2 else 1
+        evaluation = matmul_cost(1, rows, width, outputs) * 2 + Cost(dispatches=3, readbacks=1)
+        cost = evaluation * min(self.max_iter, _EVALUATIONS_COUNTED_ON)
+        itemsize = 4 if getattr(X, "dtype", None) == np.float32 else 8
+        return cost + Cost(transfer_bytes=8 * rows * width), itemsize
+
+    def _fit_on_cpu(self, X: Any, y: Any, sample_weight: Any, *, careful: bool) -> None:
+        """Float32 stalls early on features that are far from unit size, so those get float64."""
+        dtypes = list(getattr(X, "dtypes", [getattr(X, "dtype", None)])) if careful else []
+        single = bool(dtypes) and all(dtype == np.float32 for dtype in dtypes) and np.ndim(X) == 2
+        widen = single and np.size(X) > 0 and is_badly_scaled(np.asarray(X))
+        super().fit(X.astype(np.float64) if widen else X, y, sample_weight=sample_weight)
+        self.device_, self._float64 = "cpu", {}
+        if widen:
+            set_floats(self, np.dtype(np.float32), coef_=self.coef_, intercept_=self.intercept_)
+
+    def _fit_on_gpu(self, op: str, gpu: Device, given: Any, y: Any, sample_weight: Any) -> None:
+        # Under a tolerance that any point meets, scikit-learn's fit checks everything, gives its
+        # warnings and finds the starting point, for the price of one evaluation.
+        start = object.__new__(type(self))
+        start.__dict__.update(vars(self), tol=1e300, verbose=0)
+        super(LogisticRegression, start).fit(given, y, sample_weight=sample_weight)
+        X = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        data = Standardised.of(X)
+        if not np.isfinite(data.scale).all():
+            fall_back(op, self.device, "the squares of these values go beyond float64's range")
+            self._fit_on_cpu(given, y, sample_weight, careful=True)
+            return
+
+        y = column_or_1d(y)
+        weights = self._row_weights(start.classes_, X, y, sample_weight)
+        total = len(X) if weights is None else float(weights.sum())
+        solver = LogisticSolver(
+            gpu,
+            data,
+            np.searchsorted(start.classes_, y),
+            weights,
+            len(start.coef_),
+            strength=0.0 if self.penalty is None else 1 / (self.C * total),
+            fit_intercept=self.fit_intercept,
+        )
+        first = np.vstack([get_float64(start, "coef_").T, get_float64(start, "intercept_")])
+        result = solver.solve(op, first, self.tol, self.max_iter)
+        iterations = check_lbfgs_result(result, self.max_iter)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(start), tol=self.tol, verbose=self.verbose)
+        self.device_, self.n_iter_ = "gpu", np.array([iterations], np.int32)
+        set_floats(self, result_dtype(X), coef_=result.x[:-1].T, intercept_=result.x[-1])
+
+    def _row_weights(
+        self, classes: HostArray, X: HostArray, y: HostArray, sample_weight: Any
+    ) -> HostArray | None:
+        if sample_weight is None and self.class_weight is None:
+            return None
+        weights: HostArray = check_sample_weight(sample_weight, X, dtype=np.float64, copy=True)
+        by_class = compute_class_weight(
+            self.class_weight, classes=classes, y=y, sample_weight=weights
+        )
+        weights *= by_class[np.searchsorted(classes, y)]
+        return weights

@@ -1,0 +1,177 @@
+"""L-BFGS for logistic regression: a GPU descends in float32, and float64 finishes if it must."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+
+from scrygpu._linalg.design import sample_rows
+from scrygpu._linalg.streaming import sum_over_blocks
+from scrygpu._runtime.memory import largest_that_fits
+from scrygpu._runtime.profile import note_decision
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu._sklearn import logistic_objective
+from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._objective import Objective
+from scrygpu.neural_network._overflow import Float32OverflowError
+from scrygpu.neural_network._problem import Problem
+
+# Features with a root mean square above this are ill-conditioned beside the intercept.
+_LARGEST_USUAL = 10.0
+# A float32 gradient is good to about this much of a feature's size.
+_GRADIENT_NOISE = 1e-6
+_STALLED_IN_SINGLE, _STALLED_IN_DOUBLE = 1e-9, 64 * float(np.finfo(float).eps)
+
+
+def is_badly_scaled(X: HostArray) -> bool:
+    with np.errstate(over="ignore"):
+        return bool(np.square(sample_rows(X)).mean(axis=0).max() > _LARGEST_USUAL**2)
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """(X − mean) / scale in float32, made a few rows at a time as a table uploads them."""
+
+    X: HostArray
+    mean: HostArray
+    scale: HostArray
+
+    @staticmethod
+    def of(X: HostArray) -> "Standardised":
+        guess = sample_rows(X).mean(axis=0)
+
+        def moments(part: slice) -> list[HostArray]:
+            block = X[part] - guess
+            return [block.sum(axis=0), np.einsum("ij,ij->j", block, block)]
+
+        sums, squares = (
+            total / len(X) for total in sum_over_blocks(moments, *X.shape, heavy=False)
+        )
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(np.maximum(squares - sums**2, 0))
+        return Standardised(X, guess + sums, np.where(spread > 1e-150, spread, 1))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.X.shape
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Any) -> HostArray:
+        block = self.X[rows] - self.mean
+        narrowed = np.empty(block.shape, np.float32)
+        np.divide(block, self.scale, out=narrowed)
+        return narrowed
+
+
+class LogisticSolver:
+    """Minimises the mean loss plus ``strength`` / 2 times the squared weights.
+
+    Parameters are (features + 1, outputs), with the intercepts last. On features of usual sizes the
+    steps are scikit-learn's. On others they are taken in standardised units, and so go further.
+    """
+
+    def __init__(
+        self,
+        gpu: Device,
+        data: Standardised,
+        labels: HostArray,
+        weights: HostArray | None,
+        outputs: int,
+        *,
+        strength: float,
+        fit_intercept: bool,
+    ) -> None:
+        self._data, self._strength = data, strength
+        self._fit_intercept, self._shape = fit_intercept, (data.shape[1] + 1, outputs)
+        architecture = Architecture(
+            (data.shape[1], outputs), "identity", "logistic" if outputs == 1 else "softmax"
+        )
+        targets = labels[:, None].astype(np.float32) if outputs == 1 else labels
+        shares = None if weights is None else weights / np.abs(weights).max()
+        problem = Problem(architecture, data, targets, shares, np.dtype(float), clipped=False)
+        self._objective = largest_that_fits(
+            lambda size: Objective(gpu, problem, 0, size), len(data)
+        )
+
+        self._in_float64 = logistic_objective(data.X, labels, weights, outputs, strength)
+
+        self._sizes = np.hypot(data.mean, data.scale)
+        self._origin, self._units = np.zeros(data.shape[1]), np.ones(data.shape[1])
+        if self._sizes.max() > _LARGEST_USUAL:
+            # A unit that also covers the penalty's curvature, so that small features stay tame.
+            self._origin = data.mean * fit_intercept
+            self._units = np.hypot(data.scale if fit_intercept else self._sizes, 2 * strength**0.5)
+
+    def solve(self, op: str, start: HostArray, tol: float, max_iter: int) -> OptimizeResult:
+        """Return SciPy's result, with ``x`` as parameters and the iterations of both stages."""
+        result = self._descend(self._on_gpu, start, tol, max_iter, _STALLED_IN_SINGLE)
+        trusted = result.met_tol and tol >= _GRADIENT_NOISE * self._sizes.max()
+        if trusted or result.status == 1:
+            return result
+        used = result.nit
+        result = self._descend(self._in_float64, result.x, tol, max_iter - used, _STALLED_IN_DOUBLE)
+        if result.nit:
+            reason = (
+                f"float32 cannot reach tol={tol:g}, so float64 took the last {result.nit} steps"
+            )
+            note_decision(f"{op} (float64)", "cpu", reason)
+        result.nit += used
+        return result
+
+    def _descend(
+        self, evaluate: Any, start: HostArray, tol: float, max_iter: int, stalled: float
+    ) -> OptimizeResult:
+        """Stop as scikit-learn does, on the gradient in the features' own units."""
+        state = OptimizeResult(x=start, nit=0, calls=0, met_tol=False)
+
+        def in_units(flat: HostArray) -> tuple[float, HostArray]:
+            scaled = flat.reshape(self._shape)
+            parameters = _from_units(scaled, self._origin, self._units)
+            loss, gradient = evaluate(parameters)
+            gradient[-1] *= self._fit_intercept
+            state.trial, state.met_tol = parameters, np.abs(gradient).max() <= tol
+            gradient[:-1] = (gradient[:-1] - np.outer(self._origin, gradient[-1])) / self._units[
+                :, None
+            ]
+            state.calls += 1
+            # A gradient of zero tells SciPy that the very first point will do.
+            return loss, gradient.ravel() * (state.calls > 1 or not state.met_tol)
+
+        def accept(_: HostArray) -> None:
+            state.x, state.nit = state.trial, state.nit + 1
+            if state.met_tol:
+                raise StopIteration
+
+        options = {"maxiter": max_iter, "maxls": 50, "gtol": 0, "ftol": stalled}
+        try:
+            flat = _to_units(start, self._origin, self._units).ravel()
+            outcome = minimize(
+                in_units, flat, method="L-BFGS-B", jac=True, callback=accept, options=options
+            )
+        except Float32OverflowError:
+            outcome, state.met_tol = OptimizeResult(status=2, message="overflow"), False
+        state.update(status=0 if state.met_tol else outcome.status, message=outcome.message)
+        return state
+
+    def _on_gpu(self, parameters: HostArray) -> tuple[float, HostArray]:
+        mean, scale = self._data.mean, self._data.scale
+        with np.errstate(over="ignore"):
+            loss, flat = self._objective(_to_units(parameters, mean, scale).ravel())
+        gradient, weights = flat.reshape(self._shape), parameters[:-1]
+        gradient[:-1] = gradient[:-1] * scale[:, None] + np.outer(mean, gradient[-1])
+        gradient[:-1] += self._strength * weights
+        return loss + self._strength / 2 * float(np.square(weights).sum()), gradient
+
+
+def _to_units(parameters: HostArray, origin: HostArray, units: HostArray) -> HostArray:
+    """The parameters that give the same scores on (X − origin) / units."""
+    weights = parameters[:-1]
+    return np.vstack([weights * units[:, None], parameters[-1] + origin @ weights])
+
+
+def _from_units(scaled: HostArray, origin: HostArray, units: HostArray) -> HostArray:
+    weights = scaled[:-1] / units[:, None]
+    return np.vstack([weights, scaled[-1] - origin @ weights])

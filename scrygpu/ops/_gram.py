@@ -1,0 +1,129 @@
+"""The Gram matrix."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scrygpu._host import check_result_fits
+from scrygpu._kernels import gram as kernel
+from scrygpu._kernels.matmul import matmul
+from scrygpu._linalg.streaming import gram_on_gpu, sum_over_blocks
+from scrygpu._placement import Job, effective_device, place_and_build
+from scrygpu._precision import largest_magnitude, range_problem
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu.ops._array import Array
+from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+
+
+def gram(X: ArrayLike | Array, y: ArrayLike | Array | None = None, *, device: str = "auto") -> Any:
+    """``X.T @ X``, and with ``y`` also ``X.T @ y``, in one pass over the rows.
+
+    The rows stream through in chunks, whose products add up in float64, so a long sum loses
+    nothing and a memory-mapped ``X`` is never copied whole.
+
+    Parameters
+    ----------
+    X : array-like or Array of shape (n_rows, n_features)
+    y : array-like or Array of shape (n_rows,) or (n_rows, n_targets), optional
+    device : {"auto", "cpu", "gpu", "gpu:N"}
+        "auto" sends large float32 jobs to a hardware GPU. "gpu" also takes other dtypes, and
+        returns float32.
+
+    Returns
+    -------
+    XtX or (XtX, Xty) : ndarrays, or Arrays if an operand is one
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> XtX, Xty = ops.gram([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0], device="cpu")
+    >>> XtX.tolist(), Xty.tolist()
+    ([[10.0, 14.0], [14.0, 20.0]], [4.0, 6.0])
+    """
+    given = {"X": X} if y is None else {"X": X, "y": y}
+    operands: dict[str, Any] = {name: as_operand("gram", name, x) for name, x in given.items()}
+    _check(operands)
+    if home := resident_device("gram", operands, device):
+        data, *others = resident_floats("gram", home, operands).values()
+        results = [
+            _resident(home, data, None),
+            *(_resident(home, data, _columns(t)) for t in others),
+        ]
+    else:
+        data = operands["X"]
+        results = _placed(data, data[:, :0] if y is None else _columns(operands["y"]), device)
+    if y is None:
+        return results[0]
+    return results[0], results[1].reshape((data.shape[1], *operands["y"].shape[1:]))
+
+
+def _check(operands: dict[str, Any]) -> None:
+    shape = operands["X"].shape
+    if len(shape) != 2:
+        raise ValueError(f"gram: X must have shape (n_rows, n_features), got {shape}.")
+    if "y" in operands and (operands["y"].ndim > 2 or operands["y"].shape[:1] != shape[:1]):
+        raise ValueError(
+            f"gram: X has shape {shape} and y {operands['y'].shape}, but y must be a vector or a "
+            "matrix with as many rows."
+        )
+    for name, x in operands.items():
+        if x.dtype.kind == "c":
+            raise TypeError(f"gram: {name} must be real, not {x.dtype}.")
+    check_result_fits("gram", f"a {shape[1]:,} x {shape[1]:,} matrix", 8 * shape[1] ** 2)
+
+
+def _columns(y: Any) -> Any:
+    return y[:, None] if y.ndim == 1 else y
+
+
+def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
+    (rows, width), targets = X.shape, y.shape[1]
+    dtype = np.result_type(X, y, np.float32)
+    moved = Cost(transfer_bytes=4 * (X.size + y.size + width * width), readbacks=1)
+    job = Job("gram", "gram", kernel.gram_cost(rows, width, targets) + moved, dtype.itemsize)
+    if dtype != np.float32:
+        job.obstacle = lambda _: _range_problem(X, y)
+        if effective_device(requested) == "auto":
+            job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
+
+    def compute(device: Device) -> list[HostArray]:
+        if X.size == 0:
+            sums = [np.zeros((width, width)), np.zeros((width, targets))]
+        elif device.is_gpu:
+            sums = gram_on_gpu(device, lambda part: (X[part], y[part]), rows, width, targets)
+        else:
+            sums = _on_cpu(X, y, dtype)
+        return [total.astype(np.float32 if device.is_gpu else dtype, copy=False) for total in sums]
+
+    return place_and_build(job, requested, compute)
+
+
+def _on_cpu(X: HostArray, y: HostArray, dtype: np.dtype[Any]) -> list[HostArray]:
+    def terms(part: slice) -> list[HostArray]:
+        block = np.asarray(X[part], dtype)
+        return [block.T @ block, block.T @ np.asarray(y[part], dtype)]
+
+    return sum_over_blocks(terms, len(X), X.shape[1], heavy=True)
+
+
+def _resident(device: Device, X: DeviceArray, y: DeviceArray | None) -> Array:
+    (rows, width), columns = X.shape, (X if y is None else y).shape[1]
+    count, program = kernel.span_count(rows, width), Program(device)
+    partials = device.empty((count, width, columns))
+    kernel.gram(program, X, y, partials)
+    total = partials[0]
+    if count > 1:
+        total, size = device.empty((width, columns)), width * columns
+        ones = device.put(np.ones((1, 1, count), np.float32))
+        matmul(program, ones, partials.reshape((1, count, size)), total.reshape((1, 1, size)))
+    program.run()
+    return Array._wrap(device, total)
+
+
+def _range_problem(X: HostArray, y: HostArray) -> str | None:
+    x = largest_magnitude(X)
+    sizes = {"X": x, "y": largest_magnitude(y), "X.T @ X": x * x * len(X)}
+    sizes["X.T @ y"] = x * sizes["y"] * len(X)
+    return next(filter(None, (range_problem(name, size) for name, size in sizes.items())), None)
