@@ -1,5 +1,6 @@
 """Principal component analysis on any GPU, with float64's answers."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._linalg.affine import affine
-from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram
+from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram, is_near_origin, sample_rows
 from scrygpu._linalg.placed import from_gram, gram_job
 from scrygpu._linalg.principal_axes import principal_axes
-from scrygpu._placement import fall_back, leave_to_sklearn, place
+from scrygpu._placement import leave_to_sklearn, place
+from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 from scrygpu._sklearn import infer_dimension
 
@@ -154,14 +156,13 @@ class PCA(DropIn, plain.PCA):
                 design, gram, wanted, itemsize, thorough=not plain_covariance
             ), total
 
+        check = partial(assert_all_finite, X, estimator_name="PCA", input_name="X")
         try:
-            (values, axes, total), device = from_gram(
-                "PCA.fit", self.device, device, design, decompose
-            )
+            found, device = from_gram("PCA.fit", self.device, device, design, decompose, check)
         except BeyondPrecisionError as error:
-            assert_all_finite(X, estimator_name="PCA", input_name="X")
-            fall_back("PCA.fit", self.device, f"{error}; using scikit-learn's solver")
+            note_decision("PCA.fit", "cpu", f"{error}; using scikit-learn's solver")
             return False
+        values, axes, total = found
         self._keep(X, design.mean, values[:most], axes, total)
         self.device_ = "gpu" if device.is_gpu else "cpu"
         return True
@@ -220,11 +221,16 @@ class PCA(DropIn, plain.PCA):
         self._fit_svd_solver = "covariance_eigh" if self.svd_solver == "auto" else self.svd_solver
 
     def _fit_by_sklearn(self, X: HostArray) -> HostArray | None:
-        """Fit on a copy that is centred in float64, and return the left singular vectors."""
-        assert_all_finite(X, estimator_name="PCA", input_name="X")
-        model, dtype = plain.PCA(**self._plain_params() | {"copy": False}), result_dtype(X)
-        mean = X.mean(axis=0, dtype=np.float64)
-        scores, *_ = model._fit(np.subtract(X, mean, out=np.empty_like(X, dtype)))
+        """Fit, and return the left singular vectors."""
+        dtype, mean = result_dtype(X), np.zeros(X.shape[1])
+        # scikit-learn's float32 mean is too rough for data far from the origin.
+        centre_first = dtype == np.float32 and not is_near_origin(sample_rows(X))
+        if centre_first:
+            assert_all_finite(X, estimator_name="PCA", input_name="X")
+            mean = X.mean(axis=0, dtype=np.float64)
+            X = np.subtract(X, mean, out=np.empty_like(X))
+        model = plain.PCA(**self._plain_params() | {"copy": not centre_first})
+        scores, *_ = model._fit(X)
         fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
         self.__dict__.update(fitted, _fit_svd_solver=model._fit_svd_solver)
         set_floats(self, dtype, mean_=mean + model.mean_)

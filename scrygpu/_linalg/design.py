@@ -13,11 +13,15 @@ largest eigenvalue. They are estimates: refinement checks that it converges."""
 
 _SAMPLE = 127
 # Centring after the product may cancel this share of a column's sum of squares, and no more.
-_MOST_CANCELLED = 15 / 16
+_MOST_CANCELLED = 31 / 32
 
 
 class BeyondPrecisionError(ArithmeticError):
     """The method cannot reach float64's answer on this data. The message says why."""
+
+
+class BeyondRangeError(BeyondPrecisionError):
+    """The data holds NaN, or values whose squares overflow or vanish."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Gram:
     cross: HostArray
     """The product with the targets."""
     squares: HostArray
-    """The diagonal, always to float64's precision."""
+    """The diagonal, to the precision of X at least."""
     noise: float
 
 
@@ -41,6 +45,12 @@ def middle(sample: HostArray) -> HostArray:
     """Each column's median, as one of its own values, so that a constant column centres to zero."""
     median: HostArray = np.sort(sample, axis=0)[len(sample) // 2]
     return median
+
+
+def is_near_origin(sample: HostArray) -> bool:
+    """Whether centring after a product would cancel less than one digit in every column."""
+    with np.errstate(all="ignore"):
+        return bool((np.square(sample.mean(axis=0)) <= 0.9 * np.square(sample).mean(axis=0)).all())
 
 
 class Design:
@@ -69,7 +79,10 @@ class Design:
 
     def block(self, part: slice) -> HostArray:
         """These rows of A, less the remainder of the centring."""
-        block: HostArray = np.subtract(self.X[part], self.shift, dtype=np.float64)
+        if not (self.weighted or self.shift.any()):
+            return np.asarray(self.X[part], np.float64)
+        block = self.X[part].astype(np.float64)
+        block -= self.shift
         if self.weighted:
             block *= self.roots[part, None]
         return block
@@ -78,7 +91,9 @@ class Design:
         """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32."""
         sample = sample_rows(self.X, np.flatnonzero(self.roots) if self.weighted else None)
         with np.errstate(all="ignore"):
-            self.shift = middle(sample) if self.centred else self.shift
+            # Float64 can spare a digit, and is then spared a copy of every block.
+            if self.centred and (single or not is_near_origin(sample)):
+                self.shift = middle(sample)
             sizes = np.abs(sample - self.shift).max(axis=0) * self.roots.max()
         for last_try in (False, True):
             matrix, cross, squares, sums = self._sweep(device, single, sizes, self.b, self.roots)
@@ -110,6 +125,11 @@ class Design:
             return [block.T @ (self.b[part, targets] - self._times(block, part, coefficients))]
 
         return sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)[0]
+
+    def _needs_only_a_shift(self, sizes: HostArray) -> bool:
+        moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e6))).all()
+        exact = np.array_equal(self.shift, self.shift.astype(np.float32))
+        return bool(self.X.dtype == np.float32 and not self.weighted and moderate and exact)
 
     def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
         product: HostArray = block @ directions
@@ -144,13 +164,15 @@ class Design:
             matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
         vanished = squares.max() < 1e-200 and np.ptp(sample_rows(self.X), axis=0).any()
         if vanished or not (np.isfinite(squares).all() and np.isfinite(np.square(b).sum())):
-            raise BeyondPrecisionError("the squares of these values go beyond float64's range")
+            raise BeyondRangeError("the squares of these values go beyond the range of floats")
         return matrix, cross, squares, sums
 
     def _sweep_in_float32(
         self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray
     ) -> Terms:
         scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
+        plain = not device.is_gpu and self._needs_only_a_shift(sizes)
+        scale = np.ones(self.width) if plain else scale
 
         def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
             """These rows of A and b in float32, and their columns' squares and sums in float64."""
@@ -166,8 +188,13 @@ class Design:
             return x, (b[part] * b_scale).astype(np.float32), moments
 
         def terms(part: slice) -> Terms:
-            x, y, moments = narrowed(part)
-            return x.T @ x, x.T @ y, *moments
+            if not plain:
+                x, y, moments = narrowed(part)
+                return x.T @ x, x.T @ y, *moments
+            # Float32 rows take a float32 shift with no more rounding than a cast would bring.
+            x = self.X[part] - self.shift.astype(np.float32)
+            matrix, y = x.T @ x, (b[part] * b_scale).astype(np.float32)
+            return matrix, x.T @ y, matrix.diagonal().astype(float), x.sum(axis=0, dtype=float)
 
         def load(part: slice) -> tuple[HostArray, HostArray]:
             x, y, own = narrowed(part)
@@ -194,11 +221,26 @@ class TransposedDesign(Design):
     ) -> None:
         super().__init__(X, y, weights, centred=centred)
         self.width, self.length = X.shape
+        self._knows_mean = not centred
 
     def block(self, part: slice) -> HostArray:
         # A block holds whole columns of X, so it can centre itself.
-        block, self.shift[part] = self._centre(self.X[:, part])
+        block = self.X[:, part].astype(np.float64)
+        if not self._knows_mean:
+            # Measured from one of the rows, so that a constant column centres to zero.
+            first = block[np.argmax(self.roots)].copy()
+            block -= first
+            rest = np.square(self.roots) @ block / self.total_weight
+            block -= rest
+            self.shift[part] = first + rest
+        elif self.centred:
+            block -= self.shift[part]
+        if self.weighted:
+            block *= self.roots[:, None]
         return block.T
+
+    def _needs_only_a_shift(self, sizes: HostArray) -> bool:
+        return False
 
     def gram(self, device: Device, *, single: bool) -> Gram:
         """Return AAᵀ, with b itself as the right-hand side."""
@@ -208,6 +250,7 @@ class TransposedDesign(Design):
         matrix, _, squares, _ = self._sweep(device, single, sizes, *nothing)
         if single and not _suit(sizes, squares):
             matrix, _, squares, _ = self._sweep(device, single, np.sqrt(squares), *nothing)
+        self._knows_mean = True
         return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
 
     def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:

@@ -1,9 +1,11 @@
 """A triangular factor of AᵀA + αI that is accurate in every direction, weak ones included."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from numpy import linalg
+from scipy.linalg import blas, lapack
 
 from scrygpu._linalg.design import DOUBLE_NOISE, Design, Gram
 from scrygpu._runtime.program import HostArray
@@ -12,6 +14,7 @@ from scrygpu._runtime.program import HostArray
 # error by that much on each pass. In float64, weak directions are rare enough to ask for more.
 _TOLERATED_IN_SINGLE, _TOLERATED_IN_DOUBLE = 3e-2, 1e-7
 _MOST_PASSES = 4
+_FEW_TARGETS = 16
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,10 @@ class Factor:
     is_singular: bool = False
 
     def solve(self, right: HostArray) -> HostArray:
-        solution: HostArray = linalg.cho_solve((self.upper, False), right, check_finite=False)
-        return solution
+        lower = np.asfortranarray(self.upper.T)
+        if right.shape[1] > _FEW_TARGETS:
+            return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
+        return np.column_stack([_solve_one(lower, column) for column in right.T])
 
 
 def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
@@ -36,11 +41,12 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     scaled.flat[:: len(sizes) + 1] += alpha / sizes / sizes
     tolerated = _TOLERATED_IN_DOUBLE if gram.noise == DOUBLE_NOISE else _TOLERATED_IN_SINGLE
 
-    upper, failed = linalg.lapack.dpotrf(scaled, clean=True)
-    if not failed and (error := gram.noise * _condition(scaled, upper)) <= tolerated:
-        return Factor(upper * sizes, error)
+    with contextlib.suppress(linalg.LinAlgError):
+        upper = linalg.cholesky(scaled, upper=True)
+        if (error := gram.noise * _condition(scaled, upper)) <= tolerated:
+            return Factor(upper * sizes, error)
 
-    values, vectors = linalg.eigh(scaled, driver="evd", check_finite=False)
+    values, vectors = linalg.eigh(scaled)
     noise = gram.noise * max(values[-1], 1)
     is_weak = values * tolerated < noise
     strong, roots, weak = vectors[:, ~is_weak], np.sqrt(values[~is_weak]), vectors[:, is_weak]
@@ -48,11 +54,11 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     square_root, floor, is_singular = (strong * roots).T, 0.0, False
     if is_weak.any():
         overlap, rest, floor = _measure_weak(design, alpha, sizes, strong / roots, weak, error)
-        rest_values, rest_vectors = linalg.eigh(rest, check_finite=False)
+        rest_values, rest_vectors = linalg.eigh(rest)
         is_singular = bool(rest_values[0] < 1e3 * floor)
         rest_root = (weak @ rest_vectors * np.sqrt(np.maximum(rest_values, 0))).T
         square_root = np.vstack([square_root + overlap @ weak.T, rest_root])
-    (upper,) = linalg.qr(square_root, mode="r", check_finite=False)
+    upper = np.asarray(linalg.qr(square_root, mode="r"))
     return Factor(upper * sizes, max(error, 1e-3 * is_weak.any() * tolerated), floor, is_singular)
 
 
@@ -79,9 +85,15 @@ def _measure_weak(
         # The strong directions are only approximate, and so is what we take off for them.
         doubt = error * float(np.square(leak).sum())
         rounding = DOUBLE_NOISE * float(own.trace()) + len(sizes) * DOUBLE_NOISE**2
-        if doubt <= max(rounding, 1e-20, 1e-6 * linalg.eigvalsh(rest, check_finite=False)[0]):
+        if doubt <= max(rounding, 1e-20, 1e-6 * linalg.eigvalsh(rest)[0]):
             break
     return overlap, rest, doubt + rounding
+
+
+def _solve_one(lower: HostArray, right: HostArray) -> HostArray:
+    """SciPy has a BLAS of its own, whose threads would fight NumPy's. This routine wakes none."""
+    half = blas.dtrsv(lower, right, lower=True)
+    return np.asarray(blas.dtrsv(lower, half, lower=True, trans=1))
 
 
 def _condition(matrix: HostArray, upper: HostArray) -> float:
@@ -89,6 +101,6 @@ def _condition(matrix: HostArray, upper: HostArray) -> float:
     high = low = np.cos(np.square(np.arange(len(matrix)) + 0.5))
     with np.errstate(all="ignore"):
         for _ in range(4):
-            high = linalg.blas.dsymv(1.0, matrix.T, high / np.abs(high).max())
-            low = linalg.lapack.dpotrs(upper, low / np.abs(low).max())[0]
+            high = matrix @ (high / np.abs(high).max())
+            low = _solve_one(upper.T, low / np.abs(low).max())
         return float(np.abs(high).max() * np.abs(low).max())

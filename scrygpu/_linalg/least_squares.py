@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from numpy import linalg
 
 from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram, TransposedDesign
 from scrygpu._linalg.factor import Factor, factorise
@@ -13,7 +13,7 @@ from scrygpu._runtime.program import HostArray
 Solver = Callable[[HostArray], HostArray]
 
 # What refinement aims for, by the size of the result's dtype, and where it may stall.
-_GOAL = {4: 1e-8, 8: 1e-13}
+_GOAL = {4: 1e-6, 8: 1e-13}
 _GOOD_ENOUGH = 1e-8
 _NEEDS_NO_REFINING = 1e-10
 _MOST_PASSES = 12
@@ -52,7 +52,7 @@ def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> Solut
 
 def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
     """Return a solver for the directions above the cut, the singular values and the rank."""
-    values = linalg.svdvals(factor.upper, check_finite=False)
+    values = linalg.svdvals(factor.upper)
     if values[0] == 0:
         return np.zeros_like, values, 0
     squares = np.square(values / values[0])
@@ -68,7 +68,7 @@ def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
         )
     if rank == len(values):
         return factor.solve, values, rank
-    kept = linalg.svd(factor.upper, check_finite=False)[2][:rank] / values[:rank, None]
+    kept = linalg.svd(factor.upper)[2][:rank] / values[:rank, None]
     return lambda right: kept.T @ (kept @ right), values, rank
 
 
@@ -88,7 +88,7 @@ def _refine(
     wide = isinstance(design, TransposedDesign)
     # Corrections add up here, since forming Aᵀu afresh would round all of it afresh.
     coefficients = np.zeros((design.length, len(targets))) if wide else unknown
-    stalled_at = _GOOD_ENOUGH * (first if wide else np.linalg.norm(design.b[:, targets], axis=0))
+    stalled_at = _GOOD_ENOUGH * (first if wide else linalg.norm(design.b[:, targets], axis=0))
     converged = factor.error <= _NEEDS_NO_REFINING and not factor.floor
     for _ in range(_MOST_PASSES):
         if isinstance(design, TransposedDesign):

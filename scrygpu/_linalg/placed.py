@@ -6,7 +6,13 @@ from typing import TypeVar
 import numpy as np
 
 from scrygpu._kernels.gram import gram_cost
-from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram
+from scrygpu._linalg.design import (
+    BeyondPrecisionError,
+    BeyondRangeError,
+    Design,
+    Gram,
+    TransposedDesign,
+)
 from scrygpu._placement import Job, build_on, fall_back
 from scrygpu._runtime.cost import CPU_RATES, Cost
 from scrygpu._runtime.cpu import CPU
@@ -28,21 +34,32 @@ def gram_job(op: str, length: int, width: int, itemsize: int, host_columns: int)
     return job
 
 
+def _single_pays(design: Design) -> bool:
+    return design.width >= _SINGLE_PAYS_FROM and not isinstance(design, TransposedDesign)
+
+
 def from_gram(
-    op: str, requested: str, device: Device, design: Design, finish: Callable[[Gram], Result]
+    op: str,
+    requested: str,
+    device: Device,
+    design: Design,
+    finish: Callable[[Gram], Result],
+    check_finite: Callable[[], None],
 ) -> tuple[Result, Device]:
     """Return ``finish(gram)`` and the device that served. Raises if float64 falls short too."""
 
     def attempt(on: Device) -> tuple[Result, Device]:
-        single = on.is_gpu or (design.X.dtype == np.float32 and design.width >= _SINGLE_PAYS_FROM)
-        gram = design.gram(on, single=single)
+        single = on.is_gpu or (design.X.dtype == np.float32 and _single_pays(design))
         try:
-            return finish(gram), on
+            return finish(design.gram(on, single=single)), on
         except BeyondPrecisionError as error:
-            if not single:
-                raise
+            # Bad input gets its error first, with no talk of devices.
+            if isinstance(error, BeyondRangeError):
+                check_finite()
             if on.is_gpu:
                 fall_back(op, requested, f"in float32, {error}")
+            elif not single:
+                raise
         return finish(design.gram(CPU, single=False)), CPU
 
     return build_on(device, op, requested, attempt)

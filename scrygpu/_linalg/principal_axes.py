@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
+from numpy import linalg
 
 from scrygpu._linalg.design import DOUBLE_NOISE, Design, Gram
 from scrygpu._runtime.program import HostArray
@@ -59,10 +59,10 @@ def _measure(
     sizes = np.sqrt(np.maximum(rotated.diagonal(), 1e-40 * values[0]))
     scaled_values, scaled_axes = _eigen(rotated / sizes / sizes[:, None])
     root = np.sqrt(scaled_values)[:, None] * scaled_axes * sizes
-    _, singular, turn = linalg.svd(root, check_finite=False)
+    _, singular, turn = linalg.svd(root)
     return np.square(singular), turn @ axes
 
 
 def _eigen(matrix: HostArray) -> tuple[HostArray, HostArray]:
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = linalg.eigh(matrix)
     return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])

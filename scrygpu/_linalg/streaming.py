@@ -10,8 +10,9 @@ from scrygpu._kernels.gram import gram, span_count
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 
-_CACHED_BLOCK = 2**16
-_WORTH_THREADS = 2**20
+_CACHED_BLOCK = 2**17
+_TALLEST_BLOCK = 8192
+_WORTH_THREADS = 2**22
 # From this width on BLAS threads well by itself, and a d x d sum for each thread would be large.
 _WIDE = 1024
 _GPU_CHUNK = 2**24
@@ -26,18 +27,19 @@ def sum_over_blocks(
 
     ``heavy`` work multiplies matrices, and wants blocks taller than the cache would.
     """
+    alone = rows * width < _WORTH_THREADS or (heavy and width >= _WIDE)
+    threads = 1 if alone else thread_count()
     size = max(1, _CACHED_BLOCK // max(1, width))
     if heavy:
-        size = max(2 * size, min(4096, max(512, rows // 32)))
+        # Together, the threads' blocks are at most a quarter of a large matrix.
+        size = max(size, min(_TALLEST_BLOCK, max(512, rows // (4 * threads))))
 
     def add_up(share: slice) -> list[HostArray]:
         parts = spans(share.stop - share.start, size)
         with np.errstate(all="ignore"):
             return _total(terms(slice(share.start + p.start, share.start + p.stop)) for p in parts)
 
-    alone = rows * width < _WORTH_THREADS or (heavy and width >= _WIDE)
-    shares = spans(rows, -(-rows // (1 if alone else thread_count())))
-    return _total(parallel_map(add_up, shares))
+    return _total(parallel_map(add_up, spans(rows, -(-rows // threads))))
 
 
 def gram_on_gpu(
@@ -55,7 +57,7 @@ def gram_on_gpu(
         return [gpu.empty(shape) for shape in shapes]
 
     # Never so much at once that the host's staging would come near a copy of X.
-    most = min(_GPU_CHUNK // width, max(rows // 16, _WORTH_THREADS // 4 // width))
+    most = min(_GPU_CHUNK // width, max(rows // 16, 2 * _CACHED_BLOCK // width))
     x, y, squares, crosses = largest_that_fits(allocate, min(rows, most))
 
     def terms(part: slice) -> Terms:

@@ -1,5 +1,6 @@
 """LinearRegression and Ridge."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from scrygpu._fitted_floats import result_dtype, set_floats
 from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram, TransposedDesign
 from scrygpu._linalg.least_squares import Solution, minimum_norm, ridge
 from scrygpu._linalg.placed import from_gram, gram_job
-from scrygpu._placement import fall_back, leave_to_sklearn, place
+from scrygpu._placement import leave_to_sklearn, place
+from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 from scrygpu._sklearn import check_sample_weight, validate_parameters
 from scrygpu.linear_model._predict import linear_scores
@@ -59,19 +61,12 @@ class _LeastSquares(DropIn):
         device = place(
             gram_job(op, design.length, design.width, dtype.itemsize, passes), self.device
         )
+        solve = partial(self._solve, design, itemsize=dtype.itemsize)
+        check = partial(assert_all_finite, X, estimator_name=type(self).__name__, input_name="X")
         try:
-            solution, device = from_gram(
-                op,
-                self.device,
-                device,
-                design,
-                lambda gram: self._solve(design, gram, dtype.itemsize),
-            )
+            solution, device = from_gram(op, self.device, device, design, solve, check)
         except BeyondPrecisionError as error:
-            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
-            # A GPU that gave up has warned already, unless the values were out of range.
-            requested = self.device if "range" in str(error) else "cpu"
-            fall_back(op, requested, f"{error}; using scikit-learn's solver")
+            note_decision(op, "cpu", f"{error}; using scikit-learn's solver")
             self._fit_by_sklearn(X, y, weights)
             return
         coef = solution.coefficients.T
