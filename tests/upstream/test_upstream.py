@@ -41,6 +41,12 @@ SUITES = [
         least_share=0.97,
     ),
     Suite("sklearn.cluster.tests.test_dbscan", swap=["cluster.DBSCAN"], least_share=0.97),
+    Suite(
+        "sklearn.linear_model.tests.test_logistic",
+        swap=["linear_model.LogisticRegression"],
+        least_share=0.97,
+        slow_on=("cpu", "gpu"),
+    ),
 ]
 
 
