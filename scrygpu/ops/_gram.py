@@ -12,9 +12,13 @@ from scrygpu._linalg.streaming import gram_on_gpu, sum_over_blocks
 from scrygpu._placement import Job, effective_device, place_and_build
 from scrygpu._precision import largest_magnitude, range_problem
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu.ops._array import Array
 from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+
+# BLAS adds a matrix-vector product up in one run, which drifts in float32 beyond this many rows.
+_LONGEST_RUN = 512
 
 
 def gram(X: ArrayLike | Array, y: ArrayLike | Array | None = None, *, device: str = "auto") -> Any:
@@ -47,10 +51,12 @@ def gram(X: ArrayLike | Array, y: ArrayLike | Array | None = None, *, device: st
     _check(operands)
     if home := resident_device("gram", operands, device):
         data, *others = resident_floats("gram", home, operands).values()
-        results = [
-            _resident(home, data, None),
-            *(_resident(home, data, _columns(t)) for t in others),
-        ]
+        columns = [_columns(t) for t in others]
+        if home.is_gpu:
+            results = [_resident(home, data, right) for right in (None, *columns)]
+        else:
+            sums = _on_cpu(data, columns[0] if columns else data[:, :0], np.dtype(np.float32))
+            results = [Array._wrap(home, total.astype(np.float32)) for total in sums]
     else:
         data = operands["X"]
         results = _placed(data, data[:, :0] if y is None else _columns(operands["y"]), device)
@@ -89,9 +95,7 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
             job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
 
     def compute(device: Device) -> list[HostArray]:
-        if X.size == 0:
-            sums = [np.zeros((width, width)), np.zeros((width, targets))]
-        elif device.is_gpu:
+        if device.is_gpu and X.size:
             sums = gram_on_gpu(device, lambda part: (X[part], y[part]), rows, width, targets)
         else:
             sums = _on_cpu(X, y, dtype)
@@ -101,11 +105,18 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
 
 
 def _on_cpu(X: HostArray, y: HostArray, dtype: np.dtype[Any]) -> list[HostArray]:
-    def terms(part: slice) -> list[HostArray]:
-        block = np.asarray(X[part], dtype)
-        return [block.T @ block, block.T @ np.asarray(y[part], dtype)]
+    (rows, width), targets = X.shape, y.shape[1]
+    if X.size == 0:
+        return [np.zeros((width, width)), np.zeros((width, targets))]
 
-    return sum_over_blocks(terms, len(X), X.shape[1], heavy=True)
+    def terms(part: slice) -> list[HostArray]:
+        block, right = np.asarray(X[part], dtype), np.asarray(y[part], dtype)
+        cross = np.zeros((width, targets), np.result_type(dtype, np.float64))
+        for run in spans(len(block), _LONGEST_RUN if dtype == np.float32 and targets else rows):
+            cross += block[run].T @ right[run]
+        return [block.T @ block, cross]
+
+    return sum_over_blocks(terms, rows, width, heavy=True)
 
 
 def _resident(device: Device, X: DeviceArray, y: DeviceArray | None) -> Array:
