@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._linalg.affine import affine
-from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram, is_near_origin, sample_rows
+from scrygpu._linalg.design import (
+    READABLE_DTYPES,
+    BeyondPrecisionError,
+    Design,
+    Gram,
+    is_near_origin,
+    sample_rows,
+)
 from scrygpu._linalg.placed import from_gram, gram_job
 from scrygpu._linalg.principal_axes import principal_axes
 from scrygpu._placement import leave_to_sklearn, place
@@ -25,6 +32,8 @@ __all__ = ["PCA"]
 
 # Past this, with fewer rows than features, the covariance matrix costs more than the data.
 _WIDEST_COVARIANCE = 2048
+# Below this share of the variance, what the components leave is not found by subtraction.
+_LITTLE_LEFT = 1e-3
 
 
 class PCA(DropIn, plain.PCA):
@@ -114,7 +123,7 @@ class PCA(DropIn, plain.PCA):
                 leave_to_sklearn("PCA.fit", self.device, reason)
                 return tuple(super()._fit(X))
             # The pass that forms the covariance notices NaN, which saves a pass here.
-            X = validate_data(self, X, ensure_all_finite=False)
+            X = validate_data(self, X, dtype=READABLE_DTYPES, ensure_all_finite=False)
             scores = None if self._fit_by_covariance(X) else self._fit_by_sklearn(X)
         # As scikit-learn's: with no left singular vectors, fit_transform goes on to _transform.
         return scores, self.singular_values_, self.components_, X, False, np
@@ -148,9 +157,11 @@ class PCA(DropIn, plain.PCA):
             total = float(gram.squares.sum())
 
             def wanted(values: HostArray) -> int:
-                if isinstance(asked, Integral | str | None):
-                    return count
-                return int(np.count_nonzero(np.cumsum(values) <= asked * total)) + 2
+                kept = count
+                if not isinstance(asked, Integral | str | None):
+                    kept = int(np.count_nonzero(np.cumsum(values) <= asked * total)) + 2
+                # The noise variance will be the sum of the others, so they must be right too.
+                return most if total - values[:kept].sum() < 2 * _LITTLE_LEFT * total else kept
 
             return *principal_axes(
                 design, gram, wanted, itemsize, thorough=not plain_covariance
@@ -204,7 +215,7 @@ class PCA(DropIn, plain.PCA):
         if count < len(values):
             # The total is exact, but where next to nothing is left its rounding would be all of it.
             rest = total - values[:count].sum()
-            left_over = (rest if rest > 1e-6 * total else values[count:].sum()) / (
+            left_over = (rest if rest > _LITTLE_LEFT * total else values[count:].sum()) / (
                 len(values) - count
             )
         set_floats(

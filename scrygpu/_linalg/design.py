@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from scrygpu._linalg.streaming import Terms, gram_on_gpu, sum_over_blocks
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, HostArray
 
 SINGLE_NOISE, DOUBLE_NOISE = 3e-7, 1e-15
 """A Gram matrix's error in each precision, with its diagonal scaled to one, as a share of its
 largest eigenvalue. They are estimates: refinement checks that it converges."""
+
+READABLE_DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
+"""What blocks are read from without converting X first. Anything else becomes float64."""
 
 _SAMPLE = 127
 # Centring after the product may cancel this share of a column's sum of squares, and no more.
@@ -57,7 +61,7 @@ class Design:
     """A = √w (X − mean) and b = √w (y − its mean), read a block of rows at a time.
 
     One pass gives the Gram matrix and the mean: the rows are shifted by a guess, and the small
-    remainder is taken off afterwards.
+    remainder is taken off afterwards. Each column of b has been multiplied by its ``b_scale``.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class Design:
         self.weighted = weights is not None
         self.total_weight = len(X) if weights is None else float(weights.sum())
         self.b, self.y_mean = self._centre(np.empty((len(X), 0)) if y is None else y)
+        self.b_scale, self.b_norms = _bring_into_range(self.b)
         self.shift, self.remainder = np.zeros((2, self.width))
 
     @property
@@ -113,18 +118,25 @@ class Design:
         def terms(part: slice) -> Terms:
             block = self.block(part)
             z = self._times(block, part, directions)
-            return block.T @ z, z.T @ z
+            return block.T @ z, z.T @ z, self.roots[part] @ z
 
-        return sum_over_blocks(terms, self.length, self.width, heavy=directions.shape[1] > 16)
+        heavy = directions.shape[1] > 16
+        back, own, sums = sum_over_blocks(terms, self.length, self.width, heavy=heavy)
+        # Along a null direction Z is all rounding, and so does not add up to zero.
+        back -= np.outer(self.remainder, sums)
+        return back, own
 
     def gradient(self, coefficients: HostArray, targets: HostArray) -> HostArray:
         """Return Aᵀ(b − A @ coefficients) for these columns of b, in float64."""
 
         def terms(part: slice) -> Terms:
             block = self.block(part)
-            return [block.T @ (self.b[part, targets] - self._times(block, part, coefficients))]
+            residual = self.b[part, targets] - self._times(block, part, coefficients)
+            return block.T @ residual, self.roots[part] @ residual
 
-        return sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)[0]
+        back, sums = sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)
+        # The sums are only rounding, but a solve magnifies them by the condition number squared.
+        return back - np.outer(self.remainder, sums)
 
     def _needs_only_a_shift(self, sizes: HostArray) -> bool:
         moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e6))).all()
@@ -162,8 +174,9 @@ class Design:
             squares = matrix.diagonal().copy()
         else:
             matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
-        vanished = squares.max() < 1e-200 and np.ptp(sample_rows(self.X), axis=0).any()
-        if vanished or not (np.isfinite(squares).all() and np.isfinite(np.square(b).sum())):
+        parts = spans(self.length, _SAMPLE)
+        vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
+        if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
             raise BeyondRangeError("the squares of these values go beyond the range of floats")
         return matrix, cross, squares, sums
 
@@ -253,6 +266,14 @@ class TransposedDesign(Design):
         self._knows_mean = True
         return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
 
+    def products(self, directions: HostArray) -> Terms:
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            z = block @ directions
+            return block.T @ z, z.T @ z
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=directions.shape[1] > 16)
+
     def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:
         """Add Aᵀ @ step to ``coefficients``, and return A @ coefficients."""
 
@@ -263,9 +284,17 @@ class TransposedDesign(Design):
 
         return sum_over_blocks(terms, self.length, self.width, heavy=step.shape[1] > 16)[0]
 
-    def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
-        product: HostArray = block @ directions
-        return product
+
+def _bring_into_range(b: HostArray) -> tuple[HostArray, HostArray]:
+    """Scale columns in place if their squares would overflow or vanish. Return scales and norms."""
+    scale = np.ones(b.shape[1])
+    with np.errstate(all="ignore"):
+        squares = np.einsum("ij,ij->j", b, b)
+        if not ((squares > 1e-60) & (squares < 1e60)).all():
+            scale = _to_unit(np.abs(b).max(axis=0))
+            b *= scale
+            squares = np.einsum("ij,ij->j", b, b)
+    return scale, np.sqrt(squares)
 
 
 def _to_unit(sizes: HostArray) -> HostArray:

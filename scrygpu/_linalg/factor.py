@@ -24,7 +24,8 @@ class Factor:
     """Of ``upper.T @ upper`` in any direction, relative to its size in that direction."""
     floor: float = 0.0
     """A further error, relative to the largest eigenvalue."""
-    is_singular: bool = False
+    nullity: int = 0
+    """How many directions cannot be told from zero, whatever the scales of the columns."""
 
     def solve(self, right: HostArray) -> HostArray:
         lower = np.asfortranarray(self.upper.T)
@@ -51,15 +52,15 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     is_weak = values * tolerated < noise
     strong, roots, weak = vectors[:, ~is_weak], np.sqrt(values[~is_weak]), vectors[:, is_weak]
     error = noise / values[~is_weak].min(initial=np.inf)
-    square_root, floor, is_singular = (strong * roots).T, 0.0, False
+    square_root, floor, nullity = (strong * roots).T, 0.0, 0
     if is_weak.any():
         overlap, rest, floor = _measure_weak(design, alpha, sizes, strong / roots, weak, error)
         rest_values, rest_vectors = linalg.eigh(rest)
-        is_singular = bool(rest_values[0] < 1e3 * floor)
+        nullity = int(np.count_nonzero(rest_values < 1e3 * floor))
         rest_root = (weak @ rest_vectors * np.sqrt(np.maximum(rest_values, 0))).T
         square_root = np.vstack([square_root + overlap @ weak.T, rest_root])
     upper = np.asarray(linalg.qr(square_root, mode="r"))
-    return Factor(upper * sizes, max(error, 1e-3 * is_weak.any() * tolerated), floor, is_singular)
+    return Factor(upper * sizes, max(error, 1e-3 * is_weak.any() * tolerated), floor, nullity)
 
 
 def _measure_weak(

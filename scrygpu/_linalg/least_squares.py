@@ -42,9 +42,13 @@ def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> Solut
     coefficients = np.empty((design.X.shape[1], len(alphas)))
     for alpha in np.unique(alphas).tolist():
         factor = factorise(design, gram, alpha)
-        if factor.is_singular and alpha:
+        solve: Solver = factor.solve
+        rank = design.width
+        if factor.nullity and not alpha:
+            solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
+        # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
+        if rank != design.width - factor.nullity:
             raise BeyondPrecisionError(f"X is too ill-conditioned to refine with alpha={alpha:g}")
-        solve = _truncated(factor, _UNPENALISED_CUT)[0] if factor.is_singular else factor.solve
         targets = np.flatnonzero(alphas == alpha)
         coefficients[:, targets] = _refine(design, gram, factor, solve, alpha, targets, itemsize)
     return Solution(coefficients)
@@ -84,11 +88,16 @@ def _refine(
     """Solve (G + αI) u = right. The unknown u is the coefficients, or if X is wide their duals."""
     right = gram.cross[:, targets]
     unknown = step = solve(right)
-    first = last = _energy(step, right)
+    # If X explains none of a target, the first correction is as large as the first step.
+    first, last = _energy(step, right), np.full(len(targets), np.inf)
     wide = isinstance(design, TransposedDesign)
     # Corrections add up here, since forming Aᵀu afresh would round all of it afresh.
     coefficients = np.zeros((design.length, len(targets))) if wide else unknown
-    stalled_at = _GOOD_ENOUGH * (first if wide else linalg.norm(design.b[:, targets], axis=0))
+    whole = design.b_norms[targets]
+    if wide:
+        # Targets that X cannot fit at all have a first step that is only rounding.
+        whole = np.maximum(first, whole / (np.sqrt(gram.squares.sum() + alpha) or 1))
+    stalled_at = _GOOD_ENOUGH * whole
     converged = factor.error <= _NEEDS_NO_REFINING and not factor.floor
     for _ in range(_MOST_PASSES):
         if isinstance(design, TransposedDesign):
@@ -96,7 +105,7 @@ def _refine(
         elif not converged:
             residual = design.gradient(unknown, targets)
         if converged:
-            return coefficients if wide else unknown
+            return (coefficients if wide else unknown) / design.b_scale[targets]
         residual -= alpha * unknown
         step = solve(residual)
         unknown = unknown + step

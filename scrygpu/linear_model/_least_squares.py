@@ -5,12 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model as plain
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._fitted_floats import result_dtype, set_floats
-from scrygpu._linalg.design import BeyondPrecisionError, Design, Gram, TransposedDesign
+from scrygpu._linalg.design import (
+    READABLE_DTYPES,
+    BeyondPrecisionError,
+    Design,
+    Gram,
+    TransposedDesign,
+)
 from scrygpu._linalg.least_squares import Solution, minimum_norm, ridge
 from scrygpu._linalg.placed import from_gram, gram_job
 from scrygpu._placement import leave_to_sklearn, place
@@ -24,8 +30,10 @@ _REFINING_PASSES = 3
 
 
 class _LeastSquares(DropIn):
+    _input_dtype: Any = "numeric"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the coefficients. ``X`` is never changed, and an error keeps the earlier fit."""
+        """Fit the coefficients. An error keeps the earlier fit."""
         op = f"{type(self).__name__}.fit"
         with unchanged_on_error(self):
             validate_parameters(self)
@@ -35,8 +43,16 @@ class _LeastSquares(DropIn):
                 return super().fit(X, y, sample_weight=sample_weight)  # type: ignore[no-any-return]
             # The pass that forms the Gram matrix notices NaN, which saves a pass here.
             X, y = validate_data(
-                self, X, y, y_numeric=True, multi_output=True, ensure_all_finite=False
+                self,
+                X,
+                y,
+                dtype=self._input_dtype,
+                y_numeric=True,
+                multi_output=True,
+                ensure_all_finite=False,
             )
+            if X.dtype not in READABLE_DTYPES:
+                X = check_array(X, dtype=np.float64)
             weights = (
                 None
                 if sample_weight is None
@@ -192,6 +208,7 @@ class Ridge(_LeastSquares, plain.Ridge):
 
     __module__ = "scrygpu.linear_model"
     _parameter_constraints = plain.Ridge._parameter_constraints | DEVICE_CONSTRAINT
+    _input_dtype = READABLE_DTYPES
 
     def __init__(
         self,
