@@ -1,16 +1,20 @@
 """Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn._loss.loss import HalfBinomialLoss, HalfMultinomialLoss
+from sklearn.callback._callback_support import callback_management_context
 from sklearn.cluster._k_means_common import _is_same_clustering as is_same_clustering
 from sklearn.cluster._kmeans import _labels_inertia_threadpool_limit
 from sklearn.decomposition._pca import _infer_dimension as infer_dimension
 from sklearn.linear_model._linear_loss import LinearModelLoss
+from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG as LOGISTIC_ADVICE
+from sklearn.linear_model._logistic import _LbfgsCallbackBridge
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import StrOptions
@@ -19,6 +23,8 @@ from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
 
 __all__ = [
+    "CALLBACK_STATE",
+    "LOGISTIC_ADVICE",
     "PRIVATE_METHODS",
     "AdamOptimizer",
     "SGDOptimizer",
@@ -26,15 +32,17 @@ __all__ = [
     "check_lbfgs_result",
     "check_sample_weight",
     "count_rows",
-    "has_callbacks",
     "infer_dimension",
     "is_same_clustering",
     "labels_by_sklearn",
+    "logistic_callbacks",
     "logistic_objective",
     "openmp_threads",
     "request_owner",
     "validate_parameters",
 ]
+
+CALLBACK_STATE = ("_skl_callbacks", "_parent_callback_ctx")
 
 _MLP = ("_fit_lbfgs", "_fit_stochastic", "_forward_pass_fast", "_loss_grad_lbfgs", "_unpack")
 PRIVATE_METHODS = {
@@ -74,13 +82,49 @@ def labels_by_sklearn(X: Any, centres: Any, threads: int) -> Any:
     return _labels_inertia_threadpool_limit(X, weights, centres, threads, return_inertia=False)
 
 
-def has_callbacks(estimator: object) -> bool:
-    return bool(getattr(estimator, "_skl_callbacks", None))
+@contextlib.contextmanager
+def logistic_callbacks(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, weights: Any, start: Any
+) -> Iterator[Callable[[Any], None]]:
+    """Call the hooks as ``LogisticRegression.fit`` does.
+
+    Yields a function that takes each iteration's (features + 1, outputs) parameters. ``weights``
+    include the classes' weights.
+    """
+    if not any(hasattr(estimator, name) for name in CALLBACK_STATE):
+        yield lambda _: None
+        return
+    given, combined = (
+        None if w is None else {"sample_weight": w} for w in (sample_weight, weights)
+    )
+    used, classes = slice(None if estimator.fit_intercept else -1), len(estimator.classes_)
+    with callback_management_context(estimator):
+        context = estimator._init_callback_context(max_subtasks=max(estimator.max_iter, 1) + 1)
+        context.call_on_fit_task_begin(estimator=estimator, X=X, y=y, metadata=given)
+        bridge = _LbfgsCallbackBridge(
+            context,
+            estimator,
+            X,
+            y,
+            combined,
+            start[used].ravel(),
+            n_classes=classes,
+            is_binary=classes == 2,
+            fit_intercept=estimator.fit_intercept,
+            coefs_order="K",
+            xp=np,
+            device_=None,
+        )
+        yield lambda parameters: bridge(parameters[used].ravel())
+        bridge.close()
+        context.call_on_fit_task_end(
+            estimator=estimator, X=X, y=y, metadata=given, reconstruction_attributes={}
+        )
 
 
-def check_lbfgs_result(result: Any, max_iter: int) -> int:
+def check_lbfgs_result(result: Any, max_iter: int, advice: str | None = None) -> int:
     """Give scikit-learn's warning if L-BFGS did not converge, and return its iterations."""
-    return int(_check_optimize_result("lbfgs", result, max_iter))
+    return int(_check_optimize_result("lbfgs", result, max_iter, advice))
 
 
 def logistic_objective(

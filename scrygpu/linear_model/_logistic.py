@@ -8,16 +8,19 @@ from sklearn import linear_model as plain
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
+from scrygpu._errors import DeviceMemoryError
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._kernels.matmul import matmul_cost
-from scrygpu._placement import Job, build_on, fall_back, place
+from scrygpu._placement import Job, fall_back, place
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import (
+    CALLBACK_STATE,
+    LOGISTIC_ADVICE,
     check_lbfgs_result,
     check_sample_weight,
-    has_callbacks,
+    logistic_callbacks,
     validate_parameters,
 )
 from scrygpu.linear_model._logistic_solver import LogisticSolver, Standardised, is_badly_scaled
@@ -100,14 +103,10 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
             job.unsupported = why_not_dense(X) or self._unsupported()
             if not job.unsupported:
                 job.cost, job.itemsize = self._cost(X, y)
-
-            def fit_on(device: Device) -> None:
-                if device.is_gpu:
-                    self._fit_on_gpu(op, device, X, y, sample_weight)
-                else:
-                    self._fit_on_cpu(X, y, sample_weight, careful=not job.unsupported)
-
-            build_on(place(job, self.device), op, self.device, fit_on)
+            if (device := place(job, self.device)).is_gpu:
+                self._fit_on_gpu(op, device, X, y, sample_weight)
+            else:
+                self._fit_on_cpu(X, y, sample_weight, careful=not job.unsupported)
         return self
 
     def decision_function(self, X: Any) -> Any:
@@ -118,9 +117,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     def _unsupported(self) -> str | None:
-        if self.solver != "lbfgs":
-            return f"solver={self.solver!r} has no GPU kernel"
-        return "callbacks have no GPU kernel" if has_callbacks(self) else None
+        return None if self.solver == "lbfgs" else f"solver={self.solver!r} has no GPU kernel"
 
     def _cost(self, X: Any, y: Any) -> tuple[Cost, int]:
         """Estimate the work before validation, which small fits should go through only once."""
@@ -136,8 +133,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
 
     def _fit_on_cpu(self, X: Any, y: Any, sample_weight: Any, *, careful: bool) -> None:
         """Float32 stalls early on features that are far from unit size, so those get float64."""
-        dtypes = list(getattr(X, "dtypes", [getattr(X, "dtype", None)])) if careful else []
-        single = bool(dtypes) and all(dtype == np.float32 for dtype in dtypes) and np.ndim(X) == 2
+        single = careful and _becomes_float32(X)
         widen = single and np.size(X) > 0 and is_badly_scaled(np.asarray(X))
         super().fit(X.astype(np.float64) if widen else X, y, sample_weight=sample_weight)
         self.device_, self._float64 = "cpu", {}
@@ -147,35 +143,69 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
     def _fit_on_gpu(self, op: str, gpu: Device, given: Any, y: Any, sample_weight: Any) -> None:
         # Under a tolerance that any point meets, scikit-learn's fit checks everything, gives its
         # warnings and finds the starting point, for the price of one evaluation.
-        start = object.__new__(type(self))
-        start.__dict__.update(vars(self), tol=1e300, verbose=0)
-        super(LogisticRegression, start).fit(given, y, sample_weight=sample_weight)
+        start = self._copy(tol=1e300, verbose=0)
+        for name in CALLBACK_STATE:
+            vars(start).pop(name, None)
+        with np.errstate(all="ignore"):
+            super(LogisticRegression, start).fit(given, y, sample_weight=sample_weight)
         X = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
-        data = Standardised.of(X)
-        if not np.isfinite(data.scale).all():
-            fall_back(op, self.device, "the squares of these values go beyond float64's range")
-            self._fit_on_cpu(given, y, sample_weight, careful=True)
-            return
+        data, y = Standardised.of(X), column_or_1d(y)
+        C = np.inf if self.penalty is None else self.C
 
-        y = column_or_1d(y)
-        weights = self._row_weights(start.classes_, X, y, sample_weight)
-        total = len(X) if weights is None else float(weights.sum())
+        reason = "the squares of these values go beyond float64's range"
+        if np.isfinite(data.size).all():
+            try:
+                self._descend(op, gpu, start, data, y, sample_weight, C)
+            except DeviceMemoryError as error:
+                reason = f"its smallest chunk does not fit in device memory. {error}"
+            else:
+                return
+        fall_back(op, self.device, reason)
+        # The same problem, spelt so that the warnings do not come again.
+        quiet = self._copy(penalty="deprecated", C=C, l1_ratio=0.0, n_jobs=None)
+        quiet._fit_on_cpu(given, y, sample_weight, careful=True)
+        self._adopt(quiet)
+
+    def _descend(
+        self,
+        op: str,
+        gpu: Device,
+        start: Self,
+        data: Standardised,
+        y: HostArray,
+        sample_weight: Any,
+        C: float,
+    ) -> None:
+        weights = self._row_weights(start.classes_, data.X, y, sample_weight)
+        total = len(data) if weights is None else float(weights.sum())
         solver = LogisticSolver(
             gpu,
             data,
             np.searchsorted(start.classes_, y),
             weights,
             len(start.coef_),
-            strength=0.0 if self.penalty is None else 1 / (self.C * total),
+            strength=1 / (C * total),
             fit_intercept=self.fit_intercept,
         )
         first = np.vstack([get_float64(start, "coef_").T, get_float64(start, "intercept_")])
-        result = solver.solve(op, first, self.tol, self.max_iter)
-        iterations = check_lbfgs_result(result, self.max_iter)
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(vars(start), tol=self.tol, verbose=self.verbose)
-        self.device_, self.n_iter_ = "gpu", np.array([iterations], np.int32)
-        set_floats(self, result_dtype(X), coef_=result.x[:-1].T, intercept_=result.x[-1])
+        self._adopt(start)
+        self.device_ = "gpu"
+        with logistic_callbacks(self, data.X, y, sample_weight, weights, first) as report:
+            result = solver.solve(op, first, self.tol, self.max_iter, report)
+            iterations = check_lbfgs_result(result, self.max_iter, LOGISTIC_ADVICE)
+            self.n_iter_ = np.array([iterations], np.int32)
+            set_floats(self, result_dtype(data.X), coef_=result.x[:-1].T, intercept_=result.x[-1])
+
+    def _copy(self, **params: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **params)
+        return other
+
+    def _adopt(self, fitted: Self) -> None:
+        """Take a copy's fitted state, but not its parameters."""
+        params = self._plain_params()
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(vars(fitted), **params)
 
     def _row_weights(
         self, classes: HostArray, X: HostArray, y: HostArray, sample_weight: Any
@@ -188,3 +218,14 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         )
         weights *= by_class[np.searchsorted(classes, y)]
         return weights
+
+
+def _becomes_float32(X: Any) -> bool:
+    """Whether scikit-learn would fit this matrix in float32."""
+    if len(getattr(X, "shape", ())) != 2:
+        return False
+    if isinstance(X, np.ndarray):
+        return bool(X.dtype == np.float32)
+    dtypes = list(getattr(X, "dtypes", ()))
+    numeric = bool(dtypes) and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+    return numeric and np.result_type(*dtypes) == np.float32

@@ -42,10 +42,64 @@ SUITES = [
     ),
     Suite("sklearn.cluster.tests.test_dbscan", swap=["cluster.DBSCAN"], least_share=0.97),
     Suite(
+        "sklearn.linear_model.tests.test_base",
+        swap=["linear_model.LinearRegression"],
+        least_share=0.95,
+        failures={
+            f"test_inplace_data_preprocessing[42-{weighted}-None]": Expected(
+                "It wants copy_X=False to overwrite X, which we only read.", error="> 0.42"
+            )
+            for weighted in (False, True)
+        },
+    ),
+    Suite(
+        "sklearn.linear_model.tests.test_ridge",
+        swap=["linear_model.Ridge", "linear_model.LinearRegression"],
+        least_share=0.97,
+        failures={
+            "test_ridge_fit_intercept_sparse_sag": Expected(
+                "It turns warnings into errors, and sparse input on a GPU gets a FallbackWarning.",
+                error="sparse input has no GPU kernel",
+                devices=("gpu",),
+            ),
+        },
+    ),
+    Suite(
+        "sklearn.decomposition.tests.test_pca",
+        swap=["decomposition.PCA"],
+        least_share=0.97,
+        failures={
+            f"test_pca_svd_solver_auto[{case}]": Expected(
+                'It reads the private name of the solver that "auto" chose. Ours is a covariance.',
+                error="assert 'covariance_eigh' ==",
+                devices=devices,
+            )
+            for case, devices in [
+                ("10-50-5-full", ("gpu",)),
+                ("1000-500-400-full", ("cpu", "gpu")),
+                ("1000-500-10-randomized", ("cpu", "gpu")),
+                ("1000-500-0.5-full", ("cpu", "gpu")),
+            ]
+        },
+    ),
+    Suite(
         "sklearn.linear_model.tests.test_logistic",
         swap=["linear_model.LogisticRegression"],
         least_share=0.97,
-        slow_on=("cpu", "gpu"),
+        failures={
+            "test_logistic_cv_multinomial_score": Expected(
+                "It hands get_params() to a private function, which does not know `device`.",
+                error="unexpected keyword argument 'device'",
+            ),
+            **{
+                f"test_c_inf_no_warning[{solver}]": Expected(
+                    "It allows no warning, and a solver with no kernel gives one on a GPU.",
+                    error="FallbackWarning",
+                    devices=("gpu",),
+                )
+                for solver in ("newton-cg", "newton-cholesky", "sag", "saga")
+            },
+        },
     ),
 ]
 
