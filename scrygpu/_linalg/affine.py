@@ -44,10 +44,12 @@ def affine(
             note_decision(
                 op, "cpu", "the terms cancel or overflow in float32, so float64 adds them"
             )
-        elif X.size > _WORTH_CHECKING and _suits_float32(sample_rows(X), weights, bias):
-            np.matmul(X, weights.astype(dtype), out)
-            out += bias.astype(dtype)
-            return out
+        elif X.size > _WORTH_CHECKING and _suits_float32(sample_rows(X), weights, bias, every=True):
+            with np.errstate(all="ignore"):
+                np.matmul(X, weights.astype(dtype), out)
+                out += bias.astype(dtype)
+            if np.isfinite(out).all():
+                return out
 
         def fill(part: slice) -> None:
             out[part] = X[part].astype(np.float64) @ weights + bias
@@ -58,34 +60,56 @@ def affine(
     return place_and_build(job, requested, compute)
 
 
-def _suits_float32(sample: HostArray, weights: HostArray, bias: HostArray) -> bool:
+def _suits_float32(sample: HostArray, weights: HostArray, bias: HostArray, *, every: bool) -> bool:
+    """Judge ``every`` sampled row, or just the usual one. By medians, which no outlier sways."""
     with np.errstate(all="ignore"):
-        terms = np.square(sample).mean(axis=0) @ np.square(weights) + np.square(bias)
-        sums = np.square(sample @ weights + bias).mean(axis=0)
-    cancels = (terms > _MOST_CANCELLATION**2 * sums).any()
-    return not cancels and not beyond_float32(weights=weights, bias=bias)
+        terms = np.square(sample) @ np.square(weights) + np.square(bias)
+        sums = np.square(sample @ weights + bias)
+        if every:
+            cancels = terms > _MOST_CANCELLATION**2 * np.maximum(sums, middle(sums))
+        else:
+            cancels = middle(terms) > _MOST_CANCELLATION**2 * middle(sums)
+    return not cancels.any() and not beyond_float32(weights=weights, bias=bias)
+
+
+def _reach(sample: HostArray, weights: HostArray, bias: HostArray) -> HostArray:
+    """A factor per feature that makes a row's length 1 where it is too far out for float32."""
+    with np.errstate(all="ignore"):
+        usual = middle(np.abs(sample @ weights + bias))
+        effect = np.nan_to_num(np.abs(weights) / usual).max(axis=1, initial=0)
+        length = max(1.0, float(middle(np.linalg.norm(sample * effect, axis=1))))
+        reach: HostArray = (effect / (_MOST_CANCELLATION * length)).astype(np.float32)
+    return reach
 
 
 def _on_gpu(gpu: Device, X: HostArray, weights: HostArray, bias: HostArray, out: HostArray) -> bool:
-    """Fill ``out`` from centred rows, and say whether float32 was equal to it."""
+    """Fill ``out`` from centred rows, and say whether float32 was equal to it.
+
+    The sample cannot speak for outliers, so the host takes those again in float64.
+    """
     sample = sample_rows(X)
     centre = middle(sample)
-    bias = bias + centre @ weights
-    if not _suits_float32(sample - centre, weights, bias):
+    shifted = bias + centre @ weights
+    if not _suits_float32(sample - centre, weights, shifted, every=False):
         return False
+    reach = _reach(sample - centre, weights, shifted)
 
     def stream(chunk: int) -> None:
         shapes = (chunk, X.shape[1]), weights.shape, bias.shape, (chunk, len(bias))
         x, w, b, result = (gpu.empty(shape) for shape in shapes)
         gpu.write(w, weights)
-        gpu.write(b, bias)
+        gpu.write(b, shifted)
         for part in spans(len(X), chunk):
             count, program = part.stop - part.start, Program(gpu)
             matmul(program, x[None, :count], w[None], result[None, :count], Epilogue(b[None]))
-            with np.errstate(over="ignore"):
-                gpu.write(x[:count], X[part] - centre.astype(np.float32))
-            program.run()
+            with np.errstate(all="ignore"):
+                block = X[part] - centre.astype(np.float32)
+                gpu.write(x[:count], block)
+                program.run()
+                block *= reach
+                far = part.start + np.flatnonzero(~(np.einsum("ij,ij->i", block, block) <= 1))
             (out[part],) = gpu.read(result[:count])
+            out[far] = X[far].astype(np.float64) @ weights + bias
 
-    largest_that_fits(stream, min(len(X), _GPU_CHUNK // max(1, *weights.shape)))
+    largest_that_fits(stream, min(len(X), max(1, _GPU_CHUNK // max(1, *weights.shape))))
     return bool(np.isfinite(out).all())
