@@ -26,6 +26,10 @@ SMALL = {
     "KNeighborsClassifier": {},
     "KNeighborsRegressor": {},
     "DBSCAN": {"eps": 1.1},
+    "LinearRegression": {},
+    "Ridge": {},
+    "LogisticRegression": {},
+    "PCA": {"n_components": 3},
 }
 """An entry here, with a seed if the estimator takes one, joins all the cases for any estimator."""
 

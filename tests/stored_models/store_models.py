@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import scrygpu
@@ -36,6 +36,14 @@ MODELS = {
     "kneighbors_regressor": scrygpu.KNeighborsRegressor(algorithm="brute", p=1, device="cpu"),
     "dbscan": scrygpu.DBSCAN(eps=0.9, min_samples=3, device="gpu"),
 }
+LINEAR = {
+    "linear_regression": scrygpu.LinearRegression(device="gpu"),
+    "ridge": scrygpu.Ridge(0.5, device="cpu"),
+    "logistic_regression": scrygpu.LogisticRegression(device="gpu"),
+    "pca": scrygpu.PCA(2, whiten=True, device="gpu"),
+}
+# Fitted on float32, these keep their unrounded coefficients too.
+MODELS |= LINEAR | {f"{name}_float32": clone(model) for name, model in LINEAR.items()}
 
 
 def output(model, X):
@@ -54,7 +62,8 @@ def train_on(model, X, y):
 def store(model, path):
     X = np.random.RandomState(0).randn(40, 3)
     y = np.array(["ash", "elm", "oak"])[X.argmax(axis=1)] if is_classifier(model) else X[:, 0] ** 2
-    pickled = pickle.dumps(model.fit(X, y), protocol=5)
+    dtype = np.float32 if path.stem.endswith("float32") else np.float64
+    pickled = pickle.dumps(model.fit(X.astype(dtype), y), protocol=5)
     # The CPU gives the expected values, so that they do not depend on this machine's adapter.
     arrays = {"X": X, "y": y, "output": output(model.set_params(device="cpu"), X)}
     if hasattr(model, "partial_fit"):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from store_models import FOLDER, MODELS, main, output, train_on
+from store_models import FOLDER, LINEAR, MODELS, main, output, train_on
 
 import scrygpu
 from scrygpu._estimator import FORMAT_VERSION
@@ -23,7 +23,13 @@ def test_a_stored_model_predicts_and_resumes(device, path):
     with np.load(path.with_suffix(".npz")) as stored:
         X, y = stored["X"], stored["y"]
         assert_allclose(output(model, X), stored["output"], tolerance, tolerance)
-        assert_allclose(output(model.to_sklearn(), X), stored["output"], 1e-9, 1e-9)
+        single = path.stem.endswith("float32")
+        rounding = 1e-5 if single else 1e-9  # scikit-learn gets only the rounded coefficients
+        assert_allclose(output(model.to_sklearn(), X), stored["output"], rounding, rounding)
+        if single:
+            assert_allclose(output(model, X.astype(np.float32)), stored["output"], 1e-5, 1e-5)
+        if path.stem in LINEAR:  # their float64 predictions run no shader, but their fits do
+            assert_allclose(output(model.fit(X, y), X), stored["output"], 1e-5, 1e-5)
         if isinstance(model, scrygpu.DBSCAN):  # it answers only by fitting
             assert_allclose(model.fit_predict(X), stored["output"], 0)
         if "resumed" in stored:
