@@ -145,7 +145,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         # warnings and finds the starting point, for the price of one evaluation.
         start = self._copy(tol=1e300, verbose=0)
         for name in CALLBACK_STATE:
-            vars(start).pop(name, None)
+            start.__dict__.pop(name, None)
         with np.errstate(all="ignore"):
             super(LogisticRegression, start).fit(given, y, sample_weight=sample_weight)
         X = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
@@ -198,14 +198,14 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
 
     def _copy(self, **params: Any) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), **params)
+        other.__dict__.update(vars(self), **params)
         return other
 
     def _adopt(self, fitted: Self) -> None:
         """Take a copy's fitted state, but not its parameters."""
         params = self._plain_params()
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted), **params)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted), **params)
 
     def _row_weights(
         self, classes: HostArray, X: HostArray, y: HostArray, sample_weight: Any
