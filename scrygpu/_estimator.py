@@ -10,6 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 
 from scrygpu._config import DEVICE_NAMES, is_device_name
+from scrygpu._placement import SPARSE
 from scrygpu._sklearn import StrOptions, request_owner
 
 FORMAT_VERSION = 1
@@ -97,7 +98,7 @@ class DropIn(BaseEstimator):
 def why_not_dense(X: Any) -> str | None:
     """Give the reason why only scikit-learn can take this input, if there is one."""
     if issparse(X):
-        return "sparse input has no GPU kernel"
+        return SPARSE
     if get_config()["array_api_dispatch"]:
         return "array_api_dispatch leaves the choice of device to the array's own library"
     return None

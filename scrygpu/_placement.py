@@ -16,6 +16,8 @@ from scrygpu._runtime.program import Device
 # The rates are guesses, so a GPU must promise a clear win.
 _MARGIN = 1.5
 
+SPARSE = "sparse input has no GPU kernel"
+
 Built = TypeVar("Built")
 
 
@@ -84,11 +86,14 @@ def build_on(device: Device, op: str, requested: str, build: Callable[[Device], 
     return build(fall_back(op, requested, reason))
 
 
+def sklearn_job(op: str, reason: str, *, fitted: bool = False) -> Job:
+    """Describe a call that only scikit-learn can serve."""
+    return Job(op, "", Cost(), cpu_method="scikit-learn", unsupported=reason, fitted=fitted)
+
+
 def leave_to_sklearn(op: str, requested: str, reason: str, *, fitted: bool = False) -> None:
     """Note, and if a GPU was asked for warn, that scikit-learn serves a call."""
-    place(
-        Job(op, "", Cost(), cpu_method="scikit-learn", unsupported=reason, fitted=fitted), requested
-    )
+    place(sklearn_job(op, reason, fitted=fitted), requested)
 
 
 def effective_device(requested: str) -> str:

@@ -9,8 +9,7 @@ from sklearn.metrics.pairwise import check_pairwise_arrays
 
 from scrygpu._distances.metric import Metric
 from scrygpu._distances.pairwise import check_matrix_fits, pairwise
-from scrygpu._placement import Job, place
-from scrygpu._runtime.cost import Cost
+from scrygpu._placement import SPARSE, leave_to_sklearn
 from scrygpu._sklearn import count_rows
 
 __all__ = ["pairwise_distances"]
@@ -50,11 +49,10 @@ def pairwise_distances(
            [5., 0.]])
     """
     own = _own_metric(metric, kwds)
-    reason = None
     if own is None:
         reason = f"metric={metric!r}{f' with {sorted(kwds)}' if kwds else ''} has no GPU kernel"
     elif issparse(X) or issparse(Y):
-        reason = "sparse input has no GPU kernel"
+        reason = SPARSE
     else:
         # scikit-learn checks the other arguments, on a problem too small to cost anything.
         given = [X] if Y is None else [X, Y]
@@ -67,7 +65,7 @@ def pairwise_distances(
             return pairwise(_OP, device, own, left, right, dtype)
         reason = "NaN and infinity have no GPU kernel"
 
-    place(Job(_OP, "distances", Cost(), unsupported=reason, cpu_method="scikit-learn"), device)
+    leave_to_sklearn(_OP, device, reason)
     if metric != "precomputed" and all(hasattr(x, "shape") for x in (X, X if Y is None else Y)):
         check_matrix_fits(_OP, count_rows(X), count_rows(X if Y is None else Y), np.float32)
     return plain.pairwise_distances(

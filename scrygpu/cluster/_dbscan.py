@@ -11,11 +11,11 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._distances.index import Pairs
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
-from scrygpu._placement import build_on, place
+from scrygpu._placement import build_on, leave_to_sklearn, place
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import check_sample_weight, validate_parameters
 from scrygpu.cluster._density import label_by_density
-from scrygpu.neighbors._search import PlacedSearch, index_of, left_to_sklearn, search_job
+from scrygpu.neighbors._search import PlacedSearch, index_of, search_job
 from scrygpu.neighbors._trees import CheckedTree
 
 _OP = "DBSCAN.fit"
@@ -81,7 +81,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
             validate_parameters(self)
             if issparse(X) or callable(self.metric) or self.metric == "precomputed":
                 what = "sparse input" if issparse(X) else f"metric={self.metric!r}"
-                place(left_to_sklearn(_OP, f"{what} has no GPU kernel"), self.device)
+                leave_to_sklearn(_OP, self.device, f"{what} has no GPU kernel")
                 self._fit_by_sklearn(X, sample_weight)
             else:
                 self._fit_dense(X, sample_weight)

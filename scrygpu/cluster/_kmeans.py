@@ -23,7 +23,7 @@ from scrygpu._distances.pairwise import (
 from scrygpu._errors import warn
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._kernels.kmeans import assign_cost, can_assign, trial_cost
-from scrygpu._placement import Job, place, place_and_build
+from scrygpu._placement import SPARSE, Job, leave_to_sklearn, place_and_build
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, HostArray
@@ -48,7 +48,6 @@ from scrygpu.cluster._sums import inertia, mean_variance
 
 _FIT = "KMeans.fit"
 _SKLEARN = "scikit-learn's KMeans"
-_SPARSE = "sparse input has no GPU kernel"
 # Placement cannot know how many it will take, so it counts on few.
 _LIKELY_ITERATIONS = 20
 # With fewer rows for each centre, vetting the centres takes about as long as an exact search.
@@ -127,7 +126,7 @@ class KMeans(DropIn, plain.KMeans):
                 order="C",
             )
             if issparse(X):
-                place(_sparse_job(_FIT), self.device)
+                leave_to_sklearn(_FIT, self.device, SPARSE)
                 self._fit_by_sklearn(X, sample_weight, X.dtype)
             else:
                 self._fit_dense(X, sample_weight)
@@ -143,7 +142,7 @@ class KMeans(DropIn, plain.KMeans):
         """Return minus the weighted sum of the rows' squared distances to their centres."""
         check_is_fitted(self)
         if issparse(X):
-            place(_sparse_job("KMeans.score"), self.device)
+            leave_to_sklearn("KMeans.score", self.device, SPARSE, fitted=True)
             return float(super().score(X, sample_weight=sample_weight))
         rows = self._check_test_data(X)
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64)
@@ -163,7 +162,7 @@ class KMeans(DropIn, plain.KMeans):
         dtype = np.result_type(X.dtype, centres.dtype)
         if issparse(X):
             check_matrix_fits(op, X.shape[0], len(centres), dtype)
-            place(_sparse_job(op), self.device)
+            leave_to_sklearn(op, self.device, SPARSE, fitted=True)
             return super()._transform(X)
         out = empty_matrix(op, len(X), len(centres), dtype)
         job = distance_job(op, Metric(), len(X), *centres.shape)
@@ -175,7 +174,7 @@ class KMeans(DropIn, plain.KMeans):
     def _nearest(self, op: str, given: Any, X: Any) -> Any:
         centres, plain_predict = self.cluster_centers_, super().predict
         if issparse(X):
-            place(_sparse_job(op), self.device)
+            leave_to_sklearn(op, self.device, SPARSE, fitted=True)
             return plain_predict(given)
 
         def search(device: Device) -> Any:
@@ -311,10 +310,6 @@ def _job(op: str, X: HostArray, centres: int, cost: Cost) -> Job:
     if not can_assign(centres, X.shape[1]):
         job.unsupported = f"{centres:,} centres of {X.shape[1]:,} features are too many for a GPU"
     return job
-
-
-def _sparse_job(op: str) -> Job:
-    return Job(op, "kmeans", Cost(), cpu_method=_SKLEARN, unsupported=_SPARSE, fitted=op != _FIT)
 
 
 def _say(line: str) -> None:

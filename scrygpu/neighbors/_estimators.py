@@ -10,14 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._host import check_result_fits
-from scrygpu._placement import build_on, place
+from scrygpu._placement import SPARSE, build_on, place, sklearn_job
 from scrygpu._runtime.program import Device
 from scrygpu._sklearn import count_rows
 from scrygpu.neighbors._search import (
     PlacedSearch,
     check_radius_result_fits,
     index_of,
-    left_to_sklearn,
     search_job,
 )
 from scrygpu.neighbors._trees import CheckedTree
@@ -67,9 +66,9 @@ class _DeviceNeighbors(DropIn):
         check_result_fits(op, f"{queries:,} x {k:,} neighbours", 16 * queries * k)
 
         if issparse(X):
-            unsupported = "sparse input has no GPU kernel"
+            unsupported = SPARSE
         job = (
-            left_to_sklearn(op, unsupported)
+            sklearn_job(op, unsupported)
             if unsupported
             else search_job(op, self, self._index, queries, k)
         )

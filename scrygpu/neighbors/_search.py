@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 from scrygpu._distances.index import Index, Pairs
 from scrygpu._distances.metric import Metric
 from scrygpu._host import check_result_fits, result_fits
-from scrygpu._placement import Job, build_on
-from scrygpu._runtime.cost import CPU_RATES, Cost
+from scrygpu._placement import SPARSE, Job, build_on, sklearn_job
+from scrygpu._runtime.cost import CPU_RATES
 from scrygpu._runtime.program import Device, HostArray
 
 # Up to here a tree visits so few rows that no scan of them all can compete.
@@ -32,11 +32,11 @@ def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int =
     """Describe a search by a fitted estimator. On the CPU its tree, if it has one, will serve."""
     if index is None:
         if issparse(fitted._fit_X):
-            return left_to_sklearn(op, "sparse input has no GPU kernel")
+            return sklearn_job(op, SPARSE)
         if _borrows_tree(fitted):
-            return left_to_sklearn(op, "a tree that was passed to fit has no GPU kernel")
+            return sklearn_job(op, "a tree that was passed to fit has no GPU kernel")
         extra = " with these metric_params" if fitted.metric_params else ""
-        return left_to_sklearn(op, f"metric={fitted.metric!r}{extra} has no GPU kernel")
+        return sklearn_job(op, f"metric={fitted.metric!r}{extra} has no GPU kernel")
     job = index.job(op, queries, k)
     if fitted._tree is not None:
         rows, width = index.shape
@@ -53,10 +53,6 @@ def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int =
 
 def _borrows_tree(fitted: Any) -> bool:
     return getattr(fitted, "_borrows_tree", False)
-
-
-def left_to_sklearn(op: str, reason: str) -> Job:
-    return Job(op, "neighbors", Cost(), unsupported=reason, cpu_method="scikit-learn")
 
 
 @dataclass(frozen=True)
