@@ -34,6 +34,8 @@ __all__ = ["PCA"]
 _WIDEST_COVARIANCE = 2048
 # Below this share of the variance, what the components leave is not found by subtraction.
 _LITTLE_LEFT = 1e-3
+# A float32 SVD loses the usual features beside one with this many times their variance.
+_MOST_DOMINANT = 1e6
 
 
 class PCA(DropIn, plain.PCA):
@@ -234,15 +236,27 @@ class PCA(DropIn, plain.PCA):
     def _fit_by_sklearn(self, X: HostArray) -> HostArray | None:
         """Fit, and return the left singular vectors."""
         dtype, mean = result_dtype(X), np.zeros(X.shape[1])
-        # scikit-learn's float32 mean is too rough for data far from the origin.
-        centre_first = dtype == np.float32 and not is_near_origin(sample_rows(X))
+        widen = centre_first = False
+        if dtype == np.float32:
+            sample = sample_rows(X)
+            widen = _has_dominant_feature(sample)
+            # scikit-learn's float32 mean is too rough for data far from the origin.
+            centre_first = widen or not is_near_origin(sample)
         if centre_first:
             assert_all_finite(X, estimator_name="PCA", input_name="X")
             mean = X.mean(axis=0, dtype=np.float64)
-            X = np.subtract(X, mean, out=np.empty_like(X))
+            X = np.subtract(X, mean, out=np.empty_like(X, np.float64 if widen else dtype))
         model = plain.PCA(**self._plain_params() | {"copy": not centre_first})
         scores, *_ = model._fit(X)
         fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
         self.__dict__.update(fitted, _fit_svd_solver=model._fit_svd_solver)
-        set_floats(self, dtype, mean_=mean + model.mean_)
-        return None if scores is None else np.asarray(scores)
+        floats = {k: x for k, x in fitted.items() if widen and np.result_type(x).kind == "f"}
+        set_floats(self, dtype, **floats | {"mean_": mean + model.mean_})
+        return None if scores is None else np.asarray(scores, dtype)
+
+
+def _has_dominant_feature(sample: HostArray) -> bool:
+    with np.errstate(all="ignore"):
+        variances = sample.var(axis=0)
+        varying = variances[variances > 0]
+        return bool(len(varying) and varying.max() > _MOST_DOMINANT * np.median(varying))

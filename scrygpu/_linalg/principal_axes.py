@@ -22,11 +22,14 @@ def principal_axes(
     """Return AᵀA's eigenvalues, largest first, and its eigenvectors as rows.
 
     The first ``wanted(eigenvalues)`` are good to the precision of ``itemsize``. Unless
-    ``thorough``, a float64 Gram matrix is taken at its word, down to 1e-15 of its largest value.
+    ``thorough``, a float64 Gram matrix is taken at its word, down to 1e-15 of its largest value,
+    provided that every column that varies stands clear of that.
     """
     values, axes = _eigen(gram.matrix)
     count = min(wanted(values), len(values))
-    if count == 0 or values[0] == 0 or (gram.noise == DOUBLE_NOISE and not thorough):
+    drowned = (gram.squares > 0) & (gram.squares < _CLEARANCE[8] * DOUBLE_NOISE * values[0])
+    trusted = gram.noise == DOUBLE_NOISE and not thorough and not drowned.any()
+    if count == 0 or values[0] == 0 or trusted:
         return values, axes
     noise = gram.noise * (np.square(axes) @ gram.squares) + DOUBLE_NOISE * values[0]
     if gram.noise > DOUBLE_NOISE and itemsize == 8:

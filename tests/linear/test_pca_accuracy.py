@@ -58,6 +58,23 @@ def test_awkward_columns(device, rng, dtype, kind, rows):
 
 
 @each_dtype
+@pytest.mark.parametrize("rows", [400, 20])
+@pytest.mark.parametrize("span", [3e7, 3e10])
+@pytest.mark.parametrize("columns", [[15], [3, 29]], ids=["one", "start_and_end"])
+def test_small_features_beside_timestamps(device, rng, dtype, rows, span, columns):
+    X = rng.standard_normal((rows, 30)) * np.linspace(1, 3, 30)
+    X[:, columns] = 1.7e9 + rng.uniform(0, span, (rows, 1)) + 1e3 * X[:, columns]
+    X = X.astype(dtype)
+    got = scrygpu.PCA(5, whiten=True, device=device)
+    want = reference("PCA", X, n_components=5, whiten=True, svd_solver="full")
+    for scores in got.fit_transform(X), got.transform(X):
+        assert scores.dtype == got.components_.dtype == got.noise_variance_.dtype == dtype
+        assert_near(scores, want.transform(X.astype(float)), 1e-4)
+    assert_allclose(got.explained_variance_, want.explained_variance_, rtol=1e-5)
+    assert_allclose(got.noise_variance_, want.noise_variance_, rtol=1e-5)
+
+
+@each_dtype
 @pytest.mark.parametrize("count", [1, 5, 0.3, 0.9, 0.9999, "mle"])
 @pytest.mark.parametrize("whiten", [False, True])
 def test_options(device, rng, dtype, count, whiten):
