@@ -240,3 +240,13 @@ def test_many_float32_rows_keep_a_small_column(device, rng):
     y = (X @ [0.01, -2.0, 40.0] + rng.standard_normal(len(X))).astype(np.float32)
     got, want = check_regression("LinearRegression", device, X, y)
     assert_allclose(got.coef_, want.coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("alphas", [[1e-3, 1e9], [1e9, 1e-3]])
+def test_a_large_alpha_leaves_the_other_targets_alone(device, rng, alphas):
+    """scikit-learn adds each alpha to one matrix and takes it off again, so fit each separately."""
+    X = DISTORTIONS["one_hot"](rng.standard_normal((200, 12)))
+    y = targets_for(rng, X, 2)
+    got = fit("Ridge", device, X, y, alpha=np.array(alphas))
+    for coef, target, alpha in zip(got.coef_, y.T, alphas, strict=True):
+        assert_near(coef, reference("Ridge", X, target, alpha=alpha, solver="svd").coef_, 1e-9)
