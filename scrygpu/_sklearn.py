@@ -1,7 +1,6 @@
 """Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +20,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.optimize import _check_optimize_result
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
+
+from scrygpu._linalg.streaming import sum_over_blocks
 
 __all__ = [
     "CALLBACK_STATE",
@@ -132,15 +133,21 @@ def logistic_objective(
 ) -> Callable[[Any], tuple[float, Any]]:
     """The penalised mean loss and its gradient in float64, of (features + 1, outputs) values."""
     base = HalfBinomialLoss() if outputs == 1 else HalfMultinomialLoss(n_classes=outputs)
-    loss, widened = (
-        LinearModelLoss(base, fit_intercept=True),
-        functools.cache(lambda: np.asarray(X, float)),
-    )
+    loss = LinearModelLoss(base, fit_intercept=True)
+    total = len(X) if weights is None else weights.sum()
 
     def evaluate(parameters: Any) -> tuple[float, Any]:
-        value, gradient = loss.loss_gradient(
-            parameters.ravel(), widened(), labels.astype(float), weights, strength
-        )
+        def terms(part: slice) -> list[Any]:
+            own = None if weights is None else weights[part]
+            share = (part.stop - part.start if own is None else own.sum()) / total
+            if share == 0:
+                return [np.zeros(()), np.zeros(parameters.size)]
+            block, targets = np.asarray(X[part], float), labels[part].astype(float)
+            found = loss.loss_gradient(parameters.ravel(), block, targets, own, strength)
+            return [share * term for term in found]
+
+        # In blocks, so that X is never widened whole.
+        value, gradient = sum_over_blocks(terms, *X.shape, heavy=False)
         return float(value), gradient.reshape(parameters.shape)
 
     return evaluate

@@ -33,7 +33,7 @@ def affine(
         job.needs_float64 = "the result is float64, which one product in float32 cannot give"
 
     def compute(device: Device) -> HostArray:
-        if dtype != np.float32:
+        if dtype != np.float32 and X.dtype == np.float64:
             result: HostArray = X @ weights
             result += bias
             return result
@@ -44,7 +44,11 @@ def affine(
             note_decision(
                 op, "cpu", "the terms cancel or overflow in float32, so float64 adds them"
             )
-        elif X.size > _WORTH_CHECKING and _suits_float32(sample_rows(X), weights, bias, every=True):
+        elif (
+            X.dtype == dtype
+            and X.size > _WORTH_CHECKING
+            and _suits_float32(sample_rows(X), weights, bias, every=True)
+        ):
             with np.errstate(all="ignore"):
                 np.matmul(X, weights.astype(dtype), out)
                 out += bias.astype(dtype)

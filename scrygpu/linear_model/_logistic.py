@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model as plain
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_X_y, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
 from scrygpu._errors import DeviceMemoryError
@@ -103,8 +103,11 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
             job.unsupported = why_not_dense(X) or self._unsupported()
             if not job.unsupported:
                 job.cost, job.itemsize = self._cost(X, y)
-            if (device := place(job, self.device)).is_gpu:
-                self._fit_on_gpu(op, device, X, y, sample_weight)
+            in_blocks = not job.unsupported and _is_mapped_but_would_be_copied(X)
+            if in_blocks:
+                job.cpu_method = "float64 blocks of the memory map"
+            if (device := place(job, self.device)).is_gpu or in_blocks:
+                self._fit_by_own_solver(op, device, X, y, sample_weight)
             else:
                 self._fit_on_cpu(X, y, sample_weight, careful=not job.unsupported)
         return self
@@ -140,22 +143,31 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         if widen:
             set_floats(self, np.dtype(np.float32), coef_=self.coef_, intercept_=self.intercept_)
 
-    def _fit_on_gpu(self, op: str, gpu: Device, given: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_by_own_solver(
+        self, op: str, device: Device, given: Any, y: Any, sample_weight: Any
+    ) -> None:
         # Under a tolerance that any point meets, scikit-learn's fit checks everything, gives its
         # warnings and finds the starting point, for the price of one evaluation.
         start = self._copy(tol=1e300, verbose=0)
         for name in CALLBACK_STATE:
             start.__dict__.pop(name, None)
+        shown = given, y, sample_weight
+        if mapped := isinstance(given, np.memmap):
+            # It might copy the whole map, so it sees only a few rows of each class.
+            X, y = check_X_y(given, y, estimator=self)
+            rows = np.repeat(np.unique(y, return_index=True)[1], 3)
+            shown = X[rows], y[rows], None
         with np.errstate(all="ignore"):
-            super(LogisticRegression, start).fit(given, y, sample_weight=sample_weight)
-        X = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
+            super(LogisticRegression, start).fit(*shown)
+        if not mapped:
+            X = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
         data, y = Standardised.of(X), column_or_1d(y)
         C = np.inf if self.penalty is None else self.C
 
         reason = "the squares of these values go beyond float64's range"
         if np.isfinite(data.size).all():
             try:
-                self._descend(op, gpu, start, data, y, sample_weight, C)
+                self._descend(op, device, start, data, y, sample_weight, C)
             except DeviceMemoryError as error:
                 reason = f"its smallest chunk does not fit in device memory. {error}"
             else:
@@ -169,7 +181,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
     def _descend(
         self,
         op: str,
-        gpu: Device,
+        device: Device,
         start: Self,
         data: Standardised,
         y: HostArray,
@@ -179,7 +191,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         weights = self._row_weights(start.classes_, data.X, y, sample_weight)
         total = len(data) if weights is None else float(weights.sum())
         solver = LogisticSolver(
-            gpu,
+            device,
             data,
             np.searchsorted(start.classes_, y),
             weights,
@@ -189,7 +201,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         )
         first = np.vstack([get_float64(start, "coef_").T, get_float64(start, "intercept_")])
         self._adopt(start)
-        self.device_ = "gpu"
+        self.device_ = "gpu" if device.is_gpu else "cpu"
         with logistic_callbacks(self, data.X, y, sample_weight, weights, first) as report:
             result = solver.solve(op, first, self.tol, self.max_iter, report)
             iterations = check_lbfgs_result(result, self.max_iter, LOGISTIC_ADVICE)
@@ -218,6 +230,13 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         )
         weights *= by_class[np.searchsorted(classes, y)]
         return weights
+
+
+def _is_mapped_but_would_be_copied(X: Any) -> bool:
+    if not (isinstance(X, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+        return False
+    as_is = X.dtype == np.float64 or (X.dtype == np.float32 and not is_badly_scaled(X))
+    return not (as_is and X.flags.c_contiguous)
 
 
 def _becomes_float32(X: Any) -> bool:

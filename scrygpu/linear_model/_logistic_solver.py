@@ -100,7 +100,7 @@ class LogisticSolver:
 
     def __init__(
         self,
-        gpu: Device,
+        device: Device,
         data: Standardised,
         labels: HostArray,
         weights: HostArray | None,
@@ -117,9 +117,11 @@ class LogisticSolver:
         targets = labels[:, None].astype(np.float32) if outputs == 1 else labels
         shares = None if weights is None else weights / np.abs(weights).max()
         problem = Problem(architecture, data, targets, shares, np.dtype(float), clipped=False)
-        self._objective = largest_that_fits(
-            lambda size: Objective(gpu, problem, 0, size), len(data)
-        )
+        self._has_gpu = device.is_gpu
+        if device.is_gpu:
+            self._objective = largest_that_fits(
+                lambda size: Objective(device, problem, 0, size), len(data)
+            )
 
         self._in_float64 = logistic_objective(data.X, labels, weights, outputs, strength)
 
@@ -135,6 +137,8 @@ class LogisticSolver:
         self, op: str, start: HostArray, tol: float, max_iter: int, report: Report
     ) -> OptimizeResult:
         """Return SciPy's result, with ``x`` as parameters and the iterations of both stages."""
+        if not self._has_gpu:
+            return self._descend(self._in_float64, start, tol, max_iter, _STALLED_IN_DOUBLE, report)
         result = self._descend(self._on_gpu, start, tol, max_iter, _STALLED_IN_SINGLE, report)
         trusted = result.met_tol and tol >= _GRADIENT_NOISE * self._largest
         if trusted or result.status == 1 or 0 < max_iter <= result.nit:
