@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -85,7 +86,10 @@ class DropIn(BaseEstimator):
                 f"This {type(self).__name__} was stored by a newer scrygpu, in format {version}. "
                 f"This one reads formats up to {FORMAT_VERSION}; upgrade scrygpu to load it."
             )
-        self.__dict__.update(self._restored(state))
+        # A parameter that is newer than the pickle is off, as its default always is.
+        signature = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {p.name: p.default for p in signature if p.default is not p.empty}
+        self.__dict__.update(defaults | self._restored(state))
 
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         """Turn attributes into what a pickle holds: host data, under public class names."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn._loss.loss import HalfBinomialLoss, HalfMultinomialLoss
+from sklearn.base import _fit_context as fit_context
 from sklearn.callback._callback_support import callback_management_context
 from sklearn.cluster._k_means_common import _is_same_clustering as is_same_clustering
 from sklearn.cluster._kmeans import _labels_inertia_threadpool_limit
@@ -15,8 +16,9 @@ from sklearn.linear_model._linear_loss import LinearModelLoss
 from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG as LOGISTIC_ADVICE
 from sklearn.linear_model._logistic import _LbfgsCallbackBridge
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
+from sklearn.utils import _safe_indexing as pick_rows
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 from sklearn.utils.optimize import _check_optimize_result
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
@@ -28,24 +30,30 @@ __all__ = [
     "LOGISTIC_ADVICE",
     "PRIVATE_METHODS",
     "AdamOptimizer",
+    "Interval",
+    "InvalidParameterError",
     "SGDOptimizer",
     "StrOptions",
+    "callback_context",
     "check_lbfgs_result",
     "check_sample_weight",
     "count_rows",
+    "fit_context",
+    "has_callbacks",
     "infer_dimension",
     "is_same_clustering",
     "labels_by_sklearn",
     "logistic_callbacks",
     "logistic_objective",
     "openmp_threads",
+    "pick_rows",
     "request_owner",
     "validate_parameters",
 ]
 
 CALLBACK_STATE = ("_skl_callbacks", "_parent_callback_ctx")
 
-_MLP = ("_fit_lbfgs", "_fit_stochastic", "_forward_pass_fast", "_loss_grad_lbfgs", "_unpack")
+_MLP = ("_check_solver", "_fit", "_forward_pass_fast", "_initialize", "_validate_input")
 PRIVATE_METHODS = {
     "MLPClassifier": _MLP,
     "MLPRegressor": _MLP,
@@ -121,6 +129,14 @@ def logistic_callbacks(
         context.call_on_fit_task_end(
             estimator=estimator, X=X, y=y, metadata=given, reconstruction_attributes={}
         )
+
+
+def callback_context(estimator: Any, subtasks: int) -> Any:
+    return estimator._init_callback_context(max_subtasks=subtasks)
+
+
+def has_callbacks(estimator: object) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))
 
 
 def check_lbfgs_result(result: Any, max_iter: int, advice: str | None = None) -> int:

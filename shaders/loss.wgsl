@@ -20,6 +20,8 @@ struct Params {
     groups: u32,
     // The most that one probability may cost, which is what clipping it comes to.
     cap: f32,
+    // Huber's delta, or the quantile.
+    shape: f32,
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -74,6 +76,13 @@ fn pointwise(z: f32, y: f32) -> vec2<f32> {
     return vec2(capped(max(wrong, 0.0) + log1p(decay)), select(miss, -miss, y > 0.5));
 {% elif loss == "squared" %}
     return vec2(0.5 * (z - y) * (z - y) / f32(p.outputs), z - y);
+{% elif loss == "huber" %}
+    let slope = select(clamp(z - y, -p.shape, p.shape), z, is_nan(z));
+    return vec2(slope * (z - y - 0.5 * slope), slope);
+{% elif loss in ("absolute_error", "quantile") %}
+    let side = select(sign(z - y), z, is_nan(z));
+    let slope = {{ "side" if loss == "absolute_error" else "0.5 * side + (0.5 - p.shape) * abs(side)" }};
+    return vec2(slope * (z - y), slope);
 {% elif loss == "poisson" %}
     let rate = safe_exp(z);
     return vec2(select(y * (log(y) - z), 0.0, y == 0.0) - y + rate, rate - y);

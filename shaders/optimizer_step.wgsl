@@ -1,4 +1,4 @@
-// One step of SGD or Adam over all of each model's parameters, with the L2 penalty folded in.
+// One step of SGD, Adam or AdamW over all of each model's parameters, with the L2 penalty folded in.
 //
 // A thread updates four parameters. Each workgroup also writes the sum of squares of its penalised
 // parameters before the update, which the loss needs.
@@ -22,12 +22,12 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> parameters: array<vec4<f32>>;
 @group(0) @binding(4) var<storage, read_write> squares: array<f32>;
 @group(0) @binding(5) var<storage, read_write> first: array<vec4<f32>>;
-{% if solver == "adam" %}
+{% if solver in ("adam", "adamw") %}
 @group(0) @binding(6) var<storage, read_write> second: array<vec4<f32>>;
 {% endif %}
 
 fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
-{% if solver == "adam" %}
+{% if solver in ("adam", "adamw") %}
     let mean = s.momentum * first[index] + s.gain * gradient;
     let square = s.square_momentum * second[index] + s.square_gain * gradient * gradient;
     first[index] = mean;
@@ -61,11 +61,14 @@ fn main(
     var total = 0.0;
     if place < p.size {
         let index = model * p.size + place;
-        let before = parameters[index];
+        var before = parameters[index];
         var gradient = gradients[index];
         if place < p.penalised {
             gradient += s.decay * before;
             total = dot(before, before);
+{% if solver == "adamw" %}
+            before -= s.shrink * before;
+{% endif %}
         }
         parameters[index] = before + change(index, gradient, s);
     }

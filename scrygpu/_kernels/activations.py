@@ -7,7 +7,11 @@ from numpy.typing import DTypeLike
 
 from scrygpu._runtime.program import HostArray, Program
 
-ACTIVATIONS = ("identity", "relu", "logistic", "tanh", "silu", "gelu")
+SLOPE_FROM_OUTPUT = ("identity", "relu", "logistic", "tanh")
+"""scikit-learn's four, whose slopes follow from their outputs."""
+ACTIVATIONS = (*SLOPE_FROM_OUTPUT, "silu", "gelu")
+
+_GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 
 # Never written, so it takes address space but no memory.
 _ZEROS = np.zeros(2**23, np.uint8)
@@ -48,6 +52,19 @@ def slope(program: Program, y: HostArray, activation: str) -> HostArray:
     return slopes
 
 
+def slope_at(program: Program, x: HostArray, activation: str) -> None:
+    """Record replacing an activation's inputs with its slopes there."""
+    if activation == "identity":
+        program.call(x.fill, 1)
+    elif activation in SLOPE_FROM_OUTPUT:
+        activate(program, x, activation)
+        program.call(np.copyto, x, slope(program, x, activation))
+    else:
+        program.call(
+            _gated_slope, x, *program.scratch((2, *x.shape), x.dtype), activation == "gelu"
+        )
+
+
 def logistic(x: HostArray, out: HostArray) -> HostArray:
     """1 / (1 + exp(-x)), in vectorised passes; SciPy's ``expit`` goes element by element."""
     np.negative(x, out)
@@ -71,8 +88,27 @@ def _gated(x: HostArray, gate: HostArray, cubic: bool) -> None:
         # The tanh form of GELU, since (1 + tanh(u)) / 2 is logistic(2u).
         with np.errstate(over="ignore"):
             np.square(x, gate)
-            gate *= 0.044715
+            gate *= _GELU_CUBIC
             gate += 1
             gate *= x
-            gate *= 2 * math.sqrt(2 / math.pi)
+            gate *= _GELU_SCALE
     x *= logistic(gate if cubic else x, gate)
+
+
+def _gated_slope(x: HostArray, gate: HostArray, spare: HostArray, cubic: bool) -> None:
+    """For x g(x) with g = logistic(u), the slope is g (1 + x u' (1 - g))."""
+    # Further out, the slope is constant to within rounding, and the gate would turn denormal.
+    reach = 8 if cubic else 40
+    x.clip(-reach, reach, x)
+    if cubic:
+        np.square(x, spare)
+        spare *= _GELU_CUBIC
+        x *= _GELU_SCALE
+        np.multiply(np.add(spare, 1, gate), x, gate)
+        spare *= 3
+        spare += 1
+        x *= spare
+    logistic(gate if cubic else x, gate)
+    x *= np.subtract(1, gate, spare)
+    x += 1
+    x *= gate

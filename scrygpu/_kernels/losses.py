@@ -8,6 +8,7 @@ import numpy as np
 from scrygpu._kernels.activations import logistic
 from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -20,12 +21,14 @@ class Loss:
     """A loss and the whole data set's targets."""
 
     name: str
-    """"softmax", "logistic", "squared" or "poisson"."""
+    """"softmax", "logistic", "squared", "poisson", "absolute_error", "huber" or "quantile"."""
     targets: DeviceArray
     """(rows,) class numbers for softmax, and (rows, outputs) values for the rest."""
     weights: DeviceArray | None
     floor: float
     """Probabilities count as at least this much."""
+    shape: float = 0.0
+    """Huber's delta, or the quantile."""
 
 
 def loss_cost(rows: int, outputs: int) -> Cost:
@@ -34,7 +37,7 @@ def loss_cost(rows: int, outputs: int) -> Cost:
 
 def loss_slots(device: Device, rows: int, outputs: int) -> int:
     """How many partial sums the loss of up to ``rows`` rows leaves for each model."""
-    return -(-rows * _lanes(outputs) // _THREADS) if device.is_gpu else 1
+    return -(-rows * lanes_for(outputs) // _THREADS) if device.is_gpu else 1
 
 
 def loss_and_gradient(
@@ -73,13 +76,26 @@ def loss_and_gradient(
         loss_cost(models * count, outputs),
         count=count,
         outputs=outputs,
-        lanes=_lanes(outputs),
+        lanes=lanes_for(outputs),
         slots=sums.shape[1],
+        shape=min(loss.shape, float(np.finfo(np.float32).max)),
         cap=-math.log(loss.floor) if loss.floor else float(np.finfo(np.float32).max),
     )
 
 
-def _lanes(outputs: int) -> int:
+def mean_loss(loss: Loss, raw: HostArray, rows: HostArray) -> float:
+    """The weighted mean loss of one model's ``raw`` outputs for ``rows``, all on the host."""
+    dtype = next(
+        x.dtype for x in (loss.weights, loss.targets, raw) if x is not None and x.dtype.kind == "f"
+    )
+    program, total, outputs = Program(CPU), np.zeros((1, 1), dtype), raw[None].astype(dtype)
+    settings = np.zeros((1, len(SETTING)), dtype)
+    loss_and_gradient(program, loss, outputs, rows[None], settings, np.empty_like(outputs), total)
+    program.run()
+    return float(total.item() / (len(rows) if loss.weights is None else loss.weights[rows].sum()))
+
+
+def lanes_for(outputs: int) -> int:
     """Threads per row: a power of two."""
     return min(_THREADS, 1 << (-(-outputs // _COLUMNS_PER_THREAD) - 1).bit_length())
 
@@ -164,6 +180,9 @@ class _PointwiseLoss(_NumpyLoss):
             "logistic": (_PointwiseLoss.logistic, -1.0),
             "squared": (_PointwiseLoss.squared, 0.5 / outputs),
             "poisson": (_PointwiseLoss.poisson, 1.0),
+            "absolute_error": (_PointwiseLoss.absolute, 1.0),
+            "huber": (_PointwiseLoss.huber, 1.0),
+            "quantile": (_PointwiseLoss.quantile, 1.0),
         }[self.loss.name]
         self.factors = np.full(outputs, factor, self.raw.dtype)
 
@@ -191,3 +210,19 @@ class _PointwiseLoss(_NumpyLoss):
         terms -= self.raw
         terms *= y
         terms += gradient
+
+    def absolute(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        np.sign(np.subtract(self.raw, y, terms), gradient)
+        terms *= gradient
+
+    def huber(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        np.subtract(self.raw, y, terms).clip(-self.loss.shape, self.loss.shape, gradient)
+        terms -= np.multiply(gradient, 0.5, y)
+        terms *= gradient
+
+    def quantile(self, y: HostArray, terms: HostArray, gradient: HostArray) -> None:
+        np.sign(np.subtract(self.raw, y, terms), gradient)
+        np.multiply(np.abs(gradient, y), 0.5 - self.loss.shape, y)
+        gradient *= 0.5
+        gradient += y
+        terms *= gradient

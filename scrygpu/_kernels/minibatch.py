@@ -17,6 +17,9 @@ STEP_SETTINGS = (
     "square_momentum",  # Adam: the same two for the mean of squares
     "square_gain",
     "epsilon",
+    "shrink",  # AdamW: the share of each weight that decays away
+    "key_high",  # dropout's key, in halves that float32 holds exactly
+    "key_low",
 )
 """The numbers that govern one model in one step. The host works them out in float64."""
 
@@ -63,6 +66,14 @@ class StepPlan:
         np.maximum(epsilons, np.finfo(self.plan.dtype).tiny, out=epsilons)
         self.device.write(self.plan, _padded(settings, steps))
         self.device.write(self.cursor, np.zeros(models, np.intp))
+
+
+def set_dropout_keys(settings: HostArray, seed: int, counters: HostArray) -> None:
+    """Give each step a key that depends on nothing but the seed and its counter (SplitMix64)."""
+    x = (counters.astype(np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ (x >> shift)) * np.uint64(multiplier)
+    settings[:, SETTING["key_high"]], settings[:, SETTING["key_low"]] = x >> 48, (x >> 32) & 0xFFFF
 
 
 def next_minibatch_cost(batch_size: int) -> Cost:

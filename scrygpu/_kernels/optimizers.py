@@ -10,7 +10,7 @@ from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
-MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2}
+MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2, "adamw": 2}
 """How many buffers of state each solver keeps."""
 
 _PER_WORKGROUP = 1024
@@ -109,7 +109,10 @@ def _optimizer_step_numpy(
             program.call(np.vecdot, w, w, squares[models, part.start // piece_size, ...])
             program.call(np.multiply, w, s["decay"], t)
             program.call(np.add, g, t, g)
-        if solver == "adam":
+            if solver == "adamw":
+                program.call(np.multiply, w, s["shrink"], t)
+                program.call(np.subtract, w, t, w)
+        if MOMENTS[solver] == 2:
             program.call(_adam, weights, gradient, *moments, spare, s)
         else:
             program.call(_sgd, weights, gradient, *moments, spare, s, solver == "nesterov")

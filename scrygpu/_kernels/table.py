@@ -8,11 +8,14 @@ from scipy.sparse import issparse
 
 from scrygpu._kernels.copy import gather_rows
 from scrygpu._kernels.matmul import SparseRows
+from scrygpu._kernels.sparse import DeviceCsr, densify_rows
 from scrygpu._kernels.tiles import Gathered
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 
 _UPLOAD_ELEMENTS = 2**21
+# A usual minibatch.
+_DENSIFIED_ROWS = 256
 
 
 class Table:
@@ -36,19 +39,21 @@ class Table:
         self.device, self.dtype = device, dtype
         self.resident = window >= rows
         self.window = min(window, rows)
+        self.most_picked = rows
+        """How many rows a forward pass should pick at once."""
         self._host = (X, targets, weights)
         self._uploaded = not device.is_gpu
         if not device.is_gpu:
             assert self.resident
             self.shards, self.targets, self.weights = [X], targets, weights
             return
-        shard_rows = self.window
-        if self.resident:
-            shard_rows = max(1, device.max_elements // self.width)
-        self.shards = [
-            device.empty((part.stop - part.start, self.width))
-            for part in spans(self.window, shard_rows)
-        ]
+        if issparse(X):
+            self.shards = [DeviceCsr(device, X, self.window)]
+            self.most_picked = min(self.window, _DENSIFIED_ROWS)
+        else:
+            shard_rows = max(1, device.max_elements // self.width) if self.resident else self.window
+            sizes = (part.stop - part.start for part in spans(self.window, shard_rows))
+            self.shards = [device.empty((size, self.width)) for size in sizes]
         self.targets = device.empty((self.window, *targets.shape[1:]), targets.dtype)
         self.weights = None if weights is None else device.empty((self.window,))
 
@@ -72,16 +77,25 @@ class Table:
             X, picked = self.shards[0], SparseRows([None] * models)
             program.call(_pick_sparse, X, rows, picked)
             return picked
-        if program.on_gpu and len(self.shards) == 1:
+        compressed = isinstance(self.shards[0], DeviceCsr)
+        if program.on_gpu and len(self.shards) == 1 and not compressed:
             return Gathered(self.shards[0], rows)
         if "picked" not in spare:
             spare["picked"] = self.device.empty((models * count * self.width,), self.dtype)
         out = spare["picked"][: models * count * self.width].reshape((models, count, self.width))
-        gather_rows(program, self.shards, rows, out)
+        if compressed:
+            densify_rows(program, self.shards[0], rows, out)
+        else:
+            gather_rows(program, self.shards, rows, out)
         return out
 
     def blocks(self, count: int, most: int) -> list[tuple[slice, Any]]:
-        """Cut the first ``count`` staged rows into one-model operands of up to ``most`` rows."""
+        """Cut the first ``count`` staged rows into one-model operands of up to ``most`` rows.
+
+        Sparse rows on a GPU have None for an operand, and must be picked.
+        """
+        if isinstance(self.shards[0], DeviceCsr):
+            return [(part, None) for part in spans(count, most)]
         blocks, first = [], 0
         for shard in self.shards:
             for part in spans(min(shard.shape[0], count - first), most):
@@ -92,6 +106,16 @@ class Table:
 
     def _upload(self, columns: Any) -> None:
         X, targets, weights = columns
+        count = X.shape[0]
+        if issparse(X):
+            self.shards[0].write(X)
+        else:
+            self._upload_dense(X)
+        self.device.write(self.targets[:count], targets)
+        if self.weights is not None:
+            self.device.write(self.weights[:count], weights)
+
+    def _upload_dense(self, X: Any) -> None:
         count = len(X)
         for shard, part in zip(self.shards, spans(count, self.shards[0].shape[0]), strict=True):
             # In pieces, because X may be a view that converts whatever it is asked for.
@@ -99,9 +123,6 @@ class Table:
                 self.device.write(
                     shard[piece], X[part.start + piece.start : part.start + piece.stop]
                 )
-        self.device.write(self.targets[:count], targets)
-        if self.weights is not None:
-            self.device.write(self.weights[:count], weights)
 
 
 def _pick_sparse(X: Any, rows: HostArray, picked: SparseRows) -> None:

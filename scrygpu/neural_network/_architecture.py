@@ -1,6 +1,7 @@
 """A network's shape, and where its parameters lie in one flat buffer."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from scrygpu._kernels.activations import ACTIVATIONS, SLOPE_FROM_OUTPUT
+from scrygpu._kernels.hidden import AFFINE_ROWS, finish_cost
 from scrygpu._kernels.losses import loss_cost
 from scrygpu._kernels.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
@@ -20,35 +23,55 @@ _LOSS_OF_OUTPUT = {
     "identity": "squared",
     "exp": "poisson",
 }
+_ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
 # Every array starts on a cache line, and so on a vec4. The gaps stay zero throughout training.
 _ALIGNMENT = 16
 
+PARAMETER_LISTS = ("coefs_", "intercepts_", "normalization_weights_")
+"""The attributes that hold a network's parameters, in the order of the flat buffer."""
+
 
 def parameters_of(estimator: Any) -> list[HostArray]:
-    """The weights and then the biases, as arrays even if the user has assigned lists."""
-    return [np.asarray(array) for array in (*estimator.coefs_, *estimator.intercepts_)]
+    """All the parameters, as arrays even if the user has assigned lists."""
+    return [np.asarray(x) for name in PARAMETER_LISTS for x in getattr(estimator, name, ())]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """All the weight matrices come first in the buffer, then all the biases."""
+    """The buffer holds all the weight matrices, then the biases, then the normalisations' gains."""
 
     widths: tuple[int, ...]
     activation: str
     loss: str
+    normalization: str | None = None
+    residual: bool = False
+    dropout: tuple[float, ...] = ()
+    """A rate for each hidden layer, or none at all."""
 
     @staticmethod
-    def of(estimator: Any) -> "Architecture":
+    def of(estimator: Any, dropout: tuple[float, ...] = ()) -> "Architecture":
         """Read an initialised estimator. Its weights, not its parameters, give the widths."""
-        if estimator.activation not in ("identity", "logistic", "tanh", "relu"):
-            raise ValueError(f"The 'activation' parameter cannot be {estimator.activation!r}.")
-        shapes = [array.shape for array in parameters_of(estimator)]
-        widths = (shapes[0][0], *(shape[-1] for shape in shapes[: len(estimator.coefs_)]))
+        e = estimator
+        for name, allowed in (("activation", ACTIVATIONS), ("normalization", tuple(AFFINE_ROWS))):
+            if getattr(e, name) not in allowed:
+                raise ValueError(f"The {name!r} parameter cannot be {getattr(e, name)!r}.")
+        shapes, depth = [array.shape for array in parameters_of(e)], len(e.coefs_)
+        loss = _LOSS_OF_OUTPUT.get(e.out_activation_, "none")
         architecture = Architecture(
-            widths, estimator.activation, _LOSS_OF_OUTPUT.get(estimator.out_activation_, "none")
+            (shapes[0][0], *(shape[-1] for shape in shapes[:depth])),
+            e.activation,
+            e.loss if loss == "squared" and e.loss in _ROBUST_LOSSES else loss,
+            e.normalization,
+            bool(e.residual),
+            dropout if any(dropout) else (),
         )
-        if shapes != architecture.shapes:
+        if shapes[: 2 * depth] != architecture.shapes[: 2 * depth]:
             raise ValueError(f"coefs_ and intercepts_ do not form a network: shapes {shapes}.")
+        if shapes != architecture.shapes:
+            raise ValueError(
+                f"normalization={e.normalization!r} is not what this model was fitted with. Set it "
+                "back, or fit again without warm_start."
+            )
         return architecture
 
     @property
@@ -56,14 +79,28 @@ class Architecture:
         """The number of weight layers."""
         return len(self.widths) - 1
 
+    def adds_input(self, layer: int) -> bool:
+        """Whether a residual connection goes around this layer."""
+        between_hidden = 0 < layer < self.depth - 1
+        return self.residual and between_hidden and self.widths[layer] == self.widths[layer + 1]
+
+    def is_fused(self, *, training: bool) -> bool:
+        """Whether the products' epilogues can do all that the hidden layers do."""
+        simple = not (self.normalization or self.residual)
+        return simple and not (
+            training and (self.dropout or self.activation not in SLOPE_FROM_OUTPUT)
+        )
+
     @functools.cached_property
     def shapes(self) -> list[tuple[int, ...]]:
-        return [*pairwise(self.widths), *((width,) for width in self.widths[1:])]
+        rows = AFFINE_ROWS[self.normalization]
+        affine = [(rows, width) for width in self.widths[1:-1] if rows]
+        return [*pairwise(self.widths), *((width,) for width in self.widths[1:]), *affine]
 
     @functools.cached_property
     def _starts(self) -> list[int]:
-        sizes = [a * b for a, b in pairwise(self.widths)] + list(self.widths[1:])
-        return [0, *accumulate(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)]
+        sizes = (-(-math.prod(shape) // _ALIGNMENT) * _ALIGNMENT for shape in self.shapes)
+        return [0, *accumulate(sizes)]
 
     @property
     def size(self) -> int:
@@ -75,12 +112,22 @@ class Architecture:
         return self._starts[self.depth]
 
     def views(self, flat: DeviceArray) -> list[DeviceArray]:
-        """Split (..., size) into the weight matrices, then the biases."""
-        views = []
-        for start, shape in zip(self._starts, self.shapes, strict=False):
-            stop = start + shape[0] * (shape[1] if len(shape) == 2 else 1)
-            views.append(flat[..., start:stop].reshape((*flat.shape[:-1], *shape)))
-        return views
+        """Split (..., size) into arrays of ``shapes``."""
+        return [
+            flat[..., start : start + math.prod(shape)].reshape((*flat.shape[:-1], *shape))
+            for start, shape in zip(self._starts, self.shapes, strict=False)
+        ]
+
+    def unravel(self, packed: HostArray) -> list[HostArray]:
+        """Split a vector with no gaps, such as SciPy's, into arrays of ``shapes``."""
+        ends = list(accumulate(math.prod(shape) for shape in self.shapes))
+        parts = zip(np.split(packed, ends[:-1]), self.shapes, strict=True)
+        return [part.reshape(shape) for part, shape in parts]
+
+    def attributes(self, arrays: list[HostArray]) -> dict[str, list[HostArray]]:
+        """Sort arrays of ``shapes`` into the estimator's attributes."""
+        lists = arrays[: self.depth], arrays[self.depth : 2 * self.depth], arrays[2 * self.depth :]
+        return dict(zip(PARAMETER_LISTS[: 2 + bool(self.normalization)], lists, strict=False))
 
     def pack(self, arrays: Sequence[HostArray], dtype: DTypeLike) -> HostArray:
         flat = np.zeros(self.size, dtype)
@@ -88,7 +135,7 @@ class Architecture:
         return flat
 
     def store(self, device: Device, flat: DeviceArray, arrays: Sequence[HostArray]) -> None:
-        """Write one model's weights and biases into its flat buffer on the device."""
+        """Write one model's parameters into its flat buffer on the device."""
         if device.is_gpu:
             device.write(flat, self.pack(arrays, np.float32))
         else:
@@ -99,7 +146,9 @@ class Architecture:
             view[...] = values
 
     def forward_cost(self, rows: int) -> Cost:
-        return sum((matmul_cost(1, rows, a, b) for a, b in pairwise(self.widths)), Cost())
+        products = sum((matmul_cost(1, rows, a, b) for a, b in pairwise(self.widths)), Cost())
+        finished = () if self.is_fused(training=True) else self.widths[1:-1]
+        return sum((finish_cost(rows, width) for width in finished), products)
 
     def gradient_cost(self, rows: int) -> Cost:
         """Forward, loss and backward. No gradient is needed for the input."""

@@ -1,68 +1,63 @@
 """The MLP estimators. scikit-learn validates and initialises; training and prediction are ours."""
 
-from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn import neural_network as plain
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from scrygpu._errors import warn
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._runtime.program import HostArray
-from scrygpu.neural_network._objective import placed_objective
+from scrygpu._sklearn import fit_context
+from scrygpu.neural_network import _fitting, _options
 from scrygpu.neural_network._optimizer import optimizer_from_plain, optimizer_to_plain
-from scrygpu.neural_network._overflow import fit_or_redo_on_cpu
 from scrygpu.neural_network._predict import predict_outputs
-from scrygpu.neural_network._trainer import fit_stochastic
 
 
-class _DeviceMLP(DropIn):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on ``X`` and ``y``. Ctrl-C keeps the model so far; an error keeps the old one."""
+class _DeviceMLP(CallbackSupportMixin, DropIn):
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on ``X`` and ``y``. Ctrl-C keeps the model so far; an error keeps the old one.
+
+        With ``early_stopping=True``, ``X_val``, ``y_val`` and ``sample_weight_val`` take the place
+        of a split of the training set.
+        """
         with unchanged_on_error(self):
-            super().fit(X, y, sample_weight=sample_weight)
+            self._checked_fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
         return self
 
-    def _fit_stochastic(self, X: Any, y: Any, sample_weight: Any, *scratch: Any) -> None:
-        *lists, _layer_units, incremental = scratch
-        # scikit-learn has set gradient arrays aside, which our flat buffer replaces.
-        for unused in lists:
-            unused.clear()
-        op = f"{type(self).__name__}.{'partial_fit' if incremental else 'fit'}"
-        fit_or_redo_on_cpu(
-            self, op, partial(fit_stochastic, self, X, y, sample_weight, incremental)
-        )
+    @fit_context(prefer_skip_nested_validation=True)
+    def _checked_fit(self, X: Any, y: Any, sample_weight: Any, validation: tuple[Any, ...]) -> None:
+        _fitting.fit(self, X, y, sample_weight, False, validation)
 
-    def _fit_lbfgs(self, X: Any, y: Any, sample_weight: Any, *scratch: Any) -> None:
-        attempt = partial(self._attempt_lbfgs, X, y, sample_weight, scratch)
-        fit_or_redo_on_cpu(self, f"{type(self).__name__}.fit", attempt)
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, incremental: bool = False) -> Self:
+        """Where scikit-learn's ``partial_fit`` leads."""
+        _fitting.fit(self, X, y, sample_weight, incremental)
+        return self
 
-    def _attempt_lbfgs(
-        self, X: Any, y: Any, sample_weight: Any, scratch: Any, on_cpu: bool
-    ) -> None:
-        objective = placed_objective(self, X, y, sample_weight, on_cpu)
-        # scikit-learn drives SciPy and words its warnings, but calls our objective.
-        self._loss_grad_lbfgs = objective
-        try:
-            super()._fit_lbfgs(X, y, sample_weight, *scratch[:-1], self._widths())
-        except KeyboardInterrupt:
-            if objective.best is None:
-                raise
-            self.loss_, packed = objective.best
-            self._unpack(packed)
-            warn("Training interrupted by user.")
-        finally:
-            del self._loss_grad_lbfgs
-        self.device_ = "gpu" if objective.device.is_gpu else "cpu"
-
-    def _widths(self) -> list[int]:
-        return [len(self.coefs_[0]), *(len(bias) for bias in self.intercepts_)]
+    def _check_solver(self) -> bool:
+        return bool(self.solver == "adamw" or super()._check_solver())
 
     def _forward_pass_fast(self, X: Any, check_input: bool = True) -> HostArray:
+        known = vars(self).get("_known_outputs")
+        if known is not None and X is known[0]:
+            return np.array(known[1])
         if check_input:
             X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
         return predict_outputs(self, X)
+
+    def _sklearn_state(self) -> dict[str, Any]:
+        return _options.as_sklearn_state(super()._sklearn_state())
 
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         if "_optimizer" in state:
@@ -89,6 +84,21 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
 
     Parameters
     ----------
+    activation : also "gelu" (the tanh form) or "silu"
+    solver : also "adamw", which is Adam with ``weight_decay``
+    learning_rate : also "cosine", which anneals toward zero over ``max_iter`` epochs
+    dropout : float or sequence of float, default=0.0
+        The share of each hidden layer's outputs to drop in training, or one for each layer.
+    normalization : {"layer", "rms"} or None, default=None
+        Normalise each hidden layer's sums before the activation.
+    residual : bool, default=False
+        Add a hidden layer's input to its output, where that comes from a hidden layer as wide.
+    weight_decay : float, default=0.0
+        For "adamw": each step shrinks the weights by this times the learning rate.
+    scoring : str, callable or None, default=None
+        What early stopping watches: "loss", a scorer or its name, or by default ``score``.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's samples.
     device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
         Where to fit and predict. "auto" follows the settings, then uses a hardware GPU for jobs
         that are large enough to gain from it.
@@ -97,6 +107,8 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
     ----------
     device_ : {"cpu", "gpu"}
         Where the last fit ran.
+    normalization_weights_ : list of ndarray
+        With ``normalization``, each hidden layer's row of gains, and for "layer" of offsets.
 
     Examples
     --------
@@ -109,7 +121,11 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
     """
 
     __module__ = "scrygpu.neural_network"
-    _parameter_constraints = plain.MLPClassifier._parameter_constraints | DEVICE_CONSTRAINT
+    _parameter_constraints = (
+        plain.MLPClassifier._parameter_constraints
+        | _options.CLASSIFIER_CONSTRAINTS
+        | DEVICE_CONSTRAINT
+    )
 
     def __init__(
         self,
@@ -137,6 +153,12 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         epsilon: float = 1e-8,
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
+        dropout: Any = 0.0,
+        normalization: str | None = None,
+        residual: bool = False,
+        weight_decay: float = 0.0,
+        scoring: Any = None,
+        class_weight: Any = None,
         device: str = "auto",
     ) -> None:
         super().__init__(
@@ -164,6 +186,12 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
             n_iter_no_change=n_iter_no_change,
             max_fun=max_fun,
         )
+        self.dropout = dropout
+        self.normalization = normalization
+        self.residual = residual
+        self.weight_decay = weight_decay
+        self.scoring = scoring
+        self.class_weight = class_weight
         self.device = device
 
     @available_if(_has_partial_fit)
@@ -183,6 +211,24 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
 
     Parameters
     ----------
+    activation : also "gelu" (the tanh form) or "silu"
+    solver : also "adamw", which is Adam with ``weight_decay``
+    learning_rate : also "cosine", which anneals toward zero over ``max_iter`` epochs
+    dropout : float or sequence of float, default=0.0
+        The share of each hidden layer's outputs to drop in training, or one for each layer.
+    normalization : {"layer", "rms"} or None, default=None
+        Normalise each hidden layer's sums before the activation.
+    residual : bool, default=False
+        Add a hidden layer's input to its output, where that comes from a hidden layer as wide.
+    weight_decay : float, default=0.0
+        For "adamw": each step shrinks the weights by this times the learning rate.
+    scoring : str, callable or None, default=None
+        What early stopping watches: "loss", a scorer or its name, or by default ``score``.
+    loss : also "absolute_error", "huber" or "quantile"
+    quantile : float, default=0.5
+        Which quantile ``loss="quantile"`` estimates.
+    delta : float, default=1.0
+        The residual at which ``loss="huber"`` turns from squared to linear.
     device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
         Where to fit and predict. "auto" follows the settings, then uses a hardware GPU for jobs
         that are large enough to gain from it.
@@ -191,6 +237,8 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
     ----------
     device_ : {"cpu", "gpu"}
         Where the last fit ran.
+    normalization_weights_ : list of ndarray
+        With ``normalization``, each hidden layer's row of gains, and for "layer" of offsets.
 
     Examples
     --------
@@ -203,7 +251,11 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
     """
 
     __module__ = "scrygpu.neural_network"
-    _parameter_constraints = plain.MLPRegressor._parameter_constraints | DEVICE_CONSTRAINT
+    _parameter_constraints = (
+        plain.MLPRegressor._parameter_constraints
+        | _options.REGRESSOR_CONSTRAINTS
+        | DEVICE_CONSTRAINT
+    )
 
     def __init__(
         self,
@@ -232,6 +284,13 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
         epsilon: float = 1e-8,
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
+        dropout: Any = 0.0,
+        normalization: str | None = None,
+        residual: bool = False,
+        weight_decay: float = 0.0,
+        scoring: Any = None,
+        quantile: float = 0.5,
+        delta: float = 1.0,
         device: str = "auto",
     ) -> None:
         super().__init__(
@@ -260,6 +319,13 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
             n_iter_no_change=n_iter_no_change,
             max_fun=max_fun,
         )
+        self.dropout = dropout
+        self.normalization = normalization
+        self.residual = residual
+        self.weight_decay = weight_decay
+        self.scoring = scoring
+        self.quantile = quantile
+        self.delta = delta
         self.device = device
 
     @available_if(_has_partial_fit)

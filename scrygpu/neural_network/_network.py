@@ -5,50 +5,52 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
+from scrygpu._kernels.hidden import AFFINE_ROWS, Finish, finish_backward, finish_forward
 from scrygpu._kernels.losses import Loss, loss_and_gradient
 from scrygpu._kernels.matmul import Epilogue, matmul
 from scrygpu._runtime.program import Device, DeviceArray, Program
 from scrygpu.neural_network._architecture import Architecture
 
+# Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
+_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
+_FEWEST_ROWS = 256
+
+
+def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
+    """How many of ``rows`` rows to pass through the network at once."""
+    most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
+    if not device.is_gpu:
+        # A single chunk would take more memory than scikit-learn, which frees as it goes.
+        most = min(most, -(-rows // 2))
+    return min(rows, max(_FEWEST_ROWS, most))
+
 
 @dataclass
-class Dense:
-    """``activation(x @ weights + bias)``. Every array has a leading model axis."""
+class Layer:
+    """One layer's parameters, or their gradients. Every array has a leading model axis."""
 
     weights: DeviceArray
     bias: DeviceArray
-    activation: str
-
-    def forward(self, program: Program, x: Any, out: DeviceArray) -> None:
-        matmul(program, x, self.weights, out, Epilogue(self.bias, self.activation))
-
-    def own_gradients(
-        self, program: Program, x: Any, delta: DeviceArray, into: "Dense", accumulate: bool
-    ) -> None:
-        """From ``delta``, the gradient before the activation, to those of the weights and bias."""
-        then = Epilogue(column_sums=into.bias, accumulate=accumulate)
-        matmul(program, x.mT, delta, into.weights, then)
-
-    def pass_back(
-        self, program: Program, x: DeviceArray, delta: DeviceArray, below: "Dense"
-    ) -> None:
-        """From ``delta`` to that of the layer ``below``, which overwrites its output ``x``."""
-        matmul(program, delta, self.weights.mT, x, Epilogue(slope_of=below.activation))
+    affine: DeviceArray | None
 
 
-def dense_layers(architecture: Architecture, arrays: Sequence[DeviceArray]) -> list[Dense]:
-    """Pair up weights and biases. The last layer is left raw, for the loss to finish."""
+def layers_of(architecture: Architecture, arrays: Sequence[DeviceArray]) -> list[Layer]:
     depth = architecture.depth
-    activations = [architecture.activation] * (depth - 1) + ["identity"]
-    return [
-        Dense(*layer) for layer in zip(arrays[:depth], arrays[depth:], activations, strict=True)
-    ]
+    affines = [*arrays[2 * depth :], *[None] * depth]
+    return [Layer(arrays[i], arrays[depth + i], affines[i]) for i in range(depth)]
 
 
 class Network:
-    """Layers, and the working memory to pass up to ``capacity`` rows through them."""
+    """Layers, and the working memory to pass up to ``capacity`` rows through them.
+
+    A plain hidden layer is one product with a fused activation. Any other is a product that leaves
+    its sums, and a second kernel that finishes them. The last layer is left raw, for the loss.
+    """
+
+    _training = False
 
     def __init__(
         self,
@@ -58,32 +60,66 @@ class Network:
         capacity: int,
         dtype: DTypeLike,
     ) -> None:
-        self.layers = dense_layers(architecture, parameters)
-        self.capacity = capacity
-        models = parameters[0].shape[0]
-        self._shapes = [(models, capacity, width) for width in architecture.widths[1:]]
-        self._hidden = self._allocate_hidden(device, self._shapes[:-1], dtype)
+        self.architecture, self.capacity = architecture, capacity
+        self._parameters, self.layers = parameters, layers_of(architecture, parameters)
+        self._device, self._dtype, self._models = device, dtype, parameters[0].shape[0]
+        self._fused = architecture.is_fused(training=self._training)
+        widths = architecture.widths[1:-1]
+        # A forward pass alone needs only a layer's input and output, so blocks can take turns.
+        self._outputs = self._allocate(widths, blocks=2)
+        self._sums = self._allocate(() if self._fused else widths, blocks=1)
+        self._factors = self._allocate(
+            [1] * len(widths) * bool(architecture.normalization), blocks=1
+        )
 
-    @staticmethod
-    def _allocate_hidden(
-        device: Device, shapes: Sequence[tuple[int, ...]], dtype: DTypeLike
-    ) -> list[DeviceArray]:
-        """A forward pass needs only a layer's input and output, so two blocks take turns."""
-        sizes = [math.prod(shape) for shape in shapes]
-        blocks = [device.empty((max(sizes[turn::2]),), dtype) for turn in range(min(2, len(sizes)))]
-        return [blocks[i % 2][: sizes[i]].reshape(shape) for i, shape in enumerate(shapes)]
+    def with_capacity(self, capacity: int) -> "Network":
+        """Return a network for forward passes over the same parameters."""
+        return Network(self._device, self.architecture, self._parameters, capacity, self._dtype)
 
-    def forward(self, program: Program, x: Any, raw: DeviceArray) -> list[Any]:
-        """Record the pass from ``x`` to the ``raw`` outputs, and return each layer's input."""
+    def forward(
+        self, program: Program, x: Any, raw: DeviceArray, settings: DeviceArray | None = None
+    ) -> list[Any]:
+        """Record the pass from ``x`` to the ``raw`` outputs, and return each layer's input.
+
+        Dropout applies only in a training step, whose ``settings`` give its key.
+        """
         count = raw.shape[1]
-        values = [x, *(hidden[:, :count] for hidden in self._hidden), raw]
-        for index, layer in enumerate(self.layers):
-            layer.forward(program, values[index], values[index + 1])
-        return values[:-1]
+        values = [x, *(output[:, :count] for output in self._outputs)]
+        for i, layer in enumerate(self.layers[:-1]):
+            if self._fused:
+                then = Epilogue(layer.bias, self.architecture.activation)
+                matmul(program, values[i], layer.weights, values[i + 1], then)
+                continue
+            sums, factors = self._kept(i, count)
+            matmul(program, values[i], layer.weights, sums, Epilogue(layer.bias))
+            residual = values[i] if self.architecture.adds_input(i) else None
+            finish_forward(
+                program, self._finish(i, settings), sums, factors, residual, values[i + 1]
+            )
+        matmul(program, values[-1], self.layers[-1].weights, raw, Epilogue(self.layers[-1].bias))
+        return values
+
+    def _finish(self, i: int, settings: DeviceArray | None) -> Finish:
+        a = self.architecture
+        rate = a.dropout[i] if a.dropout and settings is not None else 0.0
+        return Finish(a.activation, a.normalization, self.layers[i].affine, rate, i, settings)
+
+    def _kept(self, i: int, count: int) -> tuple[DeviceArray, DeviceArray | None]:
+        return self._sums[i][:, :count], self._factors[i][:, :count] if self._factors else None
+
+    def _allocate(self, widths: Sequence[int], blocks: int) -> list[DeviceArray]:
+        """An array for each width, over this many blocks of memory unless training needs all."""
+        blocks = len(widths) if self._training else min(blocks, len(widths))
+        shapes = [(self._models, self.capacity, width) for width in widths]
+        sizes = [math.prod(shape) for shape in shapes]
+        memory = [self._device.empty((max(sizes[i::blocks]),), self._dtype) for i in range(blocks)]
+        return [memory[i % blocks][: sizes[i]].reshape(shape) for i, shape in enumerate(shapes)]
 
 
 class TrainableNetwork(Network):
     """A network with flat (models, size) buffers of parameters and gradients."""
+
+    _training = True
 
     def __init__(
         self,
@@ -96,15 +132,12 @@ class TrainableNetwork(Network):
         self.parameters = device.zeros((models, architecture.size), dtype)
         self.gradients = device.zeros((models, architecture.size), dtype)
         super().__init__(device, architecture, architecture.views(self.parameters), capacity, dtype)
-        self._gradient_layers = dense_layers(architecture, architecture.views(self.gradients))
-        self._raw = device.empty(self._shapes[-1], dtype)
-        self._last_delta = device.empty(self._shapes[-1], dtype)
-
-    @staticmethod
-    def _allocate_hidden(
-        device: Device, shapes: Sequence[tuple[int, ...]], dtype: DTypeLike
-    ) -> list[DeviceArray]:
-        return [device.empty(shape, dtype) for shape in shapes]
+        self._gradients = layers_of(architecture, architecture.views(self.gradients))
+        self._raw, self._last_delta = self._allocate([architecture.widths[-1]] * 2, blocks=2)
+        if rows := AFFINE_ROWS[architecture.normalization]:
+            widest = max(architecture.widths[1:-1], default=0)
+            self._terms = device.empty((models, capacity, rows * widest), dtype)
+            self._ones = device.put(np.ones((models, 1, capacity), dtype))
 
     def loss_and_gradients(
         self,
@@ -118,11 +151,42 @@ class TrainableNetwork(Network):
     ) -> None:
         """Record forward, loss and backward for ``x``, which holds the table's ``rows``."""
         count = rows.shape[1]
-        raw = self._raw[:, :count]
-        inputs = self.forward(program, x, raw)
-        deltas = [*inputs[1:], self._last_delta[:, :count]]
-        loss_and_gradient(program, loss, raw, rows, settings, deltas[-1], sums)
-        for i, layer in reversed(list(enumerate(self.layers))):
-            layer.own_gradients(program, inputs[i], deltas[i], self._gradient_layers[i], accumulate)
-            if i > 0:
-                layer.pass_back(program, inputs[i], deltas[i], self.layers[i - 1])
+        raw, delta = self._raw[:, :count], self._last_delta[:, :count]
+        inputs = self.forward(program, x, raw, settings)
+        loss_and_gradient(program, loss, raw, rows, settings, delta, sums)
+        # `delta` is the gradient of a layer's sums, and `flow` that of its input.
+        flow = None
+        for i in reversed(range(len(self.layers))):
+            into = self._gradients[i]
+            then = Epilogue(column_sums=into.bias, accumulate=accumulate)
+            matmul(program, inputs[i].mT, delta, into.weights, then)
+            if i == 0:
+                break
+            # The input has served, so its gradient takes its place. Around a residual connection
+            # it joins the gradient of the output instead.
+            around = self.architecture.adds_input(i)
+            flow = flow if around else inputs[i]
+            slope_of = self.architecture.activation if self._fused else "identity"
+            then = Epilogue(slope_of=slope_of, accumulate=around)
+            matmul(program, delta, self.layers[i].weights.mT, flow, then)
+            delta = (
+                flow if self._fused else self._unfinish(program, i - 1, flow, settings, accumulate)
+            )
+
+    def _unfinish(
+        self,
+        program: Program,
+        i: int,
+        gradient: DeviceArray,
+        settings: DeviceArray,
+        accumulate: bool,
+    ) -> DeviceArray:
+        """Record going from the gradient of a hidden layer's output to that of its sums."""
+        count, into = gradient.shape[1], self._gradients[i].affine
+        sums, factors = self._kept(i, count)
+        terms = None if into is None else self._terms[:, :count, : math.prod(into.shape[1:])]
+        finish_backward(program, self._finish(i, settings), sums, factors, gradient, terms)
+        if into is not None:
+            total = into.reshape((self._models, 1, math.prod(into.shape[1:])))
+            matmul(program, self._ones[..., :count], terms, total, Epilogue(accumulate=accumulate))
+        return sums

@@ -1,6 +1,5 @@
 """The loss and gradient over a whole data set, for an optimiser that runs on the host."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
-from scrygpu.neural_network._network import TrainableNetwork
-from scrygpu.neural_network._predict import chunk_rows
+from scrygpu.neural_network._network import TrainableNetwork, chunk_rows
 from scrygpu.neural_network._problem import Problem
 
 # Placement cannot know when a fit will converge, so it counts on no more evaluations than this.
@@ -21,7 +19,7 @@ _EVALUATIONS_COUNTED_ON = 50
 
 
 class Objective:
-    """Maps packed weights, then biases, to the penalised mean loss and its gradient.
+    """Maps the packed parameters to the penalised mean loss and its gradient.
 
     With the data resident, a call is one upload of the parameters and one readback.
     """
@@ -39,7 +37,7 @@ class Objective:
 
         self._table, loss = problem.table(device, window)
         window = self._table.window
-        chunk = chunk_rows(device, self._architecture, window)
+        chunk = min(chunk_rows(device, self._architecture, window), self._table.most_picked)
         self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
         slots = loss_slots(device, chunk, self._architecture.widths[-1])
         rows = device.empty((1, window), np.intp)
@@ -52,7 +50,9 @@ class Objective:
         }:
             blocks = self._table.blocks(key[0], chunk)
             program, sums = Program(device), device.zeros((len(blocks), slots), problem.dtype)
-            for i, (part, x) in enumerate(blocks):
+            spare: dict[str, Any] = {}
+            for i, (part, block) in enumerate(blocks):
+                x = self._table.pick(program, rows[:, part], spare) if block is None else block
                 adding = i > 0 or not key[1]
                 self._network.loss_and_gradients(
                     program, x, loss, rows[:, part], settings, sums[i : i + 1], accumulate=adding
@@ -63,9 +63,8 @@ class Objective:
 
     def __call__(self, packed: HostArray, *_: object) -> tuple[float, HostArray]:
         architecture, network = self._architecture, self._network
-        ends = np.cumsum([math.prod(shape) for shape in architecture.shapes])
-        parts = zip(np.split(packed, ends[:-1]), architecture.shapes, strict=True)
-        architecture.store(self.device, network.parameters[0], [x.reshape(s) for x, s in parts])
+        arrays = architecture.unravel(packed)
+        architecture.store(self.device, network.parameters[0], arrays)
         total = 0.0
         for part in spans(self._count, self._table.window):
             program, sums = self._passes[part.stop - part.start, part.start == 0]
@@ -78,7 +77,7 @@ class Objective:
 
         views = architecture.views(results[1][0])
         gradient = np.concatenate([view.ravel() for view in views], dtype=float)
-        weights = np.asarray(packed[: ends[architecture.depth - 1]], float)
+        weights = np.asarray(packed[: sum(w.size for w in arrays[: architecture.depth])], float)
         gradient[: len(weights)] += self._alpha / self._total_weight * weights
         # Not a BLAS dot, whose threads would then compete with SciPy's own BLAS.
         loss = (total + 0.5 * self._alpha * float(np.square(weights).sum())) / self._total_weight
@@ -87,12 +86,9 @@ class Objective:
         return loss, gradient
 
 
-def placed_objective(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, on_cpu: bool = False
-) -> Objective:
+def placed_objective(estimator: Any, problem: Problem, on_cpu: bool = False) -> Objective:
     """Build the objective of an initialised estimator, on the device that suits it."""
-    problem = Problem.of(estimator, X, y, sample_weight)
-    rows = X.shape[0]
+    rows = problem.X.shape[0]
     evaluation = problem.architecture.gradient_cost(rows) + Cost(
         transfer_bytes=8 * problem.architecture.size, readbacks=1
     )

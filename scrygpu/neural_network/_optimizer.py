@@ -4,6 +4,7 @@ The state lives in scikit-learn's own optimiser objects, which also apply the le
 """
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Optimizer:
         e = estimator
         if resume and hasattr(e, "_optimizer"):
             self.state = copy.copy(e._optimizer)
-        elif e.solver == "adam":
+        elif e.solver != "sgd":
             self.state = AdamOptimizer([], e.learning_rate_init, e.beta_1, e.beta_2, e.epsilon)
         else:
             self.state = SGDOptimizer(
@@ -35,7 +36,12 @@ class Optimizer:
             )
         self.alpha = estimator.alpha
         is_adam = isinstance(self.state, AdamOptimizer)
-        self.kernel = "adam" if is_adam else "nesterov" if self.state.nesterov else "sgd"
+        self._is_adam, self._decay = is_adam, e.weight_decay if e.solver == "adamw" else 0.0
+        if is_adam:
+            self.kernel = "adamw" if self._decay else "adam"
+        else:
+            self.kernel = "nesterov" if self.state.nesterov else "sgd"
+        self._horizon = e.max_iter if e.learning_rate == "cosine" else None
         self._moment_names = ("ms", "vs") if is_adam else ("velocities",)
 
     @property
@@ -57,8 +63,9 @@ class Optimizer:
         scale = 1 / batch_weights[live]
         values = {"scale": scale, "decay": self.alpha * scale}
         s = self.state
-        if self.kernel == "adam":
+        if self._is_adam:
             values |= {
+                "shrink": s.learning_rate_init * self._annealing * self._decay,
                 "rate": self._adam_rate(s.t + np.arange(1, len(scale) + 1)),
                 "momentum": s.beta_1,
                 "gain": 1 - s.beta_1,
@@ -68,7 +75,11 @@ class Optimizer:
             }
         else:
             carry = s.momentum if s.nesterov else 1.0
-            values |= {"rate": s.learning_rate, "momentum": s.momentum, "carry": carry}
+            values |= {
+                "rate": s.learning_rate * self._annealing,
+                "momentum": s.momentum,
+                "carry": carry,
+            }
         steps = np.zeros((len(scale), len(SETTING)))
         for name, value in values.items():
             steps[:, SETTING[name]] = value
@@ -79,13 +90,31 @@ class Optimizer:
         return with_idle
 
     def count_steps(self, count: int) -> None:
-        if self.kernel == "adam" and count:
+        if self._is_adam and count:
             self.state.t += count
             self.state.learning_rate = self._adam_rate(self.state.t)
 
+    def end_epoch(self, rows_seen: int) -> None:
+        self.state.iteration_ends(rows_seen)
+        if self._horizon:
+            self.state.annealed_epochs = getattr(self.state, "annealed_epochs", 0) + 1
+
+    @property
+    def _annealing(self) -> float:
+        """The cosine schedule's factor. Calls of partial_fit beyond the horizon keep the last."""
+        if not self._horizon:
+            return 1.0
+        epoch = min(getattr(self.state, "annealed_epochs", 0), self._horizon - 1)
+        return (1 + math.cos(math.pi * epoch / self._horizon)) / 2
+
     def _adam_rate(self, step: Any) -> Any:
         s = self.state
-        return s.learning_rate_init * np.sqrt(1 - s.beta_2**step) / (1 - s.beta_1**step)
+        return (
+            self._annealing
+            * s.learning_rate_init
+            * np.sqrt(1 - s.beta_2**step)
+            / (1 - s.beta_1**step)
+        )
 
 
 def optimizer_to_plain(state: Any) -> dict[str, Any]:

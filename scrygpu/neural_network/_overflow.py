@@ -27,7 +27,9 @@ def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> 
         estimator._random_state.set_state(draws)
     fit(True)
     # If float64 diverges as well, that is what the user needs to hear, not that a GPU gave up.
-    if np.isfinite(estimator.loss_) and all(np.isfinite(w).all() for w in estimator.coefs_):
+    if np.isfinite(getattr(estimator, "loss_", 0)) and all(
+        np.isfinite(w).all() for w in estimator.coefs_
+    ):
         fall_back(op, estimator.device, _REASON)
     else:
         note_decision(op, "cpu", _REASON)

@@ -8,28 +8,19 @@ from scipy.sparse import issparse
 
 from scrygpu._kernels.activations import logistic, softmax
 from scrygpu._kernels.matmul import SparseRows
+from scrygpu._kernels.table import Table
 from scrygpu._placement import Job, fall_back, place_and_build
 from scrygpu._precision import beyond_float32
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.neural_network._architecture import Architecture, parameters_of
-from scrygpu.neural_network._network import Network
-from scrygpu.neural_network._problem import SPARSE_REASON, parameter_problem
+from scrygpu.neural_network._network import Network, chunk_rows
+from scrygpu.neural_network._problem import parameter_problem, stored_values, suit_to_sparse
+from scrygpu.neural_network._validation import Validation
 
-# Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
-_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
-_FEWEST_ROWS = 256
+_SPARSE_WINDOW = 2**14
 _UFUNCS: dict[str, Callable[..., HostArray]] = {"exp": np.exp, "tanh": np.tanh}
-
-
-def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
-    """How many of ``rows`` rows to pass through the network at once."""
-    most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
-    if not device.is_gpu:
-        # A single chunk would take more memory than scikit-learn, which frees as it goes.
-        most = min(most, -(-rows // 2))
-    return min(rows, max(_FEWEST_ROWS, most))
 
 
 def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
@@ -53,20 +44,25 @@ def predict_outputs(estimator: Any, X: Any) -> HostArray:
     dtype = np.result_type(X.dtype, arrays[0].dtype)
     rows = X.shape[0]
     raw = np.empty((rows, architecture.widths[-1]), dtype)
-    moved = Cost(transfer_bytes=4 * (rows * X.shape[1] + raw.size + architecture.size), readbacks=1)
+    moved = Cost(transfer_bytes=4 * (X.size + raw.size + architecture.size), readbacks=1)
     job = Job(
         f"{type(estimator).__name__}.predict",
         "mlp",
         architecture.forward_cost(rows) + moved,
         dtype.itemsize,
-        unsupported=SPARSE_REASON if issparse(X) else None,
-        obstacle=lambda _: beyond_float32(X=X) or parameter_problem(estimator),
+        obstacle=lambda _: beyond_float32(X=stored_values(X)) or parameter_problem(estimator),
         fitted=True,
     )
+    suit_to_sparse(job, X)
 
     def forward(device: Device) -> bool:
         chunk = chunk_rows(device, architecture, rows)
-        if device.is_gpu:
+        if device.is_gpu and issparse(X):
+            window = min(rows, _SPARSE_WINDOW)
+            largest_that_fits(
+                lambda size: _sparse_on_gpu(device, architecture, arrays, X, raw, size), window
+            )
+        elif device.is_gpu:
             largest_that_fits(
                 lambda size: _on_gpu(device, architecture, arrays, X, raw, size), chunk
             )
@@ -120,3 +116,19 @@ def _on_gpu(
         gpu.write(x[0, :count], X[part])
         passes[count].run()
         (raw[part],) = gpu.read(out[0, :count])
+
+
+def _sparse_on_gpu(
+    gpu: Device,
+    architecture: Architecture,
+    arrays: list[HostArray],
+    X: Any,
+    raw: HostArray,
+    window: int,
+) -> None:
+    table = Table(gpu, X.tocsr(), np.empty((len(raw), 0), np.float32), None, np.float32, window)
+    parameters = gpu.empty((1, architecture.size))
+    network = Network(gpu, architecture, architecture.views(parameters), 1, np.float32)
+    forward = Validation(table, network, np.arange(len(raw))[None])
+    architecture.store(gpu, parameters[0], arrays)
+    raw[...] = forward.outputs()[0][0]

@@ -1,5 +1,6 @@
 """A validated training set, in the form that the kernels take."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,17 @@ import numpy as np
 from scipy.sparse import issparse
 
 from scrygpu._kernels.losses import Loss
+from scrygpu._kernels.sparse import WIDEST_SPARSE
 from scrygpu._kernels.table import Table
 from scrygpu._placement import Job
 from scrygpu._precision import FLOAT32_MAX, beyond_float32, largest_magnitude, range_problem
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.program import Device, HostArray
+from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu.neural_network._architecture import Architecture, parameters_of
 from scrygpu.neural_network._overflow import Float32OverflowError
 
-SPARSE_REASON = "X is sparse, and the MLP has no GPU kernel for that"
+# SciPy takes about this many times as long for each stored entry as BLAS does for each dense one.
+_SPARSE_PENALTY = 20
 
 
 @dataclass
@@ -28,11 +31,19 @@ class Problem:
     """What the CPU computes in."""
     clipped: bool = True
     """Whether a probability counts as no less than the dtype's precision, as in the MLP."""
+    shape: float = 0.0
+    """The loss's own parameter, if it has one."""
 
     @staticmethod
-    def of(estimator: Any, X: Any, y: Any, sample_weight: HostArray | None) -> "Problem":
+    def of(
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: HostArray | None,
+        dropout: tuple[float, ...] = (),
+    ) -> "Problem":
         """``y`` is two-dimensional, and binarised for a classifier."""
-        architecture = Architecture.of(estimator)
+        architecture = Architecture.of(estimator, dropout)
         if architecture.loss == "none":
             raise ValueError(f"No loss goes with out_activation_={estimator.out_activation_!r}.")
         if y.shape[1] != architecture.widths[-1]:
@@ -52,28 +63,39 @@ class Problem:
             if not np.isfinite(targets).all():
                 dtype, targets = np.dtype(np.float64), np.ascontiguousarray(y, np.float64)
         weights = None if sample_weight is None else np.ascontiguousarray(sample_weight, dtype)
-        return Problem(architecture, X.tocsr() if issparse(X) else X, targets, weights, dtype)
+        shape = {"huber": "delta", "quantile": "quantile"}.get(architecture.loss)
+        X = X.tocsr() if issparse(X) else X
+        return Problem(
+            architecture,
+            X,
+            targets,
+            weights,
+            dtype,
+            shape=getattr(estimator, shape) if shape else 0.0,
+        )
 
     def job(self, estimator: Any, method: str, cost: Cost) -> Job:
         """Describe a fit whose arithmetic is ``cost``, adding the trip of the data and weights."""
-        rows, width = self.X.shape
-        moved = Cost(
-            transfer_bytes=4 * (rows * width + self.targets.size + 4 * self.architecture.size)
-        )
-        return Job(
+        stored = 2 * self.X.nnz if issparse(self.X) else math.prod(self.X.shape)
+        moved = Cost(transfer_bytes=4 * (stored + self.targets.size + 4 * self.architecture.size))
+        job = Job(
             f"{type(estimator).__name__}.{method}",
             "mlp",
             cost + moved,
             self.dtype.itemsize,
-            unsupported=SPARSE_REASON if issparse(self.X) else None,
             obstacle=lambda _: self._range_problem(estimator),
         )
+        suit_to_sparse(job, self.X)
+        return job
 
     def table(self, device: Device, window: int) -> tuple[Table, Loss]:
         table = Table(device, self.X, self.targets, self.weights, self.dtype, window)
+        return table, self.loss(table.targets, table.weights)
+
+    def loss(self, targets: DeviceArray, weights: DeviceArray | None) -> Loss:
         # scikit-learn clips probabilities by the precision of the input, so both devices do.
         floor = float(np.finfo(self.dtype).eps) if self.clipped else 0.0
-        return table, Loss(self.architecture.loss, table.targets, table.weights, floor)
+        return Loss(self.architecture.loss, targets, weights, floor, self.shape)
 
     def check_range(self, device: Device, *results: HostArray) -> None:
         """No look at the inputs can rule an overflow out, so results are checked as well."""
@@ -84,7 +106,7 @@ class Problem:
     def _range_problem(self, estimator: Any) -> str | None:
         if self.dtype == np.float32:
             return None
-        x, y = largest_magnitude(self.X), largest_magnitude(self.targets)
+        x, y = largest_magnitude(stored_values(self.X)), largest_magnitude(self.targets)
         if why := range_problem("X", x) or range_problem("y", y) or parameter_problem(estimator):
             return why
         # Adam squares gradients, and a regressor's grow with X twice over: input times residual.
@@ -97,6 +119,19 @@ class Problem:
                 return "sums over sample_weight could go beyond float32's range"
         numbers = ("alpha", "epsilon", "learning_rate_init")
         return beyond_float32(**{n: np.array(getattr(estimator, n), float) for n in numbers})
+
+
+def stored_values(X: Any) -> HostArray:
+    values: HostArray = X.data if issparse(X) else X
+    return values
+
+
+def suit_to_sparse(job: Job, X: Any) -> None:
+    """A GPU multiplies a dense minibatch, where the CPU visits the stored entries alone."""
+    if issparse(X):
+        job.cpu_slowness = min(1, max(0.2, _SPARSE_PENALTY * X.nnz / math.prod(X.shape)))
+        if X.shape[1] > WIDEST_SPARSE:
+            job.unsupported = f"the GPU kernel takes up to {WIDEST_SPARSE:,} sparse features"
 
 
 def _suits_float32(weight: float) -> bool:

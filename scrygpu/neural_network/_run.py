@@ -3,35 +3,32 @@
 import math
 from typing import Any
 
-import numpy as np
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import train_test_split
 
 from scrygpu._errors import warn
 from scrygpu._runtime.program import HostArray
+from scrygpu.neural_network._best import is_best, mark_as_best, restore_best
+from scrygpu.neural_network._callbacks import Reporter
+from scrygpu.neural_network._held_out import HeldOut
 from scrygpu.neural_network._optimizer import Optimizer
-from scrygpu.neural_network._predict import finish_outputs
 
 _AUTO_BATCH_SIZE = 200
 
 
 class Run:
-    """Draws random numbers in scikit-learn's order: the split, then one shuffle an epoch."""
+    """``order`` holds the training rows, and is shuffled once an epoch as scikit-learn does."""
 
     def __init__(
-        self, estimator: Any, y: Any, weights: HostArray | None, incremental: bool
+        self,
+        estimator: Any,
+        order: HostArray,
+        held_out: HeldOut | None,
+        reporter: Reporter,
+        incremental: bool,
     ) -> None:
-        if estimator.early_stopping and incremental:
-            raise ValueError("partial_fit does not support early_stopping=True")
-        self.estimator = estimator
-        self.incremental = incremental
+        self.estimator, self.order, self.held_out = estimator, order, held_out
+        self.reporter, self.incremental = reporter, incremental
         self.optimizer = Optimizer(estimator, resume=incremental)
-        self.order = np.arange(y.shape[0])
-        self.validation_rows: HostArray | None = None
-        if estimator.early_stopping:
-            self._hold_out(y, weights)
         self.batch_size = self._batch_size()
         self.active = True
         self.improved = False
@@ -44,7 +41,7 @@ class Run:
             self.estimator._random_state.shuffle(self.order)
         return self.order
 
-    def end_epoch(self, loss: float, validation_raw: HostArray | None) -> bool:
+    def end_epoch(self, loss: float, score: float | None) -> bool:
         """Record an epoch and decide whether to go on. Return whether to keep these weights."""
         e = self.estimator
         e.n_iter_ += 1
@@ -54,22 +51,32 @@ class Run:
         if e.verbose:
             print(f"Iteration {e.n_iter_}, loss = {loss:.8f}")  # noqa: T201
 
-        is_best = False
-        if validation_raw is None:
+        keep = False
+        if score is None:
             stalled = loss > e.best_loss_ - e.tol
             e.best_loss_ = min(e.best_loss_, loss)
         else:
-            score = self._score(validation_raw)
             e.validation_scores_.append(score)
             if e.verbose:
                 print(f"Validation score: {score:f}")  # noqa: T201
             stalled = score < e.best_validation_score_ + e.tol
-            if is_best := score > e.best_validation_score_:
+            if keep := score > e.best_validation_score_:
                 e.best_validation_score_, self.improved = score, True
         e._no_improvement_count = e._no_improvement_count + 1 if stalled else 0
-        self.optimizer.state.iteration_ends(e.t_)
+        self.optimizer.end_epoch(e.t_)
         self.active = not self._has_converged() and not self.incremental and not self._is_spent()
-        return bool(is_best)
+        return bool(keep)
+
+    def finish(self, fitted: dict[str, Any], moments: list[list[HostArray]]) -> None:
+        """Take the trained parameters, or under early stopping the best so far, and the moments."""
+        e = self.estimator
+        if self.improved or is_best(e) or not e.early_stopping:
+            vars(e).update(fitted)
+            mark_as_best(e)
+        else:
+            restore_best(e)
+        self.optimizer.moments = moments
+        e._optimizer = self.optimizer.state
 
     def _has_converged(self) -> bool:
         e = self.estimator
@@ -98,35 +105,6 @@ class Run:
         )
         return True
 
-    def _hold_out(self, y: Any, weights: HostArray | None) -> None:
-        e = self.estimator
-        self.order, held = train_test_split(
-            self.order,
-            random_state=e._random_state,
-            test_size=e.validation_fraction,
-            stratify=y if is_classifier(e) and y.shape[1] == 1 else None,
-        )
-        if len(held) < 2:
-            raise ValueError(
-                "The validation set is too small. Increase 'validation_fraction' or the size of "
-                "your dataset."
-            )
-        self.validation_rows = held
-        self._truth = e._label_binarizer.inverse_transform(y[held]) if is_classifier(e) else y[held]
-        self._validation_weights = None if weights is None else weights[held]
-
-    def _score(self, raw: HostArray) -> float:
-        e = self.estimator
-        outputs = finish_outputs(raw.astype(e.coefs_[0].dtype), e.out_activation_)
-        if is_classifier(e):
-            labels = e._label_binarizer.inverse_transform(outputs)
-            return float(
-                accuracy_score(self._truth, labels, sample_weight=self._validation_weights)
-            )
-        if not np.isfinite(outputs).all():
-            return math.nan
-        return float(r2_score(self._truth, outputs, sample_weight=self._validation_weights))
-
     def _batch_size(self) -> int:
         asked, rows = self.estimator.batch_size, len(self.order)
         if asked == "auto":
@@ -142,7 +120,7 @@ class Run:
         e = self.estimator
         e.n_iter_ = 0
         if not e.early_stopping:  # free scikit-learn's copy of the initial weights
-            e._best_coefs, e._best_intercepts = e.coefs_, e.intercepts_
+            mark_as_best(e)
         vars(e).setdefault("loss_curve_", [])
         vars(e).setdefault("_no_improvement_count", 0)
         for name in ("best_loss_", "validation_scores_", "best_validation_score_"):

@@ -1,6 +1,7 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,12 @@ from scrygpu._kernels import optimizers
 from scrygpu._kernels.activations import slope_dtype
 from scrygpu._kernels.copy import copy
 from scrygpu._kernels.losses import loss_slots
-from scrygpu._kernels.minibatch import StepPlan, next_minibatch, next_minibatch_cost
+from scrygpu._kernels.minibatch import (
+    StepPlan,
+    next_minibatch,
+    next_minibatch_cost,
+    set_dropout_keys,
+)
 from scrygpu._placement import place_and_build
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
@@ -29,12 +35,9 @@ _EPOCHS_COUNTED_ON = 30
 _STEPS_BETWEEN_FLUSHES = 32
 
 
-def fit_stochastic(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, incremental: bool, on_cpu: bool
-) -> None:
-    """Prepare, train and finish one initialised estimator."""
-    problem = Problem.of(estimator, X, y, sample_weight)
-    run = Run(estimator, y, sample_weight, incremental)
+def fit_stochastic(problem: Problem, run: Run, on_cpu: bool) -> None:
+    """Place, train and finish one run."""
+    estimator, incremental = run.estimator, run.incremental
     steps = len(run.order) / run.batch_size
     epoch = step_cost(problem, run) * steps + Cost(transfer_bytes=4 * len(run.order), readbacks=1)
     epochs = 1 if incremental else min(estimator.max_iter, _EPOCHS_COUNTED_ON)
@@ -42,7 +45,9 @@ def fit_stochastic(
 
     def build(device: Device) -> Trainer:
         return largest_that_fits(
-            lambda window: Trainer(device, problem, [run], window), X.shape[0], run.batch_size
+            lambda window: Trainer(device, problem, [run], window),
+            problem.X.shape[0],
+            run.batch_size,
         )
 
     trainer = build(CPU) if on_cpu else place_and_build(job, estimator.device, build)
@@ -85,9 +90,14 @@ class Trainer:
             device, (models, min(steps, len(self.batches)), batch_size), slots, dtype
         )
         self.validation = None
-        if first.validation_rows is not None:
-            held = np.array([run.validation_rows for run in runs])
-            self.validation = Validation(self.table, architecture, self.network, held)
+        if first.held_out is not None:
+            held = np.array([run.held_out.rows for run in runs if run.held_out])
+            table = self.table
+            if first.held_out.problem is not problem:
+                table, _ = first.held_out.problem.table(
+                    device, held.size if table.resident else window
+                )
+            self.validation = Validation(table, self.network, held)
             self.best = device.zeros(shape, dtype)
         self._record(batch_size)
 
@@ -145,7 +155,7 @@ class Trainer:
 
     def finish(self) -> None:
         """Bring the weights and the optimiser's state back into the estimators."""
-        architecture, depth = self.problem.architecture, self.problem.architecture.depth
+        architecture = self.problem.architecture
         weights = self.network.parameters
         for model, run in enumerate(self.runs):
             if run.improved:
@@ -158,19 +168,13 @@ class Trainer:
                 architecture.views(flat[model].astype(e.coefs_[0].dtype, copy=len(self.runs) > 1))
                 for flat in buffers
             )
-            # After early stopping, scikit-learn's weights and best weights are the same lists, so
-            # a warm start moves both. Otherwise short warm fits could never leave a plateau.
-            tied = e.coefs_ is getattr(e, "_best_coefs", None)
-            e.coefs_, e.intercepts_ = arrays[:depth], arrays[depth:]
-            if run.improved or tied:
-                e._best_coefs, e._best_intercepts = e.coefs_, e.intercepts_
-            elif e.early_stopping:
-                e.coefs_, e.intercepts_ = e._best_coefs, e._best_intercepts
-            run.optimizer.moments = moments
-            e._optimizer = run.optimizer.state
+            run.finish(architecture.attributes(arrays), moments)
             e.device_ = "gpu" if self.device.is_gpu else "cpu"
 
     def _epoch(self) -> None:
+        for model, run in enumerate(self.runs):
+            if run.active:
+                run.reporter.begin_epoch(partial(self._snapshot, model))
         order = np.array([run.begin_epoch() for run in self.runs])
         totals = self._batch_weights(order)
         batch_size, room = self.plan.order.shape[2], self.plan.order.shape[1]
@@ -178,18 +182,31 @@ class Trainer:
         raw = None
         for part in spans(len(self.batches), room):
             rows = order[:, part.start * batch_size : part.stop * batch_size]
-            self._run_steps(rows, totals[:, part], self.batches[part])
+            self._run_steps(rows, totals[:, part], part)
             if self.validation is not None and part.stop == len(self.batches):
-                raw, history = self.validation.outputs(along_with=self.plan.history)
+                raw, history = self.validation.outputs(self.plan.history)
             else:
                 (history,) = self.device.read(self.plan.history)
             sums[:, part] = history[:, 1 : 1 + part.stop - part.start]
-        self.problem.check_range(self.device, sums)
-        with hold_interrupts():
-            for model, run in enumerate(self.runs):
-                if run.active:
-                    loss = self._mean_loss(sums[model], totals[model], run.optimizer.alpha)
-                    self._end_epoch(model, loss, None if raw is None else raw[model])
+        self.problem.check_range(self.device, sums, *([] if raw is None else [raw]))
+        for model, run in enumerate(self.runs):
+            if run.active and run.incremental and not totals[model].any():
+                run.active = False  # a stream may well bring a call whose rows all weigh nothing
+            elif run.active:
+                loss = self._mean_loss(sums[model], totals[model], run.optimizer.alpha)
+                self._end_epoch(model, loss, None if raw is None else raw[model])
+
+    def _snapshot(self, model: int) -> dict[str, Any]:
+        """Read one model's current weights back, as the attributes of a fitted estimator."""
+        e, architecture = self.runs[model].estimator, self.problem.architecture
+        (flat,) = self.device.read(self.network.parameters[model])
+        fitted = architecture.attributes(architecture.views(flat.astype(e.coefs_[0].dtype)))
+        record = {
+            name: list(getattr(e, name))
+            for name in ("loss_curve_", "validation_scores_")
+            if getattr(e, name) is not None
+        }
+        return fitted | record | {"device_": "gpu" if self.device.is_gpu else "cpu"}
 
     def _batch_weights(self, order: HostArray) -> HostArray:
         """Each model's total sample weight in each step; zero for a model that has stopped."""
@@ -200,8 +217,13 @@ class Trainer:
             totals = np.add.reduceat(weights, starts, axis=1, dtype=np.float64) * (totals > 0)
         return totals
 
-    def _run_steps(self, rows: HostArray, totals: HostArray, batches: HostArray) -> None:
+    def _run_steps(self, rows: HostArray, totals: HostArray, part: slice) -> None:
+        batches, firsts = self.batches[part], np.arange(part.start, part.stop) * self.batches[0]
         settings = [run.optimizer.plan(own) for run, own in zip(self.runs, totals, strict=True)]
+        if self.problem.architecture.dropout:
+            for run, own in zip(self.runs, settings, strict=True):
+                # Counting rows over the model's life gives each partial_fit masks of its own.
+                set_dropout_keys(own, run.estimator._dropout_seed, run.estimator.t_ + firsts)
         self.plan.load(self.table.stage(rows), np.array(settings))
         self._begin.run()
         full = len(batches) - int(batches[-1] != batches[0])
@@ -229,10 +251,15 @@ class Trainer:
 
     def _end_epoch(self, model: int, loss: float, validation_raw: HostArray | None) -> None:
         run, weights = self.runs[model], self.network.parameters[model]
-        if run.end_epoch(loss, validation_raw):
-            self._copy(weights, self.best[model])
+        snapshot, score = partial(self._snapshot, model), None
+        if run.held_out is not None and validation_raw is not None:
+            score = run.held_out.score(run.estimator, validation_raw, snapshot)
+        with hold_interrupts():
+            if run.end_epoch(loss, score):
+                self._copy(weights, self.best[model])
         # NaN weights never recover, so spare the user the remaining epochs.
-        if np.isnan(loss) and self.validation is None and not self._is_finite(weights):
+        diverged = np.isnan(loss) and self.validation is None and not self._is_finite(weights)
+        if diverged or run.reporter.end_epoch(snapshot):
             run.active = False
 
     def _copy(self, source: DeviceArray, out: DeviceArray) -> None:

@@ -1,4 +1,4 @@
-"""The forward pass over held-out rows, for models that are still on their device."""
+"""The forward pass over some rows of a table, for models that are on its device."""
 
 from typing import Any
 
@@ -7,17 +7,15 @@ import numpy as np
 from scrygpu._kernels.table import Table
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
-from scrygpu.neural_network._architecture import Architecture
-from scrygpu.neural_network._network import Network, TrainableNetwork
-from scrygpu.neural_network._predict import chunk_rows
+from scrygpu.neural_network._network import Network, chunk_rows
 
 
 class Validation:
-    """Reads its rows, (models, count), from the training table, so they go up only once."""
+    """Reads its rows, (models, count), from the table, so held-out rows go up only once."""
 
-    def __init__(
-        self, table: Table, architecture: Architecture, trained: TrainableNetwork, rows: HostArray
-    ) -> None:
+    def __init__(self, table: Table, source: Network, rows: HostArray) -> None:
+        """``source`` lends its parameters, and its working memory if that is large enough."""
+        architecture = source.architecture
         device, (models, count) = table.device, rows.shape
         self._table, self._held = table, rows
         self._piece = count if table.resident else min(count, table.window // models)
@@ -26,18 +24,16 @@ class Validation:
         self._rows_are_stored = False
 
         chunk = max(1, chunk_rows(device, architecture, models * self._piece) // models)
-        network: Network = trained  # its working memory is idle between epochs
-        if chunk > trained.capacity:
-            parameters = architecture.views(trained.parameters)
-            network = Network(device, architecture, parameters, chunk, table.dtype)
+        chunk = min(chunk, table.most_picked)
+        network = source if chunk <= source.capacity else source.with_capacity(chunk)
         self._forward = Program(device)
         spare: dict[str, Any] = {}
         for part in spans(self._piece, chunk):
             x = table.pick(self._forward, self._rows[:, part], spare)
             network.forward(self._forward, x, self._raw[:, part])
 
-    def outputs(self, along_with: DeviceArray) -> tuple[HostArray, HostArray]:
-        """Return the raw outputs, and another array that shares their readback."""
+    def outputs(self, *along_with: DeviceArray) -> list[HostArray]:
+        """Return the raw outputs, then any other arrays, which share their readback."""
         device, pieces = self._table.device, []
         for part in spans(self._held.shape[1], self._piece):
             count = part.stop - part.start
@@ -47,6 +43,6 @@ class Validation:
                 device.write(self._rows, rows)
                 self._rows_are_stored = self._table.resident
             self._forward.run()
-            raw, other = device.read(self._raw, along_with)
+            raw, *others = device.read(self._raw, *along_with)
             pieces.append(raw[:, :count])
-        return np.concatenate(pieces, axis=1), other
+        return [np.concatenate(pieces, axis=1), *others]

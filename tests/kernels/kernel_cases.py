@@ -161,10 +161,11 @@ def optimizer(bench, solver, size, penalised):
     got_squares, *got = bench.run(squares, *buffers)
 
     g = g + s["decay"] * w * (np.arange(size) < penalised)
-    if solver == "adam":
+    if solver.startswith("adam"):
+        kept = 1 - (solver == "adamw") * s["shrink"] * (np.arange(size) < penalised)
         mean = s["momentum"] * first + s["gain"] * g
         square = s["square_momentum"] * second + s["square_gain"] * g**2
-        want = [w - s["rate"] * mean / (np.sqrt(square) + s["epsilon"]), mean, square]
+        want = [kept * w - s["rate"] * mean / (np.sqrt(square) + s["epsilon"]), mean, square]
     else:
         velocity = s["momentum"] * first - s["rate"] * g
         want = [w + s["carry"] * velocity - (solver == "nesterov") * s["rate"] * g, velocity]

@@ -36,7 +36,7 @@ def test_gradients_match_finite_differences(device, task, activation):
 
     steps = STEP * np.eye(len(point))
     slopes = [(loss_at(point + step) - loss_at(point - step)) / (2 * STEP) for step in steps]
-    loss, gradient = placed_objective(model, X, y, weights)(point)
+    loss, gradient = placed_objective(model, problem)(point)
     tolerance = {"cpu": 1e-8, "gpu": 2e-6}[device]
     assert np.abs(slopes).max() > 0.01
     assert_allclose(gradient, slopes, tolerance, tolerance)

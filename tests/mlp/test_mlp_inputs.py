@@ -179,7 +179,7 @@ def test_confident_probabilities_keep_a_finite_logarithm(device, task):
 
 def test_prediction_over_several_chunks(device, monkeypatch):
     for name in ("_CPU_CHUNK", "_GPU_CHUNK"):
-        monkeypatch.setattr(f"scrygpu.neural_network._predict.{name}", 1)
+        monkeypatch.setattr(f"scrygpu.neural_network._network.{name}", 1)
     X, y = data("multiclass", rows=600)
     model = ours("multiclass", device, max_iter=1).fit(X, y)
     want = outputs(model.to_sklearn(), X)

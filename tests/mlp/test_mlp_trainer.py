@@ -4,9 +4,8 @@ import pytest
 from mlp_support import UNCONVERGED, assert_same_fit, data, ours, sample_weights
 
 from scrygpu._runtime.cpu import CPU
-from scrygpu.neural_network import _estimators
-from scrygpu.neural_network._problem import Problem
-from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._callbacks import Reporter
+from scrygpu.neural_network._fitting import prepare
 from scrygpu.neural_network._trainer import Trainer
 
 pytestmark = UNCONVERGED
@@ -19,7 +18,7 @@ VARIANTS = [
 ]
 
 
-def check_together(task, device, window, monkeypatch, **params):
+def check_together(task, device, window, **params):
     (X, y), weights = data(task, rows=150), sample_weights(150)
     name = "gpu" if device.is_gpu else "cpu"
     alone, together = (
@@ -29,13 +28,12 @@ def check_together(task, device, window, monkeypatch, **params):
     for model in alone:
         model.fit(X, y, weights)
 
-    prepared = []
-    monkeypatch.setattr(_estimators, "fit_stochastic", lambda *args: prepared.append(args))
-    for model in together:
-        model.fit(X, y, weights)
-    monkeypatch.undo()
-    runs = [Run(model, y, weights, False) for model, _, y, weights, *_ in prepared]
-    trainer = Trainer(device, Problem.of(*prepared[0][:4]), runs, window)
+    prepared = [prepare(model, X, y, weights, False) for model in together]
+    runs = [own.run(Reporter(own.estimator, X, y, weights, 1)) for own in prepared]
+    for run in runs:
+        if run.held_out:
+            run.held_out.problem = prepared[0].problem
+    trainer = Trainer(device, prepared[0].problem, runs, window)
     trainer.train()
     trainer.finish()
 
@@ -61,10 +59,10 @@ def check_together(task, device, window, monkeypatch, **params):
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
 def test_models_trained_together(device, task, params, monkeypatch, request):
     target = request.getfixturevalue("gpu") if device == "gpu" else CPU
-    check_together(task, target, 150, monkeypatch, **params)
+    check_together(task, target, 150, **params)
 
 
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_models_streamed_together(gpu, early_stopping, monkeypatch):
     params = {"early_stopping": early_stopping, "validation_fraction": 0.3}
-    check_together("multiclass", gpu, 100, monkeypatch, **params)
+    check_together("multiclass", gpu, 100, **params)

@@ -1,0 +1,130 @@
+"""The rows that early stopping watches, and their score."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import validate_data
+
+from scrygpu._kernels.losses import mean_loss
+from scrygpu._runtime.program import HostArray
+from scrygpu._sklearn import check_sample_weight, pick_rows
+from scrygpu.neural_network._architecture import PARAMETER_LISTS
+from scrygpu.neural_network._predict import finish_outputs
+from scrygpu.neural_network._problem import Problem
+
+Snapshot = Callable[[], dict[str, Any]]
+"""Reads the current weights back, and returns them as the estimator's attributes."""
+
+
+@dataclass
+class HeldOut:
+    """Some ``rows`` of a problem: the training set's, or all of ``X_val``'s."""
+
+    problem: Problem
+    rows: HostArray
+    y: HostArray
+    """For these rows; binarised for a classifier."""
+    given_X: Callable[[], Any]
+    """These rows as the user gave them, for a scorer."""
+
+    @staticmethod
+    def split_off(
+        estimator: Any, problem: Problem, given_X: Any, y: Any
+    ) -> tuple[HostArray, "HeldOut"]:
+        """Return the rows left for training, and a share of the rest drawn as scikit-learn does."""
+        kept, held = train_test_split(
+            np.arange(y.shape[0]),
+            random_state=estimator._random_state,
+            test_size=estimator.validation_fraction,
+            stratify=y if is_classifier(estimator) and y.shape[1] == 1 else None,
+        )
+        if len(held) < 2:
+            raise ValueError(
+                "The validation set is too small. Increase 'validation_fraction' or the size of "
+                "your dataset."
+            )
+        source = given_X if hasattr(given_X, "columns") else problem.X
+        return kept, HeldOut(
+            problem, held, y[held], functools.cache(lambda: pick_rows(source, held))
+        )
+
+    @staticmethod
+    def given(estimator: Any, X_val: Any, y_val: Any, sample_weight_val: Any) -> "HeldOut":
+        """Check the user's own validation set against the initialised estimator."""
+        e = estimator
+        X = validate_data(
+            e, X_val, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False
+        )
+        y = check_array(
+            y_val, ensure_2d=False, dtype=None if is_classifier(e) else float, input_name="y_val"
+        )
+        check_consistent_length(X, y)
+        if is_classifier(e):
+            y = y[:, 0] if y.shape[1:] == (1,) else y
+            if unseen := set(unique_labels(y).tolist()) - set(e.classes_.tolist()):
+                raise ValueError(f"y_val has labels that y has not: {sorted(unseen)}.")
+            y = e._label_binarizer.transform(y).astype(bool)
+        y = y.reshape(len(y), -1)
+        if len(y) < 2 or y.shape[1] != e.n_outputs_:
+            raise ValueError(
+                f"y_val needs at least 2 rows and {e.n_outputs_} outputs, but has shape {y.shape}."
+            )
+        weights = (
+            None
+            if sample_weight_val is None
+            else check_sample_weight(sample_weight_val, X, dtype=float)
+        )
+        return HeldOut(Problem.of(e, X, y, weights), np.arange(len(y)), y, lambda: X_val)
+
+    def score(self, estimator: Any, raw: HostArray, snapshot: Snapshot) -> float:
+        """Score the network's raw outputs on these rows. Higher is better."""
+        e, problem = estimator, self.problem
+        weights = None if problem.weights is None else problem.weights[self.rows]
+        # R² would pick the weights that come nearest to the mean, not to the quantile.
+        if e.scoring == "loss" or (e.scoring is None and e.loss == "quantile"):
+            return -mean_loss(problem.loss(problem.targets, problem.weights), raw, self.rows)
+        outputs = finish_outputs(raw.astype(e.coefs_[0].dtype), e.out_activation_)
+        if not (is_classifier(e) and e.scoring is None) and not np.isfinite(outputs).all():
+            return math.nan
+        if is_classifier(e):
+            truth = e._label_binarizer.inverse_transform(self.y)
+        else:
+            truth = self.y[:, 0] if self.y.shape[1] == 1 else self.y
+        if e.scoring is not None:
+            X, extra = self.given_X(), {} if weights is None else {"sample_weight": weights}
+            return float(
+                check_scoring(e, e.scoring)(_stand_in(e, X, outputs, snapshot), X, truth, **extra)
+            )
+        if is_classifier(e):
+            labels = e._label_binarizer.inverse_transform(outputs)
+            return float(accuracy_score(truth, labels, sample_weight=weights))
+        return float(r2_score(self.y, outputs, sample_weight=weights))
+
+
+def _stand_in(estimator: Any, X: Any, outputs: HostArray, snapshot: Snapshot) -> Any:
+    """An estimator that knows its outputs on ``X``, and fetches its weights only if asked."""
+    twin, fetch = object.__new__(type(estimator)), functools.cache(snapshot)
+    lazy = {name: _Fetched(fetch, name) for name in PARAMETER_LISTS if hasattr(estimator, name)}
+    vars(twin).update(vars(estimator), **lazy, _known_outputs=(X, outputs))
+    return twin
+
+
+@dataclass
+class _Fetched(Sequence[HostArray]):
+    fetch: Snapshot
+    name: str
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.fetch()[self.name][index]
+
+    def __len__(self) -> int:
+        return len(self.fetch()[self.name])

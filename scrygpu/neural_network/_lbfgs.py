@@ -1,0 +1,59 @@
+"""Fits by L-BFGS: SciPy drives, and the device gives the loss and the gradient."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from scrygpu._errors import warn
+from scrygpu._runtime.program import HostArray
+from scrygpu._sklearn import check_lbfgs_result
+from scrygpu.neural_network._architecture import parameters_of
+from scrygpu.neural_network._best import is_best, mark_as_best
+from scrygpu.neural_network._callbacks import Reporter
+from scrygpu.neural_network._objective import placed_objective
+from scrygpu.neural_network._problem import Problem
+
+
+def fit_lbfgs(estimator: Any, problem: Problem, reporter: Reporter, on_cpu: bool) -> None:
+    """An iteration counts as an epoch for callbacks."""
+    e, architecture = estimator, problem.architecture
+    objective = placed_objective(e, problem, on_cpu)
+    start = np.concatenate([array.ravel() for array in parameters_of(e)])
+    e.n_iter_, stopped = 0, False
+
+    def attributes(packed: HostArray) -> dict[str, Any]:
+        return architecture.attributes(architecture.unravel(packed.copy()))
+
+    def after_iteration(packed: HostArray) -> None:
+        nonlocal stopped
+        e.n_iter_ += 1
+        if stopped := reporter.end_epoch(lambda: attributes(packed)):
+            raise StopIteration
+        reporter.begin_epoch(lambda: attributes(packed))
+
+    reporter.begin_epoch(lambda: attributes(start))
+    options = {"maxfun": e.max_fun, "maxiter": e.max_iter, "gtol": e.tol}
+    try:
+        result = minimize(
+            objective, start, method="L-BFGS-B", jac=True, callback=after_iteration, options=options
+        )
+        e.loss_, packed = result.fun, result.x
+        if not stopped:
+            e.n_iter_ = check_lbfgs_result(result, e.max_iter)
+    except KeyboardInterrupt:
+        if objective.best is None:
+            raise
+        e.loss_, packed = objective.best
+        warn("Training interrupted by user.")
+    was_best = is_best(e)
+    vars(e).update(architecture.attributes(architecture.unravel(packed)))
+    if was_best:
+        mark_as_best(e)
+    e.device_ = "gpu" if objective.device.is_gpu else "cpu"
+
+    # Where each array lies in the vector, as scikit-learn's inherited methods expect to find it.
+    ranges = list(pairwise([0, *accumulate(array.size for array in e.coefs_ + e.intercepts_)]))
+    e._coef_indptr = [(*own, w.shape) for own, w in zip(ranges, e.coefs_, strict=False)]
+    e._intercept_indptr = ranges[architecture.depth :]
