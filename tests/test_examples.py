@@ -1,14 +1,20 @@
 """Every example runs as a user would run it, with the machine's drivers and with none."""
 
+import gzip
 import os
 import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+# These are long in full, so they have a quick mode and a test of their own.
+WITH_PLOTS = ("fashion_mnist", "imbalanced_table")
+SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS)
 
 # These send the Vulkan and EGL loaders to look for their drivers in a file that is not there.
 NO_DRIVER = dict.fromkeys(
@@ -38,10 +44,41 @@ def assert_quickstart_ran_on(device, output):
     assert re.search(rf"MLPClassifier\.fit ran 13 times on the {device.upper()}: \w", output)
 
 
-@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", SHORT, ids=lambda path: path.stem)
 def test_example_prints_its_result_and_leaves_no_files(example, tmp_path):
     assert run_python(example, cwd=tmp_path).strip()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def images(tmp_path_factory):
+    """Fashion-MNIST's files, holding a stand-in: noise, with a bright band for each class."""
+    folder, rng = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
+    for part in ("train", "t10k"):
+        labels = rng.integers(10, size=600, dtype=np.uint8)
+        pixels = rng.integers(128, size=(600, 28, 28), dtype=np.uint8)
+        pixels[np.arange(600), labels] += 127
+        for name, array in (("images-idx3", pixels), ("labels-idx1", labels)):
+            header = struct.pack(f">{array.ndim + 1}i", 0x800 + array.ndim, *array.shape)
+            (folder / f"{part}-{name}-ubyte.gz").write_bytes(
+                gzip.compress(header + array.tobytes())
+            )
+    return folder
+
+
+@pytest.mark.parametrize("name", WITH_PLOTS)
+def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp_path):
+    data = [images] if name == "fashion_mnist" else []
+    output = run_python(EXAMPLES / f"{name}.py", *data, "--quick", "--plot=p.png", cwd=tmp_path)
+    assert "quick mode" in output
+    assert [path.name for path in tmp_path.iterdir()] == ["p.png"]
+    if data:
+        assert [float(x) > 0.9 for x in re.findall(r"Test accuracy: (\S+)", output)] == [True] * 2
+
+
+def test_fashion_mnist_says_where_to_get_missing_data(tmp_path):
+    with pytest.raises(AssertionError, match="Install the package dataset-fashion-mnist"):
+        run_python(EXAMPLES / "fashion_mnist.py", tmp_path, cwd=tmp_path)
 
 
 def test_quickstart_needs_no_driver(tmp_path):
