@@ -1,6 +1,7 @@
 """Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,6 +40,7 @@ __all__ = [
     "check_sample_weight",
     "count_rows",
     "fit_context",
+    "forget_fit_requests",
     "has_callbacks",
     "infer_dimension",
     "is_same_clustering",
@@ -48,6 +50,7 @@ __all__ = [
     "openmp_threads",
     "pick_rows",
     "request_owner",
+    "takes_sample_weight",
     "validate_parameters",
 ]
 
@@ -129,6 +132,19 @@ def logistic_callbacks(
         context.call_on_fit_task_end(
             estimator=estimator, X=X, y=y, metadata=given, reconstruction_attributes={}
         )
+
+
+def forget_fit_requests(estimator: Any, names: tuple[str, ...]) -> None:
+    if hasattr(estimator, "_metadata_request"):
+        for name in names:
+            estimator._metadata_request.fit.requests.pop(name, None)
+
+
+def takes_sample_weight(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def callback_context(estimator: Any, subtasks: int) -> Any:

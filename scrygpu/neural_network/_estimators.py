@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._runtime.program import HostArray
-from scrygpu._sklearn import fit_context
+from scrygpu._sklearn import fit_context, forget_fit_requests
 from scrygpu.neural_network import _fitting, _options
 from scrygpu.neural_network._optimizer import optimizer_from_plain, optimizer_to_plain
 from scrygpu.neural_network._predict import predict_outputs
@@ -55,6 +55,12 @@ class _DeviceMLP(CallbackSupportMixin, DropIn):
         if check_input:
             X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
         return predict_outputs(self, X)
+
+    def to_sklearn(self) -> Any:
+        """Return an equal, plain scikit-learn estimator, or name the parameter that forbids it."""
+        converted = super().to_sklearn()
+        forget_fit_requests(converted, ("X_val", "y_val", "sample_weight_val"))
+        return converted
 
     def _sklearn_state(self) -> dict[str, Any]:
         return _options.as_sklearn_state(super()._sklearn_state())
@@ -197,6 +203,7 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
     @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``. The first call must list all ``classes``."""
+        _options.check_again(self)
         with unchanged_on_error(self):
             super().partial_fit(X, y, sample_weight=sample_weight, classes=classes)
         return self
@@ -331,6 +338,7 @@ class MLPRegressor(_DeviceMLP, plain.MLPRegressor):
     @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``."""
+        _options.check_again(self)
         with unchanged_on_error(self):
             super().partial_fit(X, y, sample_weight=sample_weight)
         return self

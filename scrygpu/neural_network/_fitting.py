@@ -113,7 +113,7 @@ def _initialise(estimator: Any, y: Any, widths: list[int], dtype: np.dtype[Any])
     # Under a solver that it does not know, scikit-learn would leave an earlier fit's record.
     stale = ("_dropout_seed", "_class_totals", "normalization_weights_", "_no_improvement_count")
     record = ("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_")
-    for name in (*stale, *record, "_best_normalization_weights"):
+    for name in (*stale, *record, "_best_normalization_weights", "_optimizer"):
         vars(estimator).pop(name, None)
     estimator._initialize(y, widths, dtype)
     if rows := AFFINE_ROWS[estimator.normalization]:

@@ -1,22 +1,25 @@
 """The rows that early stopping watches, and their score."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import validate_data
 
+from scrygpu._errors import warn
 from scrygpu._kernels.losses import mean_loss
 from scrygpu._runtime.program import HostArray
-from scrygpu._sklearn import check_sample_weight, pick_rows
+from scrygpu._sklearn import check_sample_weight, pick_rows, takes_sample_weight
 from scrygpu.neural_network._architecture import PARAMETER_LISTS
 from scrygpu.neural_network._predict import finish_outputs
 from scrygpu.neural_network._problem import Problem
@@ -61,28 +64,32 @@ class HeldOut:
     def given(estimator: Any, X_val: Any, y_val: Any, sample_weight_val: Any) -> "HeldOut":
         """Check the user's own validation set against the initialised estimator."""
         e = estimator
-        X = validate_data(
-            e, X_val, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False
-        )
-        y = check_array(
-            y_val, ensure_2d=False, dtype=None if is_classifier(e) else float, input_name="y_val"
-        )
-        check_consistent_length(X, y)
+        with _naming("X_val"):
+            X = validate_data(
+                e, X_val, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False
+            )
+        y_val = y_val.toarray() if issparse(y_val) else y_val
+        with _naming("y_val"):
+            y = check_array(y_val, ensure_2d=False, dtype=None if is_classifier(e) else float)
+        if len(y) != X.shape[0]:
+            raise ValueError(f"X_val has {X.shape[0]} rows, but y_val has {len(y)}.")
         if is_classifier(e):
             y = y[:, 0] if y.shape[1:] == (1,) else y
-            if unseen := set(unique_labels(y).tolist()) - set(e.classes_.tolist()):
-                raise ValueError(f"y_val has labels that y has not: {sorted(unseen)}.")
-            y = e._label_binarizer.transform(y).astype(bool)
+            with _naming("y_val"):
+                if unseen := set(unique_labels(y).tolist()) - set(e.classes_.tolist()):
+                    raise ValueError(f"It has labels that y has not: {sorted(unseen)}.")
+                y = e._label_binarizer.transform(y).astype(bool)
+        elif e.loss == "poisson" and e.scoring == "loss" and (y < 0).any():
+            raise ValueError("y_val has negative values, for which loss='poisson' is undefined.")
         y = y.reshape(len(y), -1)
         if len(y) < 2 or y.shape[1] != e.n_outputs_:
             raise ValueError(
                 f"y_val needs at least 2 rows and {e.n_outputs_} outputs, but has shape {y.shape}."
             )
-        weights = (
-            None
-            if sample_weight_val is None
-            else check_sample_weight(sample_weight_val, X, dtype=float)
-        )
+        weights = None
+        if sample_weight_val is not None:
+            with _naming("sample_weight_val"):
+                weights = check_sample_weight(sample_weight_val, X, dtype=float)
         return HeldOut(Problem.of(e, X, y, weights), np.arange(len(y)), y, lambda: X_val)
 
     def score(self, estimator: Any, raw: HostArray, snapshot: Snapshot) -> float:
@@ -100,14 +107,25 @@ class HeldOut:
         else:
             truth = self.y[:, 0] if self.y.shape[1] == 1 else self.y
         if e.scoring is not None:
-            X, extra = self.given_X(), {} if weights is None else {"sample_weight": weights}
-            return float(
-                check_scoring(e, e.scoring)(_stand_in(e, X, outputs, snapshot), X, truth, **extra)
-            )
+            X, scorer, extra = self.given_X(), check_scoring(e, e.scoring), {}
+            if weights is not None and takes_sample_weight(scorer):
+                extra = {"sample_weight": weights}
+            elif weights is not None and e.n_iter_ == 0:
+                warn("scoring takes no sample_weight, so the validation score is unweighted.")
+            return float(scorer(_stand_in(e, X, outputs, snapshot), X, truth, **extra))
         if is_classifier(e):
             labels = e._label_binarizer.inverse_transform(outputs)
             return float(accuracy_score(truth, labels, sample_weight=weights))
         return float(r2_score(self.y, outputs, sample_weight=weights))
+
+
+@contextlib.contextmanager
+def _naming(argument: str) -> Iterator[None]:
+    """scikit-learn's checks would blame the training set's X, y or sample_weight."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{argument} is not valid. {error}") from error
 
 
 def _stand_in(estimator: Any, X: Any, outputs: HostArray, snapshot: Snapshot) -> Any:

@@ -21,23 +21,26 @@ def fit_lbfgs(estimator: Any, problem: Problem, reporter: Reporter, on_cpu: bool
     e, architecture = estimator, problem.architecture
     objective = placed_objective(e, problem, on_cpu)
     start = np.concatenate([array.ravel() for array in parameters_of(e)])
-    e.n_iter_, stopped = 0, False
+    e.n_iter_, stopped, current = 0, False, start
 
     def attributes(packed: HostArray) -> dict[str, Any]:
         return architecture.attributes(architecture.unravel(packed.copy()))
 
+    def evaluate(packed: HostArray) -> tuple[float, HostArray]:
+        # Only an evaluation shows that the last iteration was not the final one.
+        reporter.begin_epoch(lambda: attributes(current))
+        return objective(packed)
+
     def after_iteration(packed: HostArray) -> None:
-        nonlocal stopped
-        e.n_iter_ += 1
+        nonlocal stopped, current
+        e.n_iter_, current = e.n_iter_ + 1, packed
         if stopped := reporter.end_epoch(lambda: attributes(packed)):
             raise StopIteration
-        reporter.begin_epoch(lambda: attributes(packed))
 
-    reporter.begin_epoch(lambda: attributes(start))
     options = {"maxfun": e.max_fun, "maxiter": e.max_iter, "gtol": e.tol}
     try:
         result = minimize(
-            objective, start, method="L-BFGS-B", jac=True, callback=after_iteration, options=options
+            evaluate, start, method="L-BFGS-B", jac=True, callback=after_iteration, options=options
         )
         e.loss_, packed = result.fun, result.x
         if not stopped:

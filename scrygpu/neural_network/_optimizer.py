@@ -21,7 +21,9 @@ class Optimizer:
 
     def __init__(self, estimator: Any, resume: bool) -> None:
         e = estimator
-        if resume and hasattr(e, "_optimizer"):
+        # SGD's state would train on without the weight decay that was asked for.
+        wanted = AdamOptimizer if e.solver == "adamw" else (AdamOptimizer, SGDOptimizer)
+        if resume and isinstance(getattr(e, "_optimizer", None), wanted):
             self.state = copy.copy(e._optimizer)
         elif e.solver != "sgd":
             self.state = AdamOptimizer([], e.learning_rate_init, e.beta_1, e.beta_2, e.epsilon)

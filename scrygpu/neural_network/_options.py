@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from scrygpu._kernels.activations import ACTIVATIONS, SLOPE_FROM_OUTPUT
 from scrygpu._runtime.program import HostArray
-from scrygpu._sklearn import Interval, InvalidParameterError, StrOptions
+from scrygpu._sklearn import Interval, InvalidParameterError, StrOptions, validate_parameters
 
 CONSTRAINTS = {
     "activation": [StrOptions(set(ACTIVATIONS))],
@@ -48,6 +48,10 @@ _NEAREST = {
 }
 _OUR_STATE = (
     "_skl_callbacks",
+    # The model that a callback gets in the middle of a fit has these three as well.
+    "_skl_callbacks_to_teardown",
+    "_callback_fit_ctx",
+    "_parent_callback_ctx",
     "_dropout_seed",
     "_class_totals",
     "_best_normalization_weights",
@@ -57,7 +61,7 @@ _OUR_STATE = (
 
 def dropout_rates(estimator: Any, hidden_layers: int) -> tuple[float, ...]:
     given = estimator.dropout
-    rates = [given] * hidden_layers if isinstance(given, Real) else list(given)
+    rates = list(given) if np.iterable(given) else [given] * hidden_layers
     if len(rates) != hidden_layers or not all(
         isinstance(r, Real) and 0 <= float(r) < 1 for r in rates
     ):
@@ -66,6 +70,13 @@ def dropout_rates(estimator: Any, hidden_layers: int) -> tuple[float, ...]:
             f"{hidden_layers} hidden layers. Got {given!r} instead."
         )
     return tuple(float(rate) for rate in rates)
+
+
+def check_again(estimator: Any) -> None:
+    """scikit-learn checks parameters on the first partial_fit alone, but each one reads ours."""
+    values = ((getattr(estimator, name, default), default) for name, default in DEFAULTS.items())
+    if any(type(value) is not type(default) or value != default for value, default in values):
+        validate_parameters(estimator)
 
 
 def check_combination(estimator: Any, hidden: list[int]) -> None:

@@ -52,7 +52,7 @@ class Problem:
                 f"{architecture.widths[-1]}."
             )
         dtype = np.result_type(X.dtype, estimator.coefs_[0].dtype)
-        if sample_weight is not None and not _suits_float32(largest_magnitude(sample_weight)):
+        if sample_weight is not None and not _suits_float32(largest_magnitude(sample_weight) or 1):
             dtype = np.dtype(np.float64)
         y = y.toarray() if issparse(y) else y
         if architecture.loss == "softmax":
@@ -113,7 +113,7 @@ class Problem:
         gradient = x * max(x, y) if self.architecture.loss in ("squared", "poisson") else x
         if 100 * max(gradient, y) > FLOAT32_MAX**0.5:
             return f"with values up to {max(x, y):.3g}, squared gradients go beyond float32's range"
-        if self.weights is not None:
+        if self.weights is not None and self.weights.any():
             sizes = np.abs(self.weights[self.weights != 0])
             if not (_suits_float32(sizes.min()) and _suits_float32(sizes.max())):
                 return "sums over sample_weight could go beyond float32's range"
