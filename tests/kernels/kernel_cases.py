@@ -5,7 +5,7 @@ from functools import partial
 import distance_cases
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit, log_softmax, softmax, xlogy
+from scipy.special import expit, huber, log_softmax, softmax, xlogy
 
 from scrygpu._kernels import losses, optimizers
 from scrygpu._kernels.copy import copy, gather_rows
@@ -23,6 +23,9 @@ ACTIVATIONS = {
 }
 SLOPES = {"relu": lambda y: y > 0, "logistic": lambda y: y * (1 - y), "tanh": lambda y: 1 - y * y}
 EPS = np.finfo(np.float32).eps
+ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
+SHAPE = 0.75
+"""Huber's delta, and the quantile."""
 
 
 def assert_product(got, a, b, want=None):
@@ -118,6 +121,13 @@ def reference_loss(name, z, y):
         return np.minimum(np.logaddexp(0, z) - y * z, cap).sum(-1), expit(z) - y
     if name == "squared":
         return 0.5 * ((z - y) ** 2).mean(-1), z - y
+    if name == "absolute_error":
+        return np.abs(z - y).sum(-1), np.sign(z - y)
+    if name == "huber":
+        return huber(SHAPE, z - y).sum(-1), np.clip(z - y, -SHAPE, SHAPE)
+    if name == "quantile":
+        slopes = (1 - SHAPE) * (z > y) - SHAPE * (z < y)
+        return np.maximum(SHAPE * (y - z), (1 - SHAPE) * (z - y)).sum(-1), slopes
     return (xlogy(y, y) - y * z - y + np.exp(z)).sum(-1), np.exp(z) - y
 
 
@@ -129,13 +139,17 @@ def loss(bench, name, count, outputs, weighted=True, spread=1):
         "logistic": (bench.normal(40, outputs) > 0).astype(float),
         "squared": bench.normal(40, outputs),
         "poisson": bench.rng.poisson(1.5, (40, outputs)).astype(float),
-    }[name]
+    }["squared" if name in ROBUST_LOSSES else name]
+    if name in ROBUST_LOSSES:
+        z[0, 0] = targets[rows[0, 0]]  # on the kink
     settings = np.zeros((2, len(SETTING)))
     settings[:, SETTING["scale"]] = 0.5, 0.25
     # More slots than these rows need, as for an epoch's short last minibatch.
     slots = losses.loss_slots(bench.device, count + 300, outputs)
     (gradient,), (sums,) = bench.outputs(z.shape), bench.outputs((2, slots))
-    spec = losses.Loss(name, bench.put(targets), bench.put(weights) if weighted else None, EPS)
+    spec = losses.Loss(
+        name, bench.put(targets), bench.put(weights) if weighted else None, EPS, SHAPE
+    )
     losses.loss_and_gradient(
         bench.program, spec, bench.put(z), bench.put(rows), bench.put(settings), gradient, sums
     )
@@ -226,6 +240,7 @@ CASES = dict(
         case(loss, "softmax", 70, 10, weighted=False, spread=512),
         *(case(loss, name, 300, 1) for name in ("logistic", "squared", "poisson")),
         *(case(loss, name, 9, 70, weighted=False) for name in ("logistic", "squared", "poisson")),
+        *(case(loss, name, *s) for name in ROBUST_LOSSES for s in [(300, 1), (9, 70)]),
         *(case(optimizer, solver, 40, 24) for solver in optimizers.MOMENTS),
         *(case(optimizer, solver, 70_000, 40_000) for solver in optimizers.MOMENTS),
         case(minibatch_turns, 1, 1),

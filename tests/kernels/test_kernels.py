@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kernel_cases import CASES, EPS, loss, product, weight_and_bias_gradients
+from kernel_cases import CASES, EPS, ROBUST_LOSSES, loss, product, weight_and_bias_gradients
 from kernel_harness import Bench
 
 from scrygpu._kernels import losses, tiles
@@ -57,7 +57,7 @@ def loss_of_one_row(device, name, raw, targets):
     bench = Bench(device)
     gradient = device.zeros((1, 1, len(raw)))
     sums = device.zeros((1, losses.loss_slots(device, 1, len(raw))))
-    spec = losses.Loss(name, bench.put(targets), None, EPS)
+    spec = losses.Loss(name, bench.put(targets), None, EPS, 0.75)
     settings = bench.put(np.ones((1, len(SETTING))))
     losses.loss_and_gradient(
         bench.program, spec, bench.put([[raw]]), bench.put([[0]]), settings, gradient, sums
@@ -65,7 +65,7 @@ def loss_of_one_row(device, name, raw, targets):
     return bench.run(sums, gradient)
 
 
-@pytest.mark.parametrize("name", ["softmax", "logistic", "squared", "poisson"])
+@pytest.mark.parametrize("name", ["softmax", "logistic", "squared", "poisson", *ROBUST_LOSSES])
 def test_nan_reaches_the_loss_and_the_gradient(backend, name):
     targets = [0] if name == "softmax" else [[1.0, 0.0, 1.0]]
     total, gradient = loss_of_one_row(backend, name, [5.0, np.nan, 0.0], targets)
