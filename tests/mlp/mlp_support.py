@@ -22,6 +22,19 @@ SMALL = {
     "max_iter": 4,
     "random_state": 0,
 }
+LAYERS = {
+    "hidden_layer_sizes": (6, 6),
+    "activation": "gelu",
+    "normalization": "layer",
+    "residual": True,
+}
+EVERYTHING = LAYERS | {
+    "dropout": 0.2,
+    "solver": "adamw",
+    "weight_decay": 0.3,
+    "learning_rate": "cosine",
+}
+"""One set for most tests of the options, since each other one has shaders of its own to compile."""
 TOLERANCE = {"cpu": 1e-9, "gpu": 1e-4}
 """Against scikit-learn in float64, after the few steps that these tests take."""
 
@@ -56,7 +69,7 @@ def _build(library, task, params):
     if task in CLASSIFICATION:
         return library.MLPClassifier(**SMALL | params)
     loss = "poisson" if task == "poisson" else "squared_error"
-    return library.MLPRegressor(loss, **SMALL | params)
+    return library.MLPRegressor(**{"loss": loss} | SMALL | params)
 
 
 def ours(task, device, **params):
@@ -78,7 +91,8 @@ def partial_fit(model, X, y, **kwargs):
 
 
 def parameters(model):
-    return np.concatenate([array.ravel() for array in model.coefs_ + model.intercepts_])
+    arrays = model.coefs_ + model.intercepts_ + getattr(model, "normalization_weights_", [])
+    return np.concatenate([array.ravel() for array in arrays])
 
 
 def outputs(model, X):

@@ -63,12 +63,9 @@ def test_bad_data(device, task, case):
     "params",
     [
         {"hidden_layer_sizes": (4, 0)},
-        {"activation": "gelu"},
-        {"solver": "newton"},
         {"alpha": -1},
         {"batch_size": 0},
         {"max_iter": 0},
-        {"loss": "huber"},
         {"early_stopping": True, "validation_fraction": 0.001},
         {"early_stopping": True, "validation_fraction": 0.0},
     ],
@@ -76,6 +73,19 @@ def test_bad_data(device, task, case):
 )
 def test_bad_parameters(device, params):
     check_refusal("regression", device, lambda m, X, y: m.fit(X[:, :3], y), **params)
+
+
+@pytest.mark.parametrize(
+    ("name", "added"), [("activation", "gelu"), ("solver", "adamw"), ("loss", "huber")]
+)
+def test_a_bad_choice_lists_our_own_choices_too(device, name, added):
+    X, y = data("regression")
+    model = pair("regression", device, max_iter=1)[0].fit(X, y).set_params(**{name: "other"})
+    before = pickle.dumps(model)
+    message = f"The '{name}' parameter of MLPRegressor must be a str among .*'{added}'.*Got 'other'"
+    with pytest.raises(InvalidParameterError, match=message):
+        model.fit(X[:, :3], y)
+    assert pickle.dumps(model) == before
 
 
 @pytest.mark.parametrize(

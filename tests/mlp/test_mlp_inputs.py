@@ -84,22 +84,25 @@ def test_sparse_multilabel_targets(device):
 
 @pytest.mark.parametrize("params", [{}, {"early_stopping": True}, {"solver": "lbfgs"}], ids=str)
 @pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
-def test_sparse_input_runs_on_the_cpu(asked, container, params):
+def test_sparse_input(device, container, params):
     X, y = data("multiclass")
     X = container(X * (X > 0))
-    got, want = pair("multiclass", asked, **params)
-    with on_the_cpu(asked, "X is sparse"):
-        assert_same_fit(got.fit(X, y), want.fit(X, y), X, TOLERANCE["cpu"])
-    assert got.device_ == "cpu"
-
-
-def test_strict_refuses_sparse_input(gpu):
-    X, y = data("binary")
+    got, want = pair("multiclass", device, **params)
     with scrygpu.config_context(strict=True):
-        model = ours("binary", "gpu").fit(X, y)
-        for call in (model.fit, model.partial_fit, model.score):
-            with pytest.raises(scrygpu.DeviceError, match="X is sparse"):
-                call(sparse.csr_array(X), y)
+        assert_same_fit(got.fit(X, y), want.fit(X, y), X, TOLERANCE[device])
+    assert got.device_ == device
+
+
+def test_sparse_input_beyond_the_kernels_width_runs_on_the_cpu(asked, monkeypatch):
+    monkeypatch.setattr("scrygpu.neural_network._problem.WIDEST_SPARSE", 4)
+    X, y = data("binary")
+    X, (got, want) = sparse.csr_array(X), pair("binary", asked)
+    with on_the_cpu(asked, "sparse features"):
+        assert_same_fit(got.fit(X, y), want.fit(X, y), X, TOLERANCE["cpu"])
+    with scrygpu.config_context(strict=True):
+        for call in (got.fit, got.partial_fit, got.score) if asked == "gpu" else ():
+            with pytest.raises(scrygpu.DeviceError, match="sparse features"):
+                call(X, y)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

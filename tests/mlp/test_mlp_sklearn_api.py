@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from ast import literal_eval
 
 import numpy as np
 import pytest
@@ -36,14 +37,22 @@ def signature(function):
     return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
 
 
+def keywords(**defaults):
+    return [(name, inspect.Parameter.KEYWORD_ONLY, value) for name, value in defaults.items()]
+
+
 @each_class
-def test_signatures_are_scikit_learns_plus_a_device(name):
+def test_signatures_are_scikit_learns_plus_our_options(name):
     mine, right = getattr(scrygpu, name), getattr(plain, name)
     assert mine is getattr(scrygpu.neural_network, name)
     assert issubclass(mine, right)
-    added = ("device", inspect.Parameter.KEYWORD_ONLY, "auto")
-    assert signature(mine) == [*signature(right), added]
-    assert signature(mine.fit) == signature(right.fit)
+    own = {"class_weight": None} if name == "MLPClassifier" else {"quantile": 0.5, "delta": 1.0}
+    added = keywords(
+        dropout=0.0, normalization=None, residual=False, weight_decay=0.0, scoring=None
+    ) + keywords(**own, device="auto")
+    assert signature(mine) == signature(right) + added
+    validation = keywords(X_val=None, y_val=None, sample_weight_val=None)
+    assert signature(mine.fit) == signature(right.fit) + validation
     assert signature(mine.partial_fit) == signature(right.partial_fit)
 
 
@@ -88,7 +97,9 @@ def test_metadata_routing(device, task):
     X, y = data(task)
     got, want = pair(task, device)
     with sklearn.config_context(enable_metadata_routing=True):
-        assert str(got.get_metadata_routing()) == str(want.get_metadata_routing())
+        mine, right = (literal_eval(str(m.get_metadata_routing())) for m in (got, want))
+        right["fit"] |= dict.fromkeys(["X_val", "y_val", "sample_weight_val"])
+        assert mine == right
         with pytest.raises(UnsetMetadataPassedError):
             make_pipeline(got).fit(X, y, sample_weight=sample_weights())
         got.set_fit_request(sample_weight="trust").set_partial_fit_request(sample_weight=True)
@@ -135,6 +146,7 @@ def test_to_sklearn_keeps_metadata_requests_but_no_trace_of_scrygpu():
     with sklearn.config_context(enable_metadata_routing=True):
         for model in (got, want):
             model.set_fit_request(sample_weight="trust")
+        got.set_fit_request(X_val=True, y_val=True)
         converted = clone(got).fit(*data("binary")).to_sklearn()
         assert str(converted.get_metadata_routing()) == str(want.get_metadata_routing())
     assert b"scrygpu" not in pickle.dumps(converted)

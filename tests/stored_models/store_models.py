@@ -30,6 +30,20 @@ MODELS = {
     "mlp_regressor_early_stopping": scrygpu.MLPRegressor(
         **NETWORK, loss="poisson", early_stopping=True, device="gpu"
     ),
+    "mlp_classifier_options": scrygpu.MLPClassifier(
+        **NETWORK | {"hidden_layer_sizes": (4, 4)},
+        activation="gelu",
+        normalization="layer",
+        residual=True,
+        dropout=0.2,
+        solver="adamw",
+        weight_decay=0.3,
+        learning_rate="cosine",
+        class_weight="balanced",
+        early_stopping=True,
+        scoring="loss",
+        device="gpu",
+    ),
     # Without trees, whose pickles belong to one release of scikit-learn.
     "nearest_neighbors": scrygpu.NearestNeighbors(metric="cosine", device="gpu"),
     "kneighbors_classifier": scrygpu.KNeighborsClassifier(algorithm="brute", device="gpu"),

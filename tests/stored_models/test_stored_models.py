@@ -25,7 +25,11 @@ def test_a_stored_model_predicts_and_resumes(device, path):
         assert_allclose(output(model, X), stored["output"], tolerance, tolerance)
         single = path.stem.endswith("float32")
         rounding = 1e-5 if single else 1e-9  # scikit-learn gets only the rounded coefficients
-        assert_allclose(output(model.to_sklearn(), X), stored["output"], rounding, rounding)
+        if getattr(model, "normalization", None):
+            with pytest.raises(ValueError, match="cannot express normalization"):
+                model.to_sklearn()
+        else:
+            assert_allclose(output(model.to_sklearn(), X), stored["output"], rounding, rounding)
         if single:
             assert_allclose(output(model, X.astype(np.float32)), stored["output"], 1e-5, 1e-5)
         if path.stem in LINEAR:  # their float64 predictions run no shader, but their fits do
