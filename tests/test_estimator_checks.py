@@ -34,10 +34,14 @@ FAILURES = {
     },
     "Ridge": {"check_non_transformer_estimators_n_iter": "It is None, as in scikit-learn's Ridge."},
 }
+ROUNDED_WEIGHTS = {
+    "check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS,
+    "check_sample_weight_equivalence_on_sparse_data": FLOAT32_SUMS,
+}
 GPU_FAILURES = {
     "LogisticRegression": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
-    "MLPClassifier": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
-    "MLPRegressor": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
+    "MLPClassifier": ROUNDED_WEIGHTS,
+    "MLPRegressor": ROUNDED_WEIGHTS,
 }
 # Input that has no kernels, and the steps of the linear models and PCA that need float64.
 CPU_WORK = (

@@ -18,6 +18,7 @@ from mlp_support import (
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
 
 pytestmark = UNCONVERGED
 OPTIONS = {
@@ -192,3 +193,12 @@ def test_to_sklearn_names_what_it_cannot_express(name):
     model = ours("binary", "cpu", hidden_layer_sizes=(3, 3), **{name: LAYERS[name]})
     with pytest.raises(ValueError, match=name):
         model.fit(*data("binary")).to_sklearn()
+
+
+@pytest.mark.slow
+@each_task
+def test_scikit_learns_common_checks_with_the_options_on(task):
+    params = {"dropout": 0, "batch_size": "auto", "learning_rate_init": 0.05, "max_iter": 40}
+    model = ours(task, "cpu", **OPTIONS[task] | params)
+    results = check_estimator(model, on_skip=None, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []

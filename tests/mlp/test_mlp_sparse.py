@@ -5,7 +5,16 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from mlp_support import EVERYTHING, TOLERANCE, UNCONVERGED, data, ours, outputs, parameters
+from mlp_support import (
+    EVERYTHING,
+    TOLERANCE,
+    UNCONVERGED,
+    data,
+    ours,
+    outputs,
+    parameters,
+    sample_weights,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -33,7 +42,9 @@ def untidy(rows, width, per_row):
 
 def assert_like_dense(device, X, y, **params):
     got, want = ours("multiclass", device, **params), ours("multiclass", "cpu", **params)
-    got.fit(X, y), want.fit(X.toarray(), y)
+    weights = sample_weights(len(y))
+    got.fit(X, y, weights)
+    want.fit(X.toarray(), y, weights)
     assert got.device_ == device
     assert_allclose(parameters(got), parameters(want), atol=TOLERANCE[device])
     assert_allclose(outputs(got, X), outputs(want, X.toarray()), atol=TOLERANCE[device])
@@ -62,7 +73,11 @@ def test_one_hot_columns_of_any_dtype(device, dtype):
     assert_allclose(outputs(got, hot), outputs(want, hot.toarray()), atol=TOLERANCE["gpu"])
 
 
-@each_way_to_train
+@pytest.mark.parametrize(
+    "params",
+    [{"early_stopping": True}, pytest.param({"solver": "lbfgs"}, marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_only_a_minibatch_is_ever_dense(gpu, params):
     X, y = untidy(4000, 600, 4), data("multiclass", rows=4000)[1]
     model = ours("multiclass", "gpu", **params, batch_size=200, max_iter=1)

@@ -93,8 +93,8 @@ def test_adamw_and_the_cosine_schedule_follow_their_formulas(device, solver, met
     for step in range(8):
         rate = 0.01 * (1 + np.cos(np.pi * (step // 2) / 4)) / 2
         rows = slice(45 * (step % 2), 45 * (step % 2 + 1))
-        A = np.c_[X[rows], np.ones(45)]
-        g = A.T @ (A @ w - y[rows]) / 45
+        inputs = np.c_[X[rows], np.ones(45)]
+        g = inputs.T @ (inputs @ w - y[rows]) / 45
         m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
         adam = m * np.sqrt(1 - 0.999 ** (step + 1)) / (1 - 0.9 ** (step + 1)) / (np.sqrt(v) + 1e-8)
         w = w - rate * (decay * np.r_[w[:-1], 0] + (adam if solver == "adamw" else g))

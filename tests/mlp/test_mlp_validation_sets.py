@@ -1,5 +1,7 @@
 """Early stopping on the user's own validation set, and by the user's own score."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,3 +140,14 @@ def test_an_epoch_with_every_option_is_one_readback(gpu, form, scoring):
             model.fit(form(X), y, X_val=form(X), y_val=y)
         counts.append(p.readbacks)
     assert counts == [2, 5]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_validation_set_beyond_the_memory_limit_is_streamed(gpu, form):
+    X, y = data("regression", rows=3000)
+    model = ours("regression", "gpu", early_stopping=True, max_iter=2)
+    gc.collect()
+    with scrygpu.config_context(memory_limit=gpu.held_bytes + 30_000, strict=True):
+        model.fit(form(X[:90]), y[:90], X_val=form(X), y_val=y)
+    assert model.device_ == "gpu"
+    assert_allclose(model.best_validation_score_, model.score(X, y), atol=TOLERANCE["gpu"])
