@@ -200,6 +200,11 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         self.class_weight = class_weight
         self.device = device
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.class_weight is None
+        return tags
+
     @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``. The first call must list all ``classes``."""
