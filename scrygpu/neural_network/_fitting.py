@@ -1,7 +1,6 @@
 """A fit from end to end: check the input, initialise if need be, and hand over to a solver."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,12 @@ from scrygpu.neural_network._architecture import parameters_of
 from scrygpu.neural_network._callbacks import Reporter
 from scrygpu.neural_network._held_out import HeldOut
 from scrygpu.neural_network._lbfgs import fit_lbfgs
-from scrygpu.neural_network._options import check_combination, dropout_rates, weigh_classes
+from scrygpu.neural_network._options import (
+    check_combination,
+    dropout_rates,
+    forget_incomparable_bests,
+    weigh_classes,
+)
 from scrygpu.neural_network._overflow import fit_or_redo_on_cpu
 from scrygpu.neural_network._problem import Problem
 from scrygpu.neural_network._run import Run
@@ -56,12 +60,13 @@ def fit(
     one_epoch = incremental and e.solver != "lbfgs"
     reporter = Reporter(e, X, y, sample_weight, 1 if one_epoch else e.max_iter)
 
-    def stochastic(on_cpu: bool) -> None:
-        fit_stochastic(prepared.problem, prepared.run(reporter), on_cpu)
+    def attempt(on_cpu: bool) -> None:
+        reporter.rewind()
+        if e.solver == "lbfgs":
+            fit_lbfgs(e, prepared.problem, reporter, on_cpu)
+        else:
+            fit_stochastic(prepared.problem, prepared.run(reporter), on_cpu)
 
-    attempt = (
-        partial(fit_lbfgs, e, prepared.problem, reporter) if e.solver == "lbfgs" else stochastic
-    )
     fit_or_redo_on_cpu(e, f"{type(e).__name__}.{'partial_fit' if incremental else 'fit'}", attempt)
     if not all(np.isfinite(array).all() for array in parameters_of(e)):
         # Word for word as scikit-learn's, which callers match on.
@@ -106,6 +111,8 @@ def prepare(
         e._dropout_seed = int(e._random_state.randint(2**31 - 1))
     problem = Problem.of(e, checked_X, y, weigh_classes(e, y, weights), rates)
     held_out = None if validation[0] is None else HeldOut.given(e, *validation)
+    if afresh or not incremental:
+        forget_incomparable_bests(e, rates, None if held_out is None else held_out.digest())
     return Prepared(e, problem, X, y, held_out, incremental)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
@@ -55,6 +56,11 @@ class HeldOut:
                 "The validation set is too small. Increase 'validation_fraction' or the size of "
                 "your dataset."
             )
+        if problem.weights is not None and not problem.weights[held].any():
+            raise ValueError(
+                "sample_weight or class_weight is zero for every row of the validation split. "
+                "Increase 'validation_fraction', or pass X_val and y_val."
+            )
         source = given_X if hasattr(given_X, "columns") else problem.X
         return kept, HeldOut(
             problem, held, y[held], functools.cache(lambda: pick_rows(source, held))
@@ -91,6 +97,12 @@ class HeldOut:
             with _naming("sample_weight_val"):
                 weights = check_sample_weight(sample_weight_val, X, dtype=float)
         return HeldOut(Problem.of(e, X, y, weights), np.arange(len(y)), y, lambda: X_val)
+
+    def digest(self) -> str:
+        """Tells one ``X_val``, with its targets and weights, from another."""
+        X = self.problem.X
+        values = (X.data, X.indices, X.indptr) if issparse(X) else X
+        return str(joblib.hash((values, self.y, self.problem.weights), coerce_mmap=True))
 
     def score(self, estimator: Any, raw: HostArray, snapshot: Snapshot) -> float:
         """Score the network's raw outputs on these rows. Higher is better."""

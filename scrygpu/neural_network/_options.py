@@ -1,5 +1,6 @@
 """The parameters that our MLP has beyond scikit-learn's: their checks, and what they come to."""
 
+import copy
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -46,6 +47,7 @@ _NEAREST = {
     "learning_rate": {"cosine": "constant"},
     "loss": dict.fromkeys(("absolute_error", "huber", "quantile"), "squared_error"),
 }
+_PLAIN_YARDSTICKS = ((None,) * 3,) * 2
 _OUR_STATE = (
     "_skl_callbacks",
     # The model that a callback gets in the middle of a fit has these three as well.
@@ -54,6 +56,7 @@ _OUR_STATE = (
     "_parent_callback_ctx",
     "_dropout_seed",
     "_class_totals",
+    "_yardsticks",
     "_best_normalization_weights",
     "normalization_weights_",
 )
@@ -105,6 +108,32 @@ def check_combination(estimator: Any, hidden: list[int]) -> None:
             raise InvalidParameterError(f"{message}.")
 
 
+def forget_incomparable_bests(
+    estimator: Any, rates: tuple[float, ...], validation_digest: str | None
+) -> None:
+    """A warm start that measures in another way must not be held to the last fit's record."""
+    e, state = estimator, vars(estimator)
+    shape = {"huber": "delta", "quantile": "quantile"}.get(e.loss)
+    loss = (e.loss, shape and state[shape]) if e.loss in _NEAREST["loss"] else None
+    classes = copy.copy(state.get("class_weight"))
+    # A scorer goes by its name, since it may not pickle or compare equal to its copy.
+    scorer = None if e.scoring is None else getattr(e.scoring, "__qualname__", repr(e.scoring))
+    watched_loss = loss if e.scoring == "loss" or (not scorer and e.loss == "quantile") else None
+    now = (
+        (loss, classes, rates if any(rates) else None),
+        (watched_loss, scorer, validation_digest or classes),
+    )
+    before = state.pop("_yardsticks", _PLAIN_YARDSTICKS)
+    if now != _PLAIN_YARDSTICKS:
+        e._yardsticks = now
+    records = (("best_loss_", np.inf), ("best_validation_score_", -np.inf))
+    for (name, worst), old, new in zip(records, before, now, strict=True):
+        if old != new and state.get(name) is not None:
+            state[name] = worst
+    if before[bool(e.early_stopping)] != now[bool(e.early_stopping)] and "loss_curve_" in state:
+        e._no_improvement_count = 0
+
+
 def weigh_classes(estimator: Any, y: HostArray, weights: HostArray | None) -> HostArray | None:
     """Fold ``class_weight`` into the sample weights. ``y`` is binarised."""
     e = estimator
@@ -141,7 +170,9 @@ def as_sklearn_state(state: dict[str, Any]) -> dict[str, Any]:
     if "coefs_" not in state:
         # With no weights to hand over, the way of training would be all that there is to convert.
         ours = [
-            name for name in DEFAULTS if name in state and np.any(state[name] != DEFAULTS[name])
+            name
+            for name in DEFAULTS
+            if name in state and np.any(np.asarray(state[name], object) != DEFAULTS[name])
         ]
         inexpressible += ours + [name for name in _NEAREST if state[name] in _NEAREST[name]]
     if inexpressible:

@@ -1,6 +1,7 @@
 """scikit-learn's callbacks hear of each epoch, and can stop a fit."""
 
 import pickle
+import warnings
 
 import pytest
 from mlp_support import EVERYTHING, LAYERS, TOLERANCE, UNCONVERGED, data, ours, parameters
@@ -12,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import scrygpu
+from scrygpu.neural_network._overflow import Float32OverflowError
+from scrygpu.neural_network._problem import Problem
 
 pytestmark = UNCONVERGED
 each_solver = pytest.mark.parametrize(
@@ -68,6 +71,25 @@ def test_a_fit_that_converges_reports_no_further_epoch(solver):
     model = ours("multiclass", "cpu", solver=solver, tol=0.05, max_iter=200)
     assert model.set_callbacks(listener).fit(X, y).n_iter_ < 200
     assert listener.events == story(model.n_iter_)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+@pytest.mark.parametrize("stop_at", [None, 2, 5])
+def test_a_fit_redone_on_the_cpu_reports_each_epoch_once(gpu, monkeypatch, solver, stop_at):
+    listener, keeper = Listener(stop_at), Keeper()
+
+    def overflow(problem, device, *results):
+        if device.is_gpu and listener.events.count("end epoch") == 2:
+            raise Float32OverflowError
+
+    monkeypatch.setattr(Problem, "check_range", overflow)
+    model = ours("multiclass", "gpu", solver=solver, max_iter=6).set_callbacks(listener, keeper)
+    with warnings.catch_warnings(action="ignore", category=scrygpu.FallbackWarning):
+        model.fit(X, y)
+    assert model.device_ == ("gpu" if (solver, stop_at) == ("lbfgs", 2) else "cpu")
+    assert model.n_iter_ == (stop_at or 6)
+    assert listener.events == story(model.n_iter_)
+    assert_allclose(parameters(keeper.models()[-1]), parameters(model), atol=TOLERANCE["gpu"])
 
 
 def test_each_partial_fit_is_one_epoch():

@@ -1,6 +1,7 @@
 """Early stopping on the user's own validation set, and by the user's own score."""
 
 import gc
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -151,3 +152,30 @@ def test_a_validation_set_beyond_the_memory_limit_is_streamed(gpu, form):
         model.fit(form(X[:90]), y[:90], X_val=form(X), y_val=y)
     assert model.device_ == "gpu"
     assert_allclose(model.best_validation_score_, model.score(X, y), atol=TOLERANCE["gpu"])
+
+
+@pytest.mark.parametrize("scoring", [None, "loss"])
+def test_a_split_that_weighs_nothing_is_refused(scoring):
+    model = ours("multiclass", "cpu", early_stopping=True, scoring=scoring)
+    with pytest.raises(ValueError, match="zero for every row of the validation split"):
+        model.fit(*data("multiclass"), sample_weight=np.arange(90) == 3)
+
+
+@pytest.mark.parametrize("change", ["scoring", "y_val", "nothing"])
+def test_a_warm_start_is_held_only_to_a_comparable_score(change):
+    model, X_val, y_val = fit("multiclass", "cpu", warm_start=True, max_iter=20)
+    model, old = pickle.loads(pickle.dumps(model)), model.best_validation_score_
+    model.set_params(scoring="loss" if change == "scoring" else None, learning_rate_init=1e-9)
+    model.fit(X_val, y_val, X_val=X_val, y_val=(y_val + (change == "y_val")) % 3)
+    assert model.best_validation_score_ == max(model.validation_scores_[-model.n_iter_ :])
+    assert (model.best_validation_score_ == old) == (change == "nothing")
+    assert (model._no_improvement_count == model.n_iter_ - 1) == (change != "nothing")
+
+
+@pytest.mark.parametrize("change", [{"loss": "absolute_error"}, {"dropout": 0.5}], ids=str)
+def test_a_warm_start_is_held_only_to_a_comparable_loss(change):
+    X, y = data("regression")
+    model = ours("regression", "cpu", warm_start=True, max_iter=30).fit(X, y)
+    model.set_params(**change, max_iter=3).fit(X, y)
+    assert model.best_loss_ == min(model.loss_curve_[-3:])
+    assert "_yardsticks" not in vars(model.to_sklearn())
