@@ -68,11 +68,16 @@ def main() -> int:
     document = {"argv": sys.argv[1:], "machine": machine, "adapter": adapter}
     document |= {"quick": settings.quick, "jobs": []}
     failed = False
-    for job in jobs:
+    for done, job in enumerate(jobs):
         if time.monotonic() > deadline:
             sys.exit(f"Out of time before {job.name}: raise --time-limit or choose fewer jobs.")
         repeats = args.repeats or (1 if settings.quick else job.repeats)
-        results = measure(job, repeats=repeats, processes=args.processes, deadline=deadline)
+        # Repeats may use most of a job's share of the time left, so that every job gets its turn.
+        share = 0.7 * (deadline - time.monotonic()) / (len(jobs) - done)
+        enough = deadline if args.repeats else time.monotonic() + share
+        results = measure(
+            job, repeats=repeats, processes=args.processes, deadline=deadline, enough=enough
+        )
         failed |= any(result.failure for result in results)
         print(f"\n{report.table(job, results)}", flush=True)
         document["jobs"].append(report.record(job, results))

@@ -1,6 +1,7 @@
 """Runs a job's contenders in turn, and keeps the times of those whose answers are right."""
 
 import statistics
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -50,8 +51,13 @@ class Result:
             self.notes.setdefault(name, []).append(value)
 
 
-def measure(job: Job, *, repeats: int, processes: int, deadline: float) -> list[Result]:
-    """Run each contender once cold and `repeats` times warm, in each of `processes` processes."""
+def measure(
+    job: Job, *, repeats: int, processes: int, deadline: float, enough: float
+) -> list[Result]:
+    """Run each contender once cold and `repeats` times warm, in each of `processes` processes.
+
+    After the time `enough`, a job that has one warm run takes no more.
+    """
     results = [Result(contender.name, contender.software) for contender in job.contenders]
     with suppress(TimeoutError):  # the runs so far still count
         for _ in range(processes):
@@ -59,14 +65,16 @@ def measure(job: Job, *, repeats: int, processes: int, deadline: float) -> list[
                 workers = [
                     stack.enter_context(closing(Worker(c, deadline))) for c in job.contenders
                 ]
-                _take_turns(job, workers, results, repeats)
+                _take_turns(job, workers, results, repeats, enough)
     for result in results:
         if not (result.warm_seconds or result.failure):
             result.failure = "out of time; raise --time-limit or choose fewer jobs"
     return results
 
 
-def _take_turns(job: Job, workers: list[Worker], results: list[Result], repeats: int) -> None:
+def _take_turns(
+    job: Job, workers: list[Worker], results: list[Result], repeats: int, enough: float
+) -> None:
     entrants = list(zip(job.contenders, workers, results, strict=True))
     for _, worker, result in entrants:
         with _noting_failure(result):
@@ -74,6 +82,8 @@ def _take_turns(job: Job, workers: list[Worker], results: list[Result], repeats:
 
     expected = None
     for turn in range(1 + repeats):
+        if turn > 1 and time.monotonic() > enough:
+            return
         # A different contender opens each round, so that drift in the machine hits all alike.
         first = turn % len(entrants)
         for contender, worker, result in entrants[first:] + entrants[:first]:
