@@ -54,21 +54,20 @@ def _job(name: str, settings: Settings, model: Model, data: Dataset, repeats: in
     on_cpu = TOLERANCES[data.dtype]
     on_gpu = TOLERANCES["float32"] if model is LOGISTIC else on_cpu
     fit = partial(_estimator, model, data)
+    peers = [
+        *settings.peer(
+            "scikit-learn-intelex", "sklearnex", partial(fit, "sklearnex"), tolerance=ROUGH
+        ),
+        *settings.torch(partial(_torch, model, data), tolerance=ROUGH),
+    ]
     return Job(
         name,
         f"{model}.fit on {data}",
         [
             Contender("scikit-learn", partial(fit, "sklearn"), on_cpu),
             *settings.scrygpu(partial(fit, "scrygpu"), cpu_tolerance=on_cpu, gpu_tolerance=on_gpu),
-            *settings.peer(
-                "scikit-learn-intelex", "sklearnex", partial(fit, "sklearnex"), tolerance=ROUGH
-            ),
-            # PyTorch's L-BFGS takes other steps, so a capped fit has no equal answer to check.
-            *(
-                contender
-                for contender in settings.torch(partial(_torch, model, data), tolerance=ROUGH)
-                if model is not LOGISTIC
-            ),
+            # The peers' L-BFGS takes other steps, so a capped fit has no equal answer to check.
+            *(() if model is LOGISTIC else peers),
         ],
         repeats=repeats,
     )
