@@ -28,8 +28,8 @@ struct Params {
 
 fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
 {% if solver in ("adam", "adamw") %}
-    let mean = s.momentum * first[index] + s.gain * gradient;
-    let square = s.square_momentum * second[index] + s.square_gain * gradient * gradient;
+    let mean = s.momentum * first[index] + gradient;
+    let square = s.square_momentum * second[index] + gradient * gradient;
     first[index] = mean;
     second[index] = square;
     return -s.rate * mean / (sqrt(square) + s.epsilon);

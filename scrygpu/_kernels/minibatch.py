@@ -8,14 +8,12 @@ from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
 STEP_SETTINGS = (
-    "scale",  # multiplies the loss's gradient: one over the minibatch's total weight
+    "scale",  # multiplies the loss's gradient: it divides by the minibatch's total weight
     "decay",  # times a weight, is the gradient of its L2 penalty
     "rate",  # the learning rate, with Adam's bias correction
     "momentum",  # how much of the velocity, or of Adam's mean, is kept
     "carry",  # SGD: how much of the new velocity moves the parameters
-    "gain",  # Adam: how much of the gradient joins the mean
-    "square_momentum",  # Adam: the same two for the mean of squares
-    "square_gain",
+    "square_momentum",  # Adam: the same for the mean of squares
     "epsilon",
     "shrink",  # AdamW: the share of each weight that decays away
     "key_high",  # dropout's key, in halves that float32 holds exactly
@@ -26,7 +24,7 @@ STEP_SETTINGS = (
 SETTING = {name: column for column, name in enumerate(STEP_SETTINGS)}
 
 IDLE_STEP = np.array([name.endswith("momentum") or name == "epsilon" for name in SETTING], float)
-"""Settings under which a step changes neither the parameters nor the optimiser's state."""
+"""Settings under which a step has no gradient, and changes no parameter and no moment."""
 
 
 class StepPlan:

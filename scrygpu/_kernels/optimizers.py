@@ -14,7 +14,7 @@ MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2, "adamw": 2}
 """How many buffers of state each solver keeps."""
 
 _PER_WORKGROUP = 1024
-# A step makes about fifteen passes over five arrays. Pieces of this size stay in the L2 cache.
+# A step makes thirteen passes over five arrays. Pieces of this size stay in the L2 cache.
 _PIECE_BYTES = 2**18
 
 _Piece = tuple[int | slice, slice]
@@ -43,6 +43,9 @@ def optimizer_step(
 
     The first ``penalised`` of each model's parameters get the L2 penalty, and ``squares`` gets
     partial sums of their squares before the update. Both counts are multiples of four.
+
+    Adam's moments take the gradient as it comes. The caller folds 1 - beta_2 into the gradient's
+    scale and 1 - beta_1 into the rate, which saves two passes.
     """
     if not program.on_gpu:
         _optimizer_step_numpy(
@@ -113,7 +116,7 @@ def _optimizer_step_numpy(
                 program.call(np.multiply, w, s["shrink"], t)
                 program.call(np.subtract, w, t, w)
         if MOMENTS[solver] == 2:
-            program.call(_adam, weights, gradient, *moments, spare, s)
+            program.call(_adam, weights, gradient, *moments, s)
         else:
             program.call(_sgd, weights, gradient, *moments, spare, s, solver == "nesterov")
 
@@ -132,20 +135,17 @@ def _adam(
     gradient: HostArray,
     mean: HostArray,
     square: HostArray,
-    spare: HostArray,
     s: dict[str, HostArray],
 ) -> None:
     mean *= s["momentum"]
-    mean += np.multiply(gradient, s["gain"], spare)
-    gradient *= gradient
-    gradient *= s["square_gain"]
+    mean += gradient
     square *= s["square_momentum"]
-    square += gradient
-    np.sqrt(square, spare)
-    spare += s["epsilon"]
-    np.divide(mean, spare, spare)
-    spare *= s["rate"]
-    weights -= spare
+    square += np.square(gradient, gradient)
+    change = np.sqrt(square, gradient)
+    change += s["epsilon"]
+    np.divide(mean, change, change)
+    change *= s["rate"]
+    weights -= change
 
 
 def _sgd(

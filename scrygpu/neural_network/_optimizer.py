@@ -45,14 +45,20 @@ class Optimizer:
             self.kernel = "nesterov" if self.state.nesterov else "sgd"
         self._horizon = e.max_iter if e.learning_rate == "cosine" else None
         self._moment_names = ("ms", "vs") if is_adam else ("velocities",)
+        # Adam's kernel sees the gradient times this, and so keeps its mean in units of the second.
+        self._gradient_scale = math.sqrt(1 - self.state.beta_2) if is_adam else 1.0
+        self._mean_unit = float(1 - self.state.beta_1) / self._gradient_scale if is_adam else 1.0
 
     @property
     def moments(self) -> list[list[HostArray]]:
         """For each moment, its array for every weight and bias. They are empty at first."""
-        return [getattr(self.state, name) for name in self._moment_names]
+        first, *others = (getattr(self.state, name) for name in self._moment_names)
+        return [[array / self._mean_unit for array in first], *others]
 
     @moments.setter
     def moments(self, moments: list[list[HostArray]]) -> None:
+        for array in moments[0]:
+            np.multiply(array, self._mean_unit, array)
         for name, arrays in zip(self._moment_names, moments, strict=True):
             setattr(self.state, name, arrays)
 
@@ -62,17 +68,15 @@ class Optimizer:
         A minibatch that weighs nothing is skipped.
         """
         live = batch_weights != 0
-        scale = 1 / batch_weights[live]
+        scale = self._gradient_scale / batch_weights[live]
         values = {"scale": scale, "decay": self.alpha * scale}
         s = self.state
         if self._is_adam:
             values |= {
                 "shrink": s.learning_rate_init * self._annealing * self._decay,
-                "rate": self._adam_rate(s.t + np.arange(1, len(scale) + 1)),
+                "rate": self._mean_unit * self._adam_rate(s.t + np.arange(1, len(scale) + 1)),
                 "momentum": s.beta_1,
-                "gain": 1 - s.beta_1,
                 "square_momentum": s.beta_2,
-                "square_gain": 1 - s.beta_2,
                 "epsilon": s.epsilon,
             }
         else:

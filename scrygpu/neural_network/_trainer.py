@@ -76,7 +76,9 @@ class Trainer:
         models, rows, batch_size = len(runs), len(first.order), first.batch_size
         self.network = TrainableNetwork(device, architecture, models, batch_size, dtype)
         shape = self.network.parameters.shape
-        self.moments = [device.zeros(shape, dtype) for _ in first.optimizer.moments]
+        self.moments = [
+            device.zeros(shape, dtype) for _ in range(optimizers.MOMENTS[first.optimizer.kernel])
+        ]
         self.table, self.loss = problem.table(device, window)
 
         self.batches = np.diff([*range(0, rows, batch_size), rows])

@@ -165,7 +165,7 @@ def optimizer(bench, solver, size, penalised):
     second = bench.normal(3, size) ** 2
     s = dict(zip(SETTING, bench.rng.uniform(0.1, 0.9, (len(SETTING), 3, 1)), strict=True))
     settings = np.hstack(list(s.values()))
-    settings[1] = IDLE_STEP
+    settings[1], g[1] = IDLE_STEP, 0  # its scale of zero has made the loss give no gradient
     buffers = [bench.put(x) for x in (w, first, second)[: 1 + optimizers.MOMENTS[solver]]]
     squares = bench.device.zeros((3, optimizers.square_slots(bench.device, size, 4)))
     optimizers.optimizer_step(
@@ -177,8 +177,8 @@ def optimizer(bench, solver, size, penalised):
     g = g + s["decay"] * w * (np.arange(size) < penalised)
     if solver.startswith("adam"):
         kept = 1 - (solver == "adamw") * s["shrink"] * (np.arange(size) < penalised)
-        mean = s["momentum"] * first + s["gain"] * g
-        square = s["square_momentum"] * second + s["square_gain"] * g**2
+        mean = s["momentum"] * first + g
+        square = s["square_momentum"] * second + g**2
         want = [kept * w - s["rate"] * mean / (np.sqrt(square) + s["epsilon"]), mean, square]
     else:
         velocity = s["momentum"] * first - s["rate"] * g
