@@ -103,8 +103,9 @@ def test_work_is_cut_to_fit_the_memory_limit(gpu, left, right):
 @pytest.mark.slow
 def test_an_operand_past_one_binding(gpu):
     a, b = normal(min(gpu.max_elements, 2**25) // 256 + 9, 256), normal(256, 2)
-    with scrygpu.config_context(strict=True):
+    with scrygpu.config_context(strict=True), scrygpu.profile() as p:
         assert_allclose(ops.matmul(a, b, device="gpu"), a @ b, atol=1e-4)
+    assert p.dispatches > 0
 
 
 def test_float64_stays_float64_under_auto():
@@ -116,7 +117,9 @@ def test_float64_stays_float64_under_auto():
 
 def test_float64_is_accepted_on_a_gpu(gpu):
     a = normal(4, 4).astype(float)
-    got = ops.matmul(a, a, device="gpu")
+    with scrygpu.profile() as p:
+        got = ops.matmul(a, a, device="gpu")
+    assert p.dispatches > 0
     assert got.dtype == np.float32
     assert_allclose(got, a @ a, atol=1e-5)
 
