@@ -4,7 +4,7 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from scipy.sparse import issparse
 from sklearn import get_config
@@ -62,6 +62,12 @@ class DropIn(BaseEstimator):
         replaced = {id(self): plain, id(request_owner(self)): plain}
         vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
         return plain
+
+    def _twin(self, **changes: Any) -> Self:
+        """A shallow copy with these attributes changed. ``copy.copy`` would drop caches."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self), **changes)
+        return twin
 
     @classmethod
     def _plain_class(cls) -> Any:

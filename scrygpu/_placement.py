@@ -156,5 +156,5 @@ def _compare(job: Job, kind: str, start_up: float) -> tuple[bool, str]:
 def _decide(job: Job, device: Device, reason: str) -> Device:
     if job.cpu_method and not device.is_gpu:
         reason = f"{reason}; using {job.cpu_method}"
-    note_decision(job.op, "gpu" if device.is_gpu else "cpu", reason)
+    note_decision(job.op, device.kind, reason)
     return device

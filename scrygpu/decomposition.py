@@ -177,7 +177,7 @@ class PCA(DropIn, plain.PCA):
             return False
         values, axes, total = found
         self._keep(X, design.mean, values[:most], axes, total)
-        self.device_ = "gpu" if device.is_gpu else "cpu"
+        self.device_ = device.kind
         return True
 
     def _unsupported(self, rows: int, width: int) -> str | None:

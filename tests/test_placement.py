@@ -26,7 +26,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(adapters, "_found", [(adapter(kind), None)])
         monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
         monkeypatch.setattr(
-            _placement, "open_device", lambda a: SimpleNamespace(is_gpu=True, adapter=a)
+            _placement, "open_device", lambda a: SimpleNamespace(is_gpu=True, kind="gpu", adapter=a)
         )
         monkeypatch.setattr(_placement, "CPU_RATES", Rates(150e9, 20e9, 5e-6))
 

@@ -18,7 +18,7 @@ _UFUNC_BUFFER = 2048
 
 class CpuDevice:
     is_gpu = False
-    name = "cpu"
+    kind = name = "cpu"
     rates = CPU_RATES
     max_elements = sys.maxsize
 

@@ -45,6 +45,7 @@ class Dispatch:
 
 class GpuDevice:
     is_gpu = True
+    kind = "gpu"
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter

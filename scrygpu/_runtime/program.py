@@ -25,6 +25,8 @@ class Device(Protocol):
     """What the CPU and a GPU have in common. A GPU stores every float as float32."""
 
     is_gpu: bool
+    kind: str
+    """Either "cpu" or "gpu", as ``device_`` and decisions give it."""
     name: str
     rates: Rates
     max_elements: int

@@ -114,7 +114,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
                 found = _pairs_from_tree(search, tree.tree, X)
             else:
                 found = index.within(_OP, device, X, self.eps, distances=False)
-            self.device_ = "gpu" if device.is_gpu else "cpu"
+            self.device_ = device.kind
             return label_by_density(found, weights, self.min_samples, unpaired)
 
         self.labels_, is_core = build_on(chosen, _OP, self.device, cluster)

@@ -90,7 +90,7 @@ class _LeastSquares(DropIn):
         self._finish(solution, dtype, coef, intercept, y.ndim)
         if not self.fit_intercept:
             self.intercept_ = 0.0
-        self.device_ = "gpu" if device.is_gpu else "cpu"
+        self.device_ = device.kind
 
     def _fit_by_sklearn(self, X: HostArray, y: HostArray, weights: HostArray | None) -> None:
         """In float64, whatever the input."""

@@ -148,7 +148,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
     ) -> None:
         # Under a tolerance that any point meets, scikit-learn's fit checks everything, gives its
         # warnings and finds the starting point, for the price of one evaluation.
-        start = self._copy(tol=1e300, verbose=0)
+        start = self._twin(tol=1e300, verbose=0)
         for name in CALLBACK_STATE:
             start.__dict__.pop(name, None)
         shown = given, y, sample_weight
@@ -174,7 +174,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
                 return
         fall_back(op, self.device, reason)
         # The same problem, spelt so that the warnings do not come again.
-        quiet = self._copy(penalty="deprecated", C=C, l1_ratio=0.0, n_jobs=None)
+        quiet = self._twin(penalty="deprecated", C=C, l1_ratio=0.0, n_jobs=None)
         quiet._fit_on_cpu(given, y, sample_weight, careful=True)
         self._adopt(quiet)
 
@@ -201,17 +201,12 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         )
         first = np.vstack([get_float64(start, "coef_").T, get_float64(start, "intercept_")])
         self._adopt(start)
-        self.device_ = "gpu" if device.is_gpu else "cpu"
+        self.device_ = device.kind
         with logistic_callbacks(self, data.X, y, sample_weight, weights, first) as report:
             result = solver.solve(op, first, self.tol, self.max_iter, report)
             iterations = check_lbfgs_result(result, self.max_iter, LOGISTIC_ADVICE)
             self.n_iter_ = np.array([iterations], np.int32)
             set_floats(self, result_dtype(data.X), coef_=result.x[:-1].T, intercept_=result.x[-1])
-
-    def _copy(self, **params: Any) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self), **params)
-        return other
 
     def _adopt(self, fitted: Self) -> None:
         """Take a copy's fitted state, but not its parameters."""

@@ -39,7 +39,7 @@ class _DeviceNeighbors(DropIn):
     def _store(self, device: Device) -> str:
         if device.is_gpu and self._index:
             self._index.upload(device)
-        return "gpu" if device.is_gpu else "cpu"
+        return device.kind
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -75,17 +75,12 @@ class _DeviceNeighbors(DropIn):
         job.fitted = True
         chosen = place(job, self.device)
         if unsupported or self._index is None:
-            return self._twin()
+            return self._twin(_placed=True)
         search = PlacedSearch(op, self._index, chosen, self.device)
         if self._tree is not None and not chosen.is_gpu:
-            return self._twin(_tree=CheckedTree(self._tree, search))
+            return self._twin(_placed=True, _tree=CheckedTree(self._tree, search))
         # With one job the search stays in this process, whichever backend joblib is set to.
-        return self._twin(_tree=search, _fit_method="kd_tree", n_jobs=1)
-
-    def _twin(self, **changes: Any) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self), _placed=True, **changes)
-        return twin
+        return self._twin(_placed=True, _tree=search, _fit_method="kd_tree", n_jobs=1)
 
     def _sklearn_state(self) -> dict[str, Any]:
         state = self._stored(super()._sklearn_state())

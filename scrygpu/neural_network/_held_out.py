@@ -142,10 +142,9 @@ def _naming(argument: str) -> Iterator[None]:
 
 def _stand_in(estimator: Any, X: Any, outputs: HostArray, snapshot: Snapshot) -> Any:
     """An estimator that knows its outputs on ``X``, and fetches its weights only if asked."""
-    twin, fetch = object.__new__(type(estimator)), functools.cache(snapshot)
+    fetch = functools.cache(snapshot)
     lazy = {name: _Fetched(fetch, name) for name in PARAMETER_LISTS if hasattr(estimator, name)}
-    vars(twin).update(vars(estimator), **lazy, _known_outputs=(X, outputs))
-    return twin
+    return estimator._twin(**lazy, _known_outputs=(X, outputs))
 
 
 @dataclass

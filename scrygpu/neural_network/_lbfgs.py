@@ -54,7 +54,7 @@ def fit_lbfgs(estimator: Any, problem: Problem, reporter: Reporter, on_cpu: bool
     vars(e).update(architecture.attributes(architecture.unravel(packed)))
     if was_best:
         mark_as_best(e)
-    e.device_ = "gpu" if objective.device.is_gpu else "cpu"
+    e.device_ = objective.device.kind
 
     # Where each array lies in the vector, as scikit-learn's inherited methods expect to find it.
     ranges = list(pairwise([0, *accumulate(array.size for array in e.coefs_ + e.intercepts_)]))

@@ -171,7 +171,7 @@ class Trainer:
                 for flat in buffers
             )
             run.finish(architecture.attributes(arrays), moments)
-            e.device_ = "gpu" if self.device.is_gpu else "cpu"
+            e.device_ = self.device.kind
 
     def _epoch(self) -> None:
         for model, run in enumerate(self.runs):
@@ -208,7 +208,7 @@ class Trainer:
             for name in ("loss_curve_", "validation_scores_")
             if getattr(e, name) is not None
         }
-        return fitted | record | {"device_": "gpu" if self.device.is_gpu else "cpu"}
+        return fitted | record | {"device_": self.device.kind}
 
     def _batch_weights(self, order: HostArray) -> HostArray:
         """Each model's total sample weight in each step; zero for a model that has stopped."""

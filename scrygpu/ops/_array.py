@@ -170,7 +170,7 @@ def to_device(x: ArrayLike | Array, device: str = "auto") -> Array:
     if isinstance(x, Array) and x._device is target:
         return x
     array = upload(target, np.asarray(x))
-    note_decision("to_device", "gpu" if target.is_gpu else "cpu", reason)
+    note_decision("to_device", target.kind, reason)
     return array
 
 

@@ -31,7 +31,7 @@ def resident_device(op: str, operands: dict[str, Any], requested: str) -> Device
     agrees = requested == "auto" or (requested == "gpu" and first._device.is_gpu)
     if not agrees and resolve_device(requested)[0].name != first.device:
         raise ValueError(f"{op}: device={requested!r} was asked for, but {places}.")
-    note_decision(op, "gpu" if first._device.is_gpu else "cpu", places)
+    note_decision(op, first._device.kind, places)
     return first._device
 
 

@@ -167,7 +167,9 @@ def open_discrete_gpu(monkeypatch):
     card = adapters.Adapter(0, "card", "discrete", "Vulkan", "", {}, frozenset())
     monkeypatch.setattr(adapters, "_found", [(card, None)])
     monkeypatch.setattr(_placement, "is_open", lambda _: True)
-    monkeypatch.setattr(_placement, "open_device", lambda _: SimpleNamespace(is_gpu=True))
+    monkeypatch.setattr(
+        _placement, "open_device", lambda _: SimpleNamespace(is_gpu=True, kind="gpu")
+    )
     for module in "_placement", "_linalg.placed":
         monkeypatch.setattr(f"scrygpu.{module}.CPU_RATES", Rates(150e9, 20e9, 5e-6))
 
