@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from scrygpu.decomposition import PCA
     from scrygpu.linear_model import LinearRegression, LogisticRegression, Ridge
     from scrygpu.metrics import pairwise_distances
+    from scrygpu.model_selection import GridSearchCV, RandomizedSearchCV
     from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from scrygpu.neural_network import MLPClassifier, MLPRegressor
 
@@ -30,6 +31,7 @@ __all__ = [
     "Array",
     "DeviceError",
     "FallbackWarning",
+    "GridSearchCV",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -38,6 +40,7 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "NearestNeighbors",
+    "RandomizedSearchCV",
     "Ridge",
     "config_context",
     "devices",
@@ -62,6 +65,8 @@ _MODULE_OF = {
     "PCA": "decomposition",
     "MLPClassifier": "neural_network",
     "MLPRegressor": "neural_network",
+    "GridSearchCV": "model_selection",
+    "RandomizedSearchCV": "model_selection",
 }
 
 

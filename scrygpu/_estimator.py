@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
+import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from scipy.sparse import issparse
@@ -59,9 +60,20 @@ class DropIn(BaseEstimator):
                 )
         plain = plain_class.__new__(plain_class)
         # References back to this estimator must lead to the plain one, or it would need scrygpu.
-        replaced = {id(self): plain, id(request_owner(self)): plain}
+        replaced = {id(own): own.to_sklearn() for own in self._nested()}
+        replaced |= {id(self): plain, id(request_owner(self)): plain}
         vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
         return plain
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads the signature on every call, and a search makes thousands."""
+        kind: Any = cls
+        return list(_parameter_names(kind, kind.__init__))
+
+    def _nested(self) -> Iterable["DropIn"]:
+        """Our estimators that this one holds."""
+        return ()
 
     def _twin(self, **changes: Any) -> Self:
         """A shallow copy with these attributes changed. ``copy.copy`` would drop caches."""
@@ -105,6 +117,11 @@ class DropIn(BaseEstimator):
         return state
 
 
+@functools.lru_cache(maxsize=256)
+def _parameter_names(kind: Any, constructor: object) -> tuple[str, ...]:
+    return tuple(super(DropIn, kind)._get_param_names())
+
+
 def why_not_dense(X: Any) -> str | None:
     """Give the reason why only scikit-learn can take this input, if there is one."""
     if issparse(X):
@@ -114,17 +131,27 @@ def why_not_dense(X: Any) -> str | None:
     return None
 
 
-@contextlib.contextmanager
-def unchanged_on_error(estimator: object) -> Iterator[None]:
-    """Undo a fit that fails. The fit may change lists, but must replace other attributes."""
+def checkpoint(estimator: object) -> Callable[[], None]:
+    """Return a function that undoes a fit, which may change lists but must replace the rest."""
     before = dict(vars(estimator))
     lists = [(value, value.copy()) for value in before.values() if type(value) is list]
-    try:
-        yield
-    except BaseException:
+
+    def restore() -> None:
         vars(estimator).clear()
         vars(estimator).update(before)
         # In place, because the user or another attribute may hold the same list.
         for value, items in lists:
             value[:] = items
+
+    return restore
+
+
+@contextlib.contextmanager
+def unchanged_on_error(estimator: object) -> Iterator[None]:
+    """Undo a fit that fails."""
+    restore = checkpoint(estimator)
+    try:
+        yield
+    except BaseException:
+        restore()
         raise

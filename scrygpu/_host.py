@@ -30,8 +30,15 @@ def thread_count() -> int:
     return max((library.num_threads for library in _blas().lib_controllers), default=core_count())
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map NumPy work over threads, each with a single-threaded BLAS."""
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    on_error: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    """Map NumPy work over threads, each with a single-threaded BLAS.
+
+    An error or Ctrl-C waits for the calls that are running, so ``on_error`` should end long ones.
+    """
     todo = list(items)
     workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
     if workers == 1:
@@ -40,6 +47,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         pool = ThreadPoolExecutor(workers, "scrygpu")
         try:
             return list(pool.map(function, todo))
+        except BaseException:
+            on_error()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 

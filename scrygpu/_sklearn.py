@@ -1,7 +1,9 @@
 """Every private name of scikit-learn that we rely on, so that an upgrade has one place to look."""
 
 import contextlib
+import functools
 import inspect
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,11 +18,16 @@ from sklearn.decomposition._pca import _infer_dimension as infer_dimension
 from sklearn.linear_model._linear_loss import LinearModelLoss
 from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG as LOGISTIC_ADVICE
 from sklearn.linear_model._logistic import _LbfgsCallbackBridge
+from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._validation import _score as score_or_warn
 from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOptimizer
 from sklearn.utils import _safe_indexing as pick_rows
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as openmp_threads
 from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
+from sklearn.utils.metaestimators import _safe_split as split_rows
 from sklearn.utils.optimize import _check_optimize_result
+from sklearn.utils.validation import _check_method_params as params_for_rows
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
 
@@ -36,6 +43,7 @@ __all__ = [
     "SGDOptimizer",
     "StrOptions",
     "callback_context",
+    "callback_management_context",
     "check_lbfgs_result",
     "check_sample_weight",
     "count_rows",
@@ -43,13 +51,19 @@ __all__ = [
     "forget_fit_requests",
     "has_callbacks",
     "infer_dimension",
+    "is_builtin_scorer",
     "is_same_clustering",
     "labels_by_sklearn",
     "logistic_callbacks",
     "logistic_objective",
+    "metric_names",
     "openmp_threads",
+    "params_for_rows",
     "pick_rows",
     "request_owner",
+    "score_or_warn",
+    "search_fit_with",
+    "split_rows",
     "takes_sample_weight",
     "validate_parameters",
 ]
@@ -86,6 +100,32 @@ def validate_parameters(estimator: Any) -> None:
     """What scikit-learn's own ``fit`` methods begin with."""
     if not get_config()["skip_parameter_validation"]:
         estimator._validate_params()
+
+
+def search_fit_with(parallel: type) -> Callable[..., Any]:
+    """Return scikit-learn's ``fit`` for searches, running its tasks on this ``Parallel`` class.
+
+    Each task is a call of ``_fit_and_score``. This is a new function object over the same code, so
+    scikit-learn's own searches are untouched.
+    """
+    fit = inspect.unwrap(BaseSearchCV.fit)
+    names = fit.__globals__ | {"Parallel": parallel}
+    rebound = types.FunctionType(fit.__code__, names, None, fit.__defaults__, fit.__closure__)
+    wrapped = functools.update_wrapper(rebound, fit)
+    return fit_context(prefer_skip_nested_validation=False)(wrapped)  # type: ignore[no-any-return]
+
+
+def is_builtin_scorer(scorer: Any) -> bool:
+    """Whether the scorer only passes X to one of the estimator's methods."""
+    if isinstance(scorer, _MultimetricScorer):
+        return all(map(is_builtin_scorer, scorer._scorers.values()))
+    ours = type(scorer).__module__.startswith("sklearn.")
+    return ours and isinstance(scorer, _BaseScorer | _PassthroughScorer)
+
+
+def metric_names(scorer: Any) -> list[str] | None:
+    """The names of a scorer's several metrics, if they are known before it is called."""
+    return list(scorer._scorers) if isinstance(scorer, _MultimetricScorer) else None
 
 
 def labels_by_sklearn(X: Any, centres: Any, threads: int) -> Any:

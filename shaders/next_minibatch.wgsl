@@ -1,7 +1,8 @@
 // Ends one training step and begins the next, so that steps repeat with no word from the host.
 //
 // One workgroup serves each model. It logs the step's two sums, then copies the next step's row
-// numbers and settings out of the plan and moves the cursor on.
+// numbers and settings out of the plan and moves the cursor on. Where several samples share a row
+// of X, it also looks up each sample's row.
 
 {% include "lib/common.wgsl" %}
 {% include "lib/step_settings.wgsl" %}
@@ -10,6 +11,7 @@
 struct Params {
     order: View,
     rows: View,
+    samples: View,
     sums: View,
     batch_size: u32,
     // The plan has room for this many steps. The log has one more place, since its first is idle.
@@ -27,6 +29,9 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> rows: array<u32>;
 @group(0) @binding(6) var<storage, read_write> settings: array<StepSettings>;
 @group(0) @binding(7) var<storage, read_write> history: array<vec2<f32>>;
+{% if shared_rows %}
+@group(0) @binding(8) var<storage, read> sources: array<u32>;
+{% endif %}
 
 fn total_of(model: u32, first: u32, count: u32, thread: u32) -> f32 {
     var total = 0.0;
@@ -51,7 +56,11 @@ fn main(
     let squares = total_of(model, p.loss_slots, p.square_slots, thread);
     if now < p.steps {
         for (var i = thread; i < p.batch_size; i += 256u) {
-            rows[at(p.rows, 0u, model, i)] = order[at(p.order, model, now, i)];
+            let sample = order[at(p.order, model, now, i)];
+            rows[at(p.samples, 0u, model, i)] = sample;
+{% if shared_rows %}
+            rows[at(p.rows, 0u, model, i)] = sources[sample];
+{% endif %}
         }
     }
     // Every thread has read the cursor before it moves.

@@ -78,6 +78,17 @@ def gather_rows(
         )
 
 
+def copy_chosen_rows(
+    program: Program, source: DeviceArray, chosen: DeviceArray, out: DeviceArray
+) -> None:
+    """Record ``out[i] = source[i]`` where ``chosen[0, i]`` is i. The other entries are -1."""
+    if program.on_gpu:
+        # A row that lies in no shard is left alone.
+        gather_rows(program, [source], chosen, out[None])
+    else:
+        program.call(lambda: np.copyto(out, source, where=chosen.T >= 0))
+
+
 def _gather_rows_numpy(
     program: Program, shards: Sequence[HostArray], rows: HostArray, out: HostArray
 ) -> None:

@@ -24,15 +24,20 @@ class Finish:
     activation: str
     normalization: str | None = None
     affine: DeviceArray | None = None
-    dropout: float = 0.0
+    dropout: float | tuple[float, ...] = 0.0
+    """One rate, or one for each model."""
     layer: int = 0
     """Tells this layer's dropout masks from the others'."""
     settings: DeviceArray | None = None
     """The step's settings, which hold dropout's key."""
 
     @property
-    def threshold(self) -> int:
-        return min(int(self.dropout * 2**32), 2**32 - 1)
+    def drops(self) -> bool:
+        return bool(np.any(self.dropout))
+
+    def thresholds_and_boosts(self, models: int) -> tuple[HostArray, HostArray]:
+        rates = np.broadcast_to(np.asarray(self.dropout, float), models)
+        return np.minimum(rates * 2**32, 2**32 - 1).astype(np.uint32), 1 / (1 - rates)
 
 
 def finish_cost(rows: int, width: int) -> Cost:
@@ -56,7 +61,7 @@ def finish_forward(
         program.call(_normalise, sums, factors, finish.normalization == "layer")
     program.call(_stretch, sums, finish.affine, out)
     activations.activate(program, out, finish.activation)
-    if finish.dropout:
+    if finish.drops:
         program.call(_Dropout(finish, out))
     if residual is not None:
         program.call(np.add, out, residual, out)
@@ -84,7 +89,7 @@ def finish_backward(
         program.call(_stretch, sums, finish.affine, change)
     activations.slope_at(program, change, finish.activation)
     program.call(np.multiply, change, gradient, change)
-    if finish.dropout:
+    if finish.drops:
         program.call(_Dropout(finish, change))
     if finish.normalization:
         program.call(_normalise_backward, sums, factors, finish.affine, change, terms)
@@ -100,9 +105,13 @@ def _dispatch(program: Program, name: str, finish: Finish, tensors: dict[str, An
         slope_of=None,
         normalization=finish.normalization,
         epsilon=NORM_EPSILON,
-        dropout=finish.dropout > 0,
+        dropout=finish.drops,
         step_settings=STEP_SETTINGS,
     )
+    if finish.drops:
+        thresholds, boosts = finish.thresholds_and_boosts(models)
+        words = [thresholds.view(np.int32), boosts.astype(np.float32).view(np.int32)]
+        tensors["drops"] = program.device.put(np.stack(words, axis=1))
     program.dispatch(
         code,
         tensors | {"settings": finish.settings},
@@ -113,8 +122,6 @@ def _dispatch(program: Program, name: str, finish: Finish, tensors: dict[str, An
         width=width,
         lanes=lanes_for(width),
         layer=finish.layer,
-        threshold=finish.threshold,
-        boost=1 / (1 - finish.dropout),
     )
 
 
@@ -160,7 +167,9 @@ class _Dropout:
     def __init__(self, finish: Finish, values: HostArray) -> None:
         assert finish.settings is not None
         self.values, self.settings = values, finish.settings
-        self.threshold, self.boost = np.uint32(finish.threshold), 1 / (1 - finish.dropout)
+        thresholds, boosts = finish.thresholds_and_boosts(len(values))
+        self.threshold = thresholds[:, None, None]
+        self.boost = boosts.astype(values.dtype)[:, None, None]
         self.numbers, self.spare = np.empty((2, *values.shape), np.uint32)
         self.survives = np.empty(values.shape, bool)
         units = np.arange(values[0].size, dtype=np.uint32).reshape(values[0].shape)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
 STEP_SETTINGS = (
@@ -36,17 +36,22 @@ class StepPlan:
         shape: tuple[int, int, int],
         slots: tuple[int, int],
         dtype: DTypeLike,
+        sources: DeviceArray | None = None,
     ) -> None:
-        """``shape`` is (models, steps, batch size); ``slots`` sizes the two partial sums."""
+        """``shape`` is (models, steps, batch size); ``slots`` sizes the two partial sums.
+
+        ``sources`` gives each sample's row of X, if that is not the sample's own number.
+        """
         models, steps, batch_size = shape
-        self.device = device
+        self.device, self.sources = device, sources
         self.order = device.zeros(shape, np.intp)
         self.plan = device.zeros((models, steps, len(SETTING)), dtype)
         self.cursor = device.zeros((models,), np.intp)
         self.sums = device.zeros((models, sum(slots)), dtype)
 
-        self.rows = device.zeros((models, batch_size), np.intp)
-        """The rows of the current minibatch."""
+        current = device.zeros((1 + (sources is not None), models, batch_size), np.intp)
+        self.rows, self.samples = current[0], current[-1]
+        """The current minibatch, as rows of X and as numbers of targets and weights."""
         self.settings = device.zeros((models, len(SETTING)), dtype)
         """The settings of the current step."""
         self.losses = self.sums[:, : slots[0]]
@@ -84,9 +89,9 @@ def next_minibatch(program: Program, plan: StepPlan) -> None:
         program.call(_next_minibatch_numpy, plan)
         return
     models, steps, batch_size = plan.order.shape
-    names = ("order", "plan", "sums", "cursor", "rows", "settings", "history")
+    names = ("order", "plan", "sums", "cursor", "rows", "samples", "sources", "settings", "history")
     program.dispatch(
-        shader("next_minibatch", step_settings=STEP_SETTINGS),
+        shader("next_minibatch", step_settings=STEP_SETTINGS, shared_rows=plan.sources is not None),
         {name: getattr(plan, name) for name in names},
         models,
         next_minibatch_cost(batch_size) * models,
@@ -101,7 +106,9 @@ def _next_minibatch_numpy(plan: StepPlan) -> None:
     now = int(plan.cursor[0])
     np.add.reduceat(plan.sums, (0, plan.losses.shape[1]), 1, None, plan.history[:, now])
     if now < plan.order.shape[1]:
-        plan.rows[...] = plan.order[:, now]
+        plan.samples[...] = plan.order[:, now]
+        if plan.sources is not None:
+            plan.sources.take(plan.samples, 0, plan.rows, "clip")
         plan.settings[...] = plan.plan[:, now]
     plan.cursor.fill(now + 1)
 

@@ -24,6 +24,10 @@ class Table:
     ``window`` rows are on the device at once. If that is all of them, the table is resident: it
     goes up once, in as many shards as the binding limit demands. If not, :meth:`stage` brings in
     the rows that are needed next.
+
+    With ``sources``, the targets and weights belong to samples, and sample i has the row
+    ``sources[i]``. So models that label or weigh a row differently share it. Such a table must be
+    resident.
     """
 
     def __init__(
@@ -34,6 +38,7 @@ class Table:
         weights: HostArray | None,
         dtype: DTypeLike,
         window: int,
+        sources: HostArray | None = None,
     ) -> None:
         rows, self.width = X.shape
         self.device, self.dtype = device, dtype
@@ -41,7 +46,9 @@ class Table:
         self.window = min(window, rows)
         self.most_picked = rows
         """How many rows a forward pass should pick at once."""
+        assert self.resident or sources is None
         self._host = (X, targets, weights)
+        self.sources = None if sources is None else device.put(sources)
         self._uploaded = not device.is_gpu
         if not device.is_gpu:
             assert self.resident
@@ -54,8 +61,9 @@ class Table:
             shard_rows = max(1, device.max_elements // self.width) if self.resident else self.window
             sizes = (part.stop - part.start for part in spans(self.window, shard_rows))
             self.shards = [device.empty((size, self.width)) for size in sizes]
-        self.targets = device.empty((self.window, *targets.shape[1:]), targets.dtype)
-        self.weights = None if weights is None else device.empty((self.window,))
+        samples = self.window if sources is None else len(sources)
+        self.targets = device.empty((samples, *targets.shape[1:]), targets.dtype)
+        self.weights = None if weights is None else device.empty((samples,))
 
     def stage(self, rows: HostArray) -> HostArray:
         """Put these rows on the device, and return the numbers that they have there."""
@@ -106,7 +114,7 @@ class Table:
 
     def _upload(self, columns: Any) -> None:
         X, targets, weights = columns
-        count = X.shape[0]
+        count = len(targets)
         if issparse(X):
             self.shards[0].write(X)
         else:

@@ -75,6 +75,7 @@ class Design:
         self.b, self.y_mean = self._centre(np.empty((len(X), 0)) if y is None else y)
         self.b_scale, self.b_norms = _bring_into_range(self.b)
         self.shift, self.remainder = np.zeros((2, self.width))
+        self._grams: dict[tuple[str, bool], tuple[Gram, HostArray, HostArray]] = {}
 
     @property
     def mean(self) -> HostArray:
@@ -93,7 +94,17 @@ class Design:
         return block
 
     def gram(self, device: Device, *, single: bool) -> Gram:
-        """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32."""
+        """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32.
+
+        Each is formed once. It holds for the shift that it was formed with, which comes back too.
+        """
+        key = (device.name, single)
+        if key not in self._grams:
+            self._grams[key] = self._form_gram(device, single), self.shift, self.remainder
+        gram, self.shift, self.remainder = self._grams[key]
+        return gram
+
+    def _form_gram(self, device: Device, single: bool) -> Gram:
         sample = sample_rows(self.X, np.flatnonzero(self.roots) if self.weighted else None)
         with np.errstate(all="ignore"):
             # Float64 can spare a digit, and is then spared a copy of every block.
@@ -255,7 +266,7 @@ class TransposedDesign(Design):
     def _needs_only_a_shift(self, sizes: HostArray) -> bool:
         return False
 
-    def gram(self, device: Device, *, single: bool) -> Gram:
+    def _form_gram(self, device: Device, single: bool) -> Gram:
         """Return AAᵀ, with b itself as the right-hand side."""
         with np.errstate(all="ignore"):
             sizes = np.abs(self._centre(sample_rows(self.X.T).T)[0]).max(axis=1)

@@ -34,6 +34,12 @@ class _LeastSquares(DropIn):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the coefficients. An error keeps the earlier fit."""
+        return self._fit_sharing({}, X, y, sample_weight)
+
+    def _fit_sharing(
+        self, designs: dict[bool, Design], /, X: Any, y: Any, sample_weight: Any = None
+    ) -> Self:
+        """Fits of the same data that share ``designs`` share their Gram matrices."""
         op = f"{type(self).__name__}.fit"
         with unchanged_on_error(self):
             validate_parameters(self)
@@ -58,7 +64,7 @@ class _LeastSquares(DropIn):
                 if sample_weight is None
                 else check_sample_weight(sample_weight, X, dtype=np.float64)
             )
-            self._fit_dense(op, X, y, weights)
+            self._fit_dense(op, X, y, weights, designs)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -66,13 +72,22 @@ class _LeastSquares(DropIn):
         scores = linear_scores(self, "predict", X)
         return super().predict(X) if scores is None else scores
 
-    def _fit_dense(self, op: str, X: HostArray, y: HostArray, weights: HostArray | None) -> None:
+    def _fit_dense(
+        self,
+        op: str,
+        X: HostArray,
+        y: HostArray,
+        weights: HostArray | None,
+        designs: dict[bool, Design],
+    ) -> None:
         dtype, targets = result_dtype(X), y.reshape(len(y), -1)
         if (weights is not None and weights.min() < 0) or not self._accepts(targets.shape[1]):
             self._fit_by_sklearn(X, y, weights)  # which words the error
             return
-        kind = TransposedDesign if X.shape[1] > len(X) else Design
-        design = kind(X, targets, weights, centred=self.fit_intercept)
+        kind, centred = TransposedDesign if X.shape[1] > len(X) else Design, self.fit_intercept
+        if centred not in designs:
+            designs[centred] = kind(X, targets, weights, centred=centred)
+        design = designs[centred]
         passes = _REFINING_PASSES * targets.shape[1]
         device = place(
             gram_job(op, design.length, design.width, dtype.itemsize, passes), self.device

@@ -19,12 +19,14 @@ from scrygpu.neighbors._search import (
     index_of,
     search_job,
 )
+from scrygpu.neighbors._together import recall
 from scrygpu.neighbors._trees import CheckedTree
 
 
 class _DeviceNeighbors(DropIn):
     def _fit(self, X: Any, y: Any = None) -> Self:
         with unchanged_on_error(self):
+            self.__dict__.pop("_known_neighbors", None)
             super()._fit(X, y)
             # A tree that was built elsewhere has a metric of its own, whatever ours is.
             self._borrows_tree = self._tree is not None and self._tree is getattr(X, "_tree", X)
@@ -45,9 +47,14 @@ class _DeviceNeighbors(DropIn):
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Find the nearest rows of the training set, as scikit-learn's method does."""
-        routed = self._routed(
-            "kneighbors", X, self.n_neighbors if n_neighbors is None else n_neighbors
-        )
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if known := recall(self, X, k):
+            return (
+                (known.distances.copy(), known.rows.copy())
+                if return_distance
+                else known.rows.copy()
+            )
+        routed = self._routed("kneighbors", X, k)
         return super(_DeviceNeighbors, routed).kneighbors(X, n_neighbors, return_distance)
 
     def _routed(self, method: str, X: Any, k: Any, unsupported: str | None = None) -> Self:
@@ -59,6 +66,10 @@ class _DeviceNeighbors(DropIn):
         check_is_fitted(self, "_fit_method")
         if "_placed" in vars(self):
             return self
+        if known := recall(self, X, k):
+            # With a tree, scikit-learn votes on whatever kneighbors returns.
+            known_for_X = [known._replace(X=X)]
+            return self._twin(_placed=True, _fit_method="kd_tree", _known_neighbors=known_for_X)
         op, queries = f"{type(self).__name__}.{method}", self.n_samples_fit_
         with contextlib.suppress(TypeError):
             queries = queries if X is None else count_rows(X)
@@ -89,6 +100,7 @@ class _DeviceNeighbors(DropIn):
 
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         state.pop("_index", None)
+        state.pop("_known_neighbors", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

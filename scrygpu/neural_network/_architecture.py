@@ -45,8 +45,8 @@ class Architecture:
     loss: str
     normalization: str | None = None
     residual: bool = False
-    dropout: tuple[float, ...] = ()
-    """A rate for each hidden layer, or none at all."""
+    dropout: tuple[float | tuple[float, ...], ...] = ()
+    """For each hidden layer a rate, or a rate for each model. Or none at all."""
 
     @staticmethod
     def of(estimator: Any, dropout: tuple[float, ...] = ()) -> "Architecture":

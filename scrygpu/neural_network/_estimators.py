@@ -49,9 +49,9 @@ class _DeviceMLP(CallbackSupportMixin, DropIn):
         return bool(self.solver == "adamw" or super()._check_solver())
 
     def _forward_pass_fast(self, X: Any, check_input: bool = True) -> HostArray:
-        known = vars(self).get("_known_outputs")
-        if known is not None and X is known[0]:
-            return np.array(known[1])
+        for known, outputs in vars(self).get("_known_outputs", ()):
+            if X is known:
+                return np.array(outputs)
         if check_input:
             X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
         return predict_outputs(self, X)

@@ -1,6 +1,7 @@
 """A fit from end to end: check the input, initialise if need be, and hand over to a solver."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from scrygpu.neural_network._options import (
 )
 from scrygpu.neural_network._overflow import fit_or_redo_on_cpu
 from scrygpu.neural_network._problem import Problem
-from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._run import Run, Seat
 from scrygpu.neural_network._trainer import fit_stochastic
 
 _NO_VALIDATION_SET = (None, None, None)
+_LEARNT_BY_CHECKS = ("n_features_in_", "feature_names_in_", "classes_", "_label_binarizer")
 
 
 @dataclass
@@ -38,12 +40,26 @@ class Prepared:
     held_out: HeldOut | None
     incremental: bool
 
+    @property
+    def op(self) -> str:
+        return f"{type(self.estimator).__name__}.{'partial_fit' if self.incremental else 'fit'}"
+
     def run(self, reporter: Reporter) -> Run:
         """Begin a stochastic fit, which draws the validation split if there is to be one."""
         e, order, held_out = self.estimator, np.arange(self.y.shape[0]), self.held_out
+        seat = Seat()
         if e.early_stopping and held_out is None:
             order, held_out = HeldOut.split_off(e, self.problem, self.given_X, self.y)
-        return Run(e, order, held_out, reporter, self.incremental)
+            seat = Seat(held_rows=held_out.rows)
+        return Run(e, order, held_out, reporter, self.incremental, seat)
+
+    def train(self, reporter: Reporter, on_cpu: bool) -> None:
+        """Train this model alone."""
+        reporter.rewind()
+        if self.estimator.solver == "lbfgs":
+            fit_lbfgs(self.estimator, self.problem, reporter, on_cpu)
+        else:
+            fit_stochastic(self.problem, self.run(reporter), on_cpu)
 
 
 def fit(
@@ -59,16 +75,12 @@ def fit(
     prepared = prepare(e, X, y, sample_weight, incremental, validation)
     one_epoch = incremental and e.solver != "lbfgs"
     reporter = Reporter(e, X, y, sample_weight, 1 if one_epoch else e.max_iter)
+    fit_or_redo_on_cpu(e, prepared.op, partial(prepared.train, reporter))
+    conclude(e, reporter)
 
-    def attempt(on_cpu: bool) -> None:
-        reporter.rewind()
-        if e.solver == "lbfgs":
-            fit_lbfgs(e, prepared.problem, reporter, on_cpu)
-        else:
-            fit_stochastic(prepared.problem, prepared.run(reporter), on_cpu)
 
-    fit_or_redo_on_cpu(e, f"{type(e).__name__}.{'partial_fit' if incremental else 'fit'}", attempt)
-    if not all(np.isfinite(array).all() for array in parameters_of(e)):
+def conclude(estimator: Any, reporter: Reporter) -> None:
+    if not all(np.isfinite(array).all() for array in parameters_of(estimator)):
         # Word for word as scikit-learn's, which callers match on.
         raise ValueError(
             "Solver produced non-finite parameter weights. The input data may contain large "
@@ -84,7 +96,9 @@ def prepare(
     sample_weight: Any,
     incremental: bool,
     validation: Any = _NO_VALIDATION_SET,
+    like: Prepared | None = None,
 ) -> Prepared:
+    """``like`` is a fresh estimator's preparation for the same data, whose checks carry over."""
     e, sizes = estimator, estimator.hidden_layer_sizes
     hidden = list(sizes) if np.iterable(sizes) else [sizes]
     if np.any(np.array(hidden) <= 0):
@@ -94,7 +108,11 @@ def prepare(
     check_combination(e, hidden)
     _check_early_stopping(e, incremental, *validation)
 
-    checked_X, y = e._validate_input(X, y, incremental, reset=afresh)
+    if like is None:
+        checked_X, y = e._validate_input(X, y, incremental, reset=afresh)
+    else:
+        checked_X, y, learnt = like.problem.X, like.y, vars(like.estimator)
+        vars(e).update({name: learnt[name] for name in _LEARNT_BY_CHECKS if name in learnt})
     y = y.reshape((-1, 1)) if y.ndim == 1 else y
     weights = (
         None

@@ -144,7 +144,7 @@ def _stand_in(estimator: Any, X: Any, outputs: HostArray, snapshot: Snapshot) ->
     """An estimator that knows its outputs on ``X``, and fetches its weights only if asked."""
     fetch = functools.cache(snapshot)
     lazy = {name: _Fetched(fetch, name) for name in PARAMETER_LISTS if hasattr(estimator, name)}
-    return estimator._twin(**lazy, _known_outputs=(X, outputs))
+    return estimator._twin(**lazy, _known_outputs=[(X, outputs)])
 
 
 @dataclass

@@ -144,16 +144,16 @@ class TrainableNetwork(Network):
         program: Program,
         x: Any,
         loss: Loss,
-        rows: DeviceArray,
+        samples: DeviceArray,
         settings: DeviceArray,
         sums: DeviceArray,
         accumulate: bool = False,
     ) -> None:
-        """Record forward, loss and backward for ``x``, which holds the table's ``rows``."""
-        count = rows.shape[1]
+        """Record forward, loss and backward for ``x``, the rows of the table's ``samples``."""
+        count = samples.shape[1]
         raw, delta = self._raw[:, :count], self._last_delta[:, :count]
         inputs = self.forward(program, x, raw, settings)
-        loss_and_gradient(program, loss, raw, rows, settings, delta, sums)
+        loss_and_gradient(program, loss, raw, samples, settings, delta, sums)
         # `delta` is the gradient of a layer's sums, and `flow` that of its input.
         flow = None
         for i in reversed(range(len(self.layers))):

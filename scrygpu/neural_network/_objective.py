@@ -35,7 +35,8 @@ class Objective:
         self.best: tuple[float, HostArray] | None = None
         """The lowest loss so far, with its parameters."""
 
-        self._table, loss = problem.table(device, window)
+        self._table = problem.table(device, window)
+        loss = problem.loss(self._table.targets, self._table.weights)
         window = self._table.window
         chunk = min(chunk_rows(device, self._architecture, window), self._table.most_picked)
         self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)

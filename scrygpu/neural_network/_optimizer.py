@@ -5,6 +5,7 @@ The state lives in scikit-learn's own optimiser objects, which also apply the le
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,43 +63,31 @@ class Optimizer:
         for name, arrays in zip(self._moment_names, moments, strict=True):
             setattr(self.state, name, arrays)
 
-    def plan(self, batch_weights: HostArray) -> HostArray:
-        """Return the settings of the next steps, given each minibatch's total sample weight.
-
-        A minibatch that weighs nothing is skipped.
-        """
-        live = batch_weights != 0
-        scale = self._gradient_scale / batch_weights[live]
-        values = {"scale": scale, "decay": self.alpha * scale}
-        s = self.state
-        if self._is_adam:
-            values |= {
-                "shrink": s.learning_rate_init * self._annealing * self._decay,
-                "rate": self._mean_unit * self._adam_rate(s.t + np.arange(1, len(scale) + 1)),
-                "momentum": s.beta_1,
-                "square_momentum": s.beta_2,
-                "epsilon": s.epsilon,
-            }
-        else:
-            carry = s.momentum if s.nesterov else 1.0
-            values |= {
+    def numbers(self) -> dict[str, float]:
+        """What :func:`plan_steps` needs to know of the coming steps."""
+        s, shared = self.state, {"gradient_scale": self._gradient_scale, "alpha": self.alpha}
+        if not self._is_adam:
+            return shared | {
                 "rate": s.learning_rate * self._annealing,
                 "momentum": s.momentum,
-                "carry": carry,
+                "carry": s.momentum if s.nesterov else 1.0,
             }
-        steps = np.zeros((len(scale), len(SETTING)))
-        for name, value in values.items():
-            steps[:, SETTING[name]] = value
-        if live.all():
-            return steps
-        with_idle = np.tile(IDLE_STEP, (len(live), 1))
-        with_idle[live] = steps
-        return with_idle
+        rate = s.learning_rate_init * self._annealing
+        return shared | {
+            "steps_taken": s.t,
+            "shrink": rate * self._decay,
+            "rate": rate * self._mean_unit,
+            "momentum": s.beta_1,
+            "square_momentum": s.beta_2,
+            "epsilon": s.epsilon,
+        }
 
     def count_steps(self, count: int) -> None:
         if self._is_adam and count:
-            self.state.t += count
-            self.state.learning_rate = self._adam_rate(self.state.t)
+            s = self.state
+            s.t += count
+            correction = _bias_correction(s.beta_1, s.beta_2, s.t)
+            s.learning_rate = self._annealing * s.learning_rate_init * correction
 
     def end_epoch(self, rows_seen: int) -> None:
         self.state.iteration_ends(rows_seen)
@@ -113,14 +102,31 @@ class Optimizer:
         epoch = min(getattr(self.state, "annealed_epochs", 0), self._horizon - 1)
         return (1 + math.cos(math.pi * epoch / self._horizon)) / 2
 
-    def _adam_rate(self, step: Any) -> Any:
-        s = self.state
-        return (
-            self._annealing
-            * s.learning_rate_init
-            * np.sqrt(1 - s.beta_2**step)
-            / (1 - s.beta_1**step)
-        )
+
+def plan_steps(optimizers: Sequence[Optimizer], batch_weights: HostArray) -> HostArray:
+    """Return (models, steps, settings), given each minibatch's total sample weight.
+
+    A minibatch that weighs nothing is skipped.
+    """
+    each = [optimizer.numbers() for optimizer in optimizers]
+    columns = np.array([list(own.values()) for own in each], float).T[..., None]
+    values = dict(zip(each[0], columns, strict=True))
+    live = batch_weights != 0
+    values["scale"] = values.pop("gradient_scale") / np.where(live, batch_weights, 1)
+    values["decay"] = values.pop("alpha") * values["scale"]
+    if "steps_taken" in values:
+        step = np.maximum(values.pop("steps_taken") + live.cumsum(axis=1), 1)
+        correction = _bias_correction(values["momentum"], values["square_momentum"], step)
+        values["rate"] = values["rate"] * correction
+    settings = np.zeros((*live.shape, len(SETTING)))
+    for name, value in values.items():
+        settings[..., SETTING[name]] = value
+    settings[~live] = IDLE_STEP
+    return settings
+
+
+def _bias_correction(beta_1: Any, beta_2: Any, step: Any) -> Any:
+    return (1 - beta_2**step) ** 0.5 / (1 - beta_1**step)
 
 
 def optimizer_to_plain(state: Any) -> dict[str, Any]:

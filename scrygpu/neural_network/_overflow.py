@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._estimator import unchanged_on_error
+from scrygpu._estimator import checkpoint
 from scrygpu._placement import fall_back
 from scrygpu._runtime.profile import note_decision
 
@@ -16,15 +16,30 @@ class Float32OverflowError(ArithmeticError):
     """A GPU met infinity or NaN in a fit that the CPU would have done in float64."""
 
 
+class Start:
+    """The state of an estimator that is about to train, to which it can go back."""
+
+    def __init__(self, estimator: Any) -> None:
+        self._estimator, self._restore = estimator, checkpoint(estimator)
+        self._draws = estimator._random_state.get_state(legacy=False)
+
+    def restore(self) -> None:
+        self._restore()
+        self._estimator._random_state.set_state(self._draws)
+
+
 def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> None:
     """Call ``fit(on_cpu=False)``, and after an overflow ``fit(True)`` from the same start."""
-    draws = estimator._random_state.get_state(legacy=False)
+    start = Start(estimator)
     try:
-        with unchanged_on_error(estimator):
-            fit(False)
-            return
+        fit(False)
+        return
     except Float32OverflowError:
-        estimator._random_state.set_state(draws)
+        start.restore()
+    redo_on_cpu(estimator, op, fit)
+
+
+def redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> None:
     fit(True)
     # If float64 diverges as well, that is what the user needs to hear, not that a GPU gave up.
     if np.isfinite(getattr(estimator, "loss_", 0)) and all(

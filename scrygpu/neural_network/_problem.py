@@ -33,6 +33,8 @@ class Problem:
     """Whether a probability counts as no less than the dtype's precision, as in the MLP."""
     shape: float = 0.0
     """The loss's own parameter, if it has one."""
+    sources: HostArray | None = None
+    """Each target's row of ``X``, where several fits share the rows."""
 
     @staticmethod
     def of(
@@ -88,9 +90,8 @@ class Problem:
         suit_to_sparse(job, self.X)
         return job
 
-    def table(self, device: Device, window: int) -> tuple[Table, Loss]:
-        table = Table(device, self.X, self.targets, self.weights, self.dtype, window)
-        return table, self.loss(table.targets, table.weights)
+    def table(self, device: Device, window: int) -> Table:
+        return Table(device, self.X, self.targets, self.weights, self.dtype, window, self.sources)
 
     def loss(self, targets: DeviceArray, weights: DeviceArray | None) -> Loss:
         # scikit-learn clips probabilities by the precision of the input, so both devices do.
@@ -117,8 +118,13 @@ class Problem:
             sizes = np.abs(self.weights[self.weights != 0])
             if not (_suits_float32(sizes.min()) and _suits_float32(sizes.max())):
                 return "sums over sample_weight could go beyond float32's range"
-        numbers = ("alpha", "epsilon", "learning_rate_init")
-        return beyond_float32(**{n: np.array(getattr(estimator, n), float) for n in numbers})
+        return rate_problem(estimator)
+
+
+def rate_problem(estimator: Any) -> str | None:
+    """Say so if a number that steers training is beyond float32's range."""
+    numbers = ("alpha", "epsilon", "learning_rate_init")
+    return beyond_float32(**{n: np.array(getattr(estimator, n), float) for n in numbers})
 
 
 def stored_values(X: Any) -> HostArray:

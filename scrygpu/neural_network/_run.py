@@ -1,7 +1,7 @@
 """One estimator's course through a stochastic fit: its rows, its record and when it stops."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -15,6 +15,17 @@ from scrygpu.neural_network._optimizer import Optimizer
 _AUTO_BATCH_SIZE = 200
 
 
+class Seat(NamedTuple):
+    """Where a run's data lies in the table that it trains from."""
+
+    first: int = 0
+    """The number of its first sample."""
+    filler: int = 0
+    """A sample of no weight, which pads its minibatches to the length of the others'."""
+    held_rows: HostArray | None = None
+    """The rows that early stopping watches, unless they have a table of their own."""
+
+
 class Run:
     """``order`` holds the training rows, and is shuffled once an epoch as scikit-learn does."""
 
@@ -25,12 +36,15 @@ class Run:
         held_out: HeldOut | None,
         reporter: Reporter,
         incremental: bool,
+        seat: Seat,
     ) -> None:
         self.estimator, self.order, self.held_out = estimator, order, held_out
-        self.reporter, self.incremental = reporter, incremental
+        self.reporter, self.incremental, self.seat = reporter, incremental, seat
         self.optimizer = Optimizer(estimator, resume=incremental)
         self.batch_size = self._batch_size()
         self.active = True
+        self.error: Exception | None = None
+        """What ended the run, if it failed. The runs beside it go on."""
         self.improved = False
         """Whether an epoch of this fit has set a new best validation score."""
         self._reset_record()

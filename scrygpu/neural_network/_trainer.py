@@ -1,15 +1,17 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scrygpu._errors import warn
+from scrygpu._errors import DeviceError, warn
 from scrygpu._kernels import optimizers
 from scrygpu._kernels.activations import slope_dtype
-from scrygpu._kernels.copy import copy
+from scrygpu._kernels.copy import copy_chosen_rows
 from scrygpu._kernels.losses import loss_slots
 from scrygpu._kernels.minibatch import (
     StepPlan,
@@ -17,7 +19,8 @@ from scrygpu._kernels.minibatch import (
     next_minibatch_cost,
     set_dropout_keys,
 )
-from scrygpu._placement import place_and_build
+from scrygpu._kernels.table import Table
+from scrygpu._placement import Job, place_and_build
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import SUBMIT_SECONDS
@@ -26,9 +29,11 @@ from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu.neural_network._architecture import parameters_of
 from scrygpu.neural_network._network import TrainableNetwork
+from scrygpu.neural_network._optimizer import plan_steps
+from scrygpu.neural_network._options import dropout_rates
 from scrygpu.neural_network._problem import Problem
 from scrygpu.neural_network._run import Run
-from scrygpu.neural_network._validation import Validation
+from scrygpu.neural_network._validation import Validation, padded_rows
 
 # Placement cannot know when a fit will converge, so it counts on no more epochs than this.
 _EPOCHS_COUNTED_ON = 30
@@ -37,71 +42,105 @@ _STEPS_BETWEEN_FLUSHES = 32
 
 def fit_stochastic(problem: Problem, run: Run, on_cpu: bool) -> None:
     """Place, train and finish one run."""
-    estimator, incremental = run.estimator, run.incremental
-    steps = len(run.order) / run.batch_size
-    epoch = step_cost(problem, run) * steps + Cost(transfer_bytes=4 * len(run.order), readbacks=1)
-    epochs = 1 if incremental else min(estimator.max_iter, _EPOCHS_COUNTED_ON)
-    job = problem.job(estimator, "partial_fit" if incremental else "fit", epoch * epochs)
 
     def build(device: Device) -> Trainer:
         return largest_that_fits(
-            lambda window: Trainer(device, problem, [run], window),
+            lambda window: Trainer(problem, [run], problem.table(device, window)),
             problem.X.shape[0],
             run.batch_size,
         )
 
-    trainer = build(CPU) if on_cpu else place_and_build(job, estimator.device, build)
-    trainer.train()
+    if on_cpu:
+        trainer = build(CPU)
+    else:
+        trainer = place_and_build(training_job(problem, [run]), run.estimator.device, build)
+    trainer.load()
+    try:
+        while run.active:
+            trainer.epoch()
+    except KeyboardInterrupt:
+        warn("Training interrupted by user.")
     trainer.finish()
+    if run.error:
+        raise run.error
 
 
-def step_cost(problem: Problem, run: Run) -> Cost:
-    return (
-        problem.architecture.gradient_cost(run.batch_size)
-        + optimizers.optimizer_cost(problem.architecture.size, run.optimizer.kernel)
-        + next_minibatch_cost(run.batch_size)
+def training_job(problem: Problem, runs: Sequence[Run]) -> Job:
+    """Describe the training of these runs in one trainer."""
+    first = runs[0]
+    steps = len(first.order) / first.batch_size
+    epoch = _step_cost(problem, runs) * steps
+    epoch += Cost(transfer_bytes=4 * len(first.order) * len(runs), readbacks=1)
+    epochs = 1 if first.incremental else min(first.estimator.max_iter, _EPOCHS_COUNTED_ON)
+    others = Cost(transfer_bytes=16 * problem.architecture.size * (len(runs) - 1))
+    method = "partial_fit" if first.incremental else "fit"
+    return problem.job(first.estimator, method, epoch * epochs + others)
+
+
+def _step_cost(problem: Problem, runs: Sequence[Run]) -> Cost:
+    one = (
+        problem.architecture.gradient_cost(runs[0].batch_size)
+        + optimizers.optimizer_cost(problem.architecture.size, runs[0].optimizer.kernel)
+        + next_minibatch_cost(runs[0].batch_size)
     )
+    return replace(one * len(runs), dispatches=one.dispatches)
 
 
 class Trainer:
-    """Holds the data, weights and optimiser state on a device, with the recorded training step.
+    """Holds the weights and optimiser state beside a table, with the recorded training step.
 
-    The runs share an architecture, a solver, a batch size and a number of rows. ``window`` rows of
-    the data are on the device at once.
+    The runs share an architecture, a solver and the ``batch_size`` parameter. If they differ in
+    their numbers of rows, the shorter ones are padded with their seats' fillers.
     """
 
-    def __init__(self, device: Device, problem: Problem, runs: Sequence[Run], window: int) -> None:
-        self.device, self.problem, self.runs = device, problem, runs
-        architecture, dtype, first = problem.architecture, problem.dtype, runs[0]
-        models, rows, batch_size = len(runs), len(first.order), first.batch_size
+    def __init__(self, problem: Problem, runs: Sequence[Run], table: Table) -> None:
+        self.device = device = table.device
+        self.problem, self.runs, self.table = problem, runs, table
+        self.loss = problem.loss(table.targets, table.weights)
+        architecture, dtype, models = problem.architecture, problem.dtype, len(runs)
+        if architecture.dropout:
+            rates = (dropout_rates(run.estimator, architecture.depth - 1) for run in runs)
+            architecture = replace(architecture, dropout=tuple(zip(*rates, strict=True)))
+        lengths = np.array([[len(run.order)] for run in runs])
+        rows, batch_size = int(lengths.max()), max(run.batch_size for run in runs)
         self.network = TrainableNetwork(device, architecture, models, batch_size, dtype)
         shape = self.network.parameters.shape
         self.moments = [
-            device.zeros(shape, dtype) for _ in range(optimizers.MOMENTS[first.optimizer.kernel])
+            device.zeros(shape, dtype) for _ in range(optimizers.MOMENTS[runs[0].optimizer.kernel])
         ]
-        self.table, self.loss = problem.table(device, window)
+        self._state = [self.network.parameters, *self.moments]
 
-        self.batches = np.diff([*range(0, rows, batch_size), rows])
-        """The number of rows in each of an epoch's steps."""
-        steps = len(self.batches) if self.table.resident else window // (models * batch_size)
+        self._firsts = np.arange(0, rows, batch_size)
+        self._counts = np.clip(lengths - self._firsts, 0, batch_size)
+        """Each model's own rows in each of an epoch's steps."""
+        self._batches = self._counts.max(axis=0)
+        self._order = np.repeat([[run.seat.filler] for run in runs], rows, axis=1)
+        steps = len(self._firsts)
+        if not table.resident:
+            steps = min(steps, table.window // (models * batch_size))
         slots = (
             loss_slots(device, batch_size, architecture.widths[-1]),
             optimizers.square_slots(device, architecture.size, dtype.itemsize),
         )
-        self.plan = StepPlan(
-            device, (models, min(steps, len(self.batches)), batch_size), slots, dtype
-        )
-        self.validation = None
-        if first.held_out is not None:
-            held = np.array([run.held_out.rows for run in runs if run.held_out])
-            table = self.table
-            if first.held_out.problem is not problem:
-                table, _ = first.held_out.problem.table(
-                    device, held.size if table.resident else window
-                )
-            self.validation = Validation(table, self.network, held)
+        self.plan = StepPlan(device, (models, steps, batch_size), slots, dtype, table.sources)
+        self.validation = self._validation()
+        if self.validation is not None:
             self.best = device.zeros(shape, dtype)
+            self._state.append(self.best)
+            self._chosen, self._keep = device.zeros((1, models), np.intp), Program(device)
+            copy_chosen_rows(self._keep, self.network.parameters, self._chosen, self.best)
         self._record(batch_size)
+
+    def _validation(self) -> Validation | None:
+        table, first = self.table, self.runs[0]
+        if first.held_out is not None and first.seat.held_rows is None:
+            rows = first.held_out.rows
+            own = first.held_out.problem.table(
+                self.device, len(rows) if table.resident else table.window
+            )
+            return Validation(own, self.network, rows[None])
+        held = padded_rows([run.seat.held_rows for run in self.runs])
+        return Validation(table, self.network, held) if held.size else None
 
     def _record(self, batch_size: int) -> None:
         device, network, plan = self.device, self.network, self.plan
@@ -125,78 +164,97 @@ class Trainer:
         next_minibatch(self._begin, plan)
         spare: dict[str, Any] = {}
         self._steps = {}
-        for count in sorted({batch_size, int(self.batches[-1])}, reverse=True):
+        for count in sorted({batch_size, int(self._batches[-1])}, reverse=True):
             step = self._steps[count] = Program(device, beside=update)
-            rows = plan.rows[:, :count]
-            x = self.table.pick(step, rows, spare)
-            network.loss_and_gradients(step, x, self.loss, rows, plan.settings, plan.losses)
+            x, samples = self.table.pick(step, plan.rows[:, :count], spare), plan.samples[:, :count]
+            network.loss_and_gradients(step, x, self.loss, samples, plan.settings, plan.losses)
             step.steps += update.steps + self._begin.steps
         self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
         # Counted over the model's life, so that many short partial fits flush as one long fit does.
         self._unflushed = self.runs[0].estimator.t_ // batch_size % _STEPS_BETWEEN_FLUSHES
-        seconds = device.rates.seconds(step_cost(self.problem, self.runs[0]) * len(self.runs))
+        seconds = device.rates.seconds(_step_cost(self.problem, self.runs))
         self._burst = max(1, int(SUBMIT_SECONDS / seconds))
         if not device.is_gpu:
             self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
 
-    def train(self) -> None:
-        """Run epochs until every model has stopped, or the user presses Ctrl-C."""
-        store = self.problem.architecture.store
-        for model, run in enumerate(self.runs):
-            e = run.estimator
-            store(self.device, self.network.parameters[model], parameters_of(e))
-            for buffer, arrays in zip(self.moments, run.optimizer.moments, strict=True):
+    def load(self, paused: Sequence[HostArray] = ()) -> None:
+        """Start from the estimators' state, or from what :meth:`pause` returned."""
+        for buffer, values in zip(self._state, paused, strict=False):
+            self.device.write(buffer, values)
+        for model, run in enumerate(() if paused else self.runs):
+            starts = (parameters_of(run.estimator), *run.optimizer.moments)
+            for buffer, arrays in zip(self._state, starts, strict=False):
                 if arrays:
-                    store(self.device, buffer[model], arrays)
-        try:
-            while any(run.active for run in self.runs):
-                self._epoch()
-        except KeyboardInterrupt:
-            warn("Training interrupted by user.")
+                    self.problem.architecture.store(self.device, buffer[model], arrays)
+
+    def pause(self) -> tuple[list[Run], list[HostArray]]:
+        """Finish the runs that have stopped. Return the rest and their state, for a new trainer."""
+        going = [model for model, run in enumerate(self.runs) if run.active]
+        state = self.device.read(*self._state)
+        self._finish(state, [model for model, run in enumerate(self.runs) if not run.active])
+        return [self.runs[model] for model in going], [values[going] for values in state]
 
     def finish(self) -> None:
         """Bring the weights and the optimiser's state back into the estimators."""
+        self._finish(self.device.read(*self._state), range(len(self.runs)))
+
+    def _finish(self, state: Sequence[HostArray], models: Sequence[int]) -> None:
         architecture = self.problem.architecture
-        weights = self.network.parameters
-        for model, run in enumerate(self.runs):
-            if run.improved:
-                self._copy(self.best[model], weights[model])
-        buffers = self.device.read(weights, *self.moments)
-        self.problem.check_range(self.device, *buffers)
-        for model, run in enumerate(self.runs):
-            e = run.estimator
+
+        def finish(model: int) -> None:
+            run, e = self.runs[model], self.runs[model].estimator
+            kept = [state[-1 if run.improved else 0], *state[1 : 1 + len(self.moments)]]
+            self.problem.check_range(self.device, *(flat[model] for flat in kept))
             arrays, *moments = (
                 architecture.views(flat[model].astype(e.coefs_[0].dtype, copy=len(self.runs) > 1))
-                for flat in buffers
+                for flat in kept
             )
             run.finish(architecture.attributes(arrays), moments)
             e.device_ = self.device.kind
 
-    def _epoch(self) -> None:
-        for model, run in enumerate(self.runs):
-            if run.active:
-                run.reporter.begin_epoch(partial(self._snapshot, model))
-        order = np.array([run.begin_epoch() for run in self.runs])
-        totals = self._batch_weights(order)
+        self._for_each(finish, [model for model in models if not self.runs[model].error])
+
+    def epoch(self) -> None:
+        """Train the active runs for one epoch, after which some may have stopped."""
+        self._for_each(self._begin_epoch, self._active())
+        totals = self._batch_weights()
         batch_size, room = self.plan.order.shape[2], self.plan.order.shape[1]
         sums = np.empty((*totals.shape, 2))
         raw = None
-        for part in spans(len(self.batches), room):
-            rows = order[:, part.start * batch_size : part.stop * batch_size]
-            self._run_steps(rows, totals[:, part], part)
-            if self.validation is not None and part.stop == len(self.batches):
+        for part in spans(len(self._batches), room):
+            samples = self._order[:, part.start * batch_size : part.stop * batch_size]
+            self._run_steps(samples, totals[:, part], part)
+            if self.validation is not None and part.stop == len(self._batches):
                 raw, history = self.validation.outputs(self.plan.history)
             else:
                 (history,) = self.device.read(self.plan.history)
             sums[:, part] = history[:, 1 : 1 + part.stop - part.start]
-        self.problem.check_range(self.device, sums, *([] if raw is None else [raw]))
-        for model, run in enumerate(self.runs):
-            if run.active and run.incremental and not totals[model].any():
-                run.active = False  # a stream may well bring a call whose rows all weigh nothing
-            elif run.active:
-                loss = self._mean_loss(sums[model], totals[model], run.optimizer.alpha)
-                self._end_epoch(model, loss, None if raw is None else raw[model])
+        losses, weighed = self._mean_losses(sums, totals), np.asarray(totals.any(axis=1))
+        self._new_bests: list[int] = []
+        try:
+            self._for_each(partial(self._end_epoch, losses, raw, weighed), self._active())
+        finally:
+            if self._new_bests:
+                self._keep_bests()
+
+    def _active(self) -> list[int]:
+        return [model for model, run in enumerate(self.runs) if run.active]
+
+    def _for_each(self, step: Callable[[int], None], models: Sequence[int]) -> None:
+        """A model's own error ends that model alone."""
+        for model in models:
+            try:
+                step(model)
+            except DeviceError:
+                raise
+            except Exception as error:
+                self.runs[model].active, self.runs[model].error = False, error
+
+    def _begin_epoch(self, model: int) -> None:
+        run = self.runs[model]
+        run.reporter.begin_epoch(partial(self._snapshot, model))
+        np.add(run.begin_epoch(), run.seat.first, self._order[model, : len(run.order)])
 
     def _snapshot(self, model: int) -> dict[str, Any]:
         """Read one model's current weights back, as the attributes of a fitted estimator."""
@@ -210,64 +268,79 @@ class Trainer:
         }
         return fitted | record | {"device_": self.device.kind}
 
-    def _batch_weights(self, order: HostArray) -> HostArray:
+    def _batch_weights(self) -> HostArray:
         """Each model's total sample weight in each step; zero for a model that has stopped."""
-        totals: HostArray = self.batches * np.array([[float(run.active)] for run in self.runs])
+        totals: HostArray = self._counts * np.array([[float(run.active)] for run in self.runs])
         if self.problem.weights is not None:
-            starts = np.cumsum(self.batches) - self.batches
-            weights = self.problem.weights[order]
-            totals = np.add.reduceat(weights, starts, axis=1, dtype=np.float64) * (totals > 0)
+            weights = self.problem.weights[self._order]
+            totals = np.add.reduceat(weights, self._firsts, axis=1, dtype=np.float64) * (totals > 0)
         return totals
 
-    def _run_steps(self, rows: HostArray, totals: HostArray, part: slice) -> None:
-        batches, firsts = self.batches[part], np.arange(part.start, part.stop) * self.batches[0]
-        settings = [run.optimizer.plan(own) for run, own in zip(self.runs, totals, strict=True)]
+    def _run_steps(self, samples: HostArray, totals: HostArray, part: slice) -> None:
+        batches, firsts = self._batches[part], self._firsts[part]
+        settings = plan_steps([run.optimizer for run in self.runs], totals)
         if self.problem.architecture.dropout:
             for run, own in zip(self.runs, settings, strict=True):
                 # Counting rows over the model's life gives each partial_fit masks of its own.
                 set_dropout_keys(own, run.estimator._dropout_seed, run.estimator.t_ + firsts)
-        self.plan.load(self.table.stage(rows), np.array(settings))
+        self.plan.load(self.table.stage(samples), settings)
         self._begin.run()
         full = len(batches) - int(batches[-1] != batches[0])
         bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
         for burst in bursts:
             count = burst.stop - burst.start
+            taken = np.add.reduce(totals[:, burst] != 0, axis=1).tolist()
             # Ctrl-C then always finds whole steps done, and counted.
             with hold_interrupts():
                 self._steps[batches[burst.start]].run(count)
-                for run, own in zip(self.runs, totals, strict=True):
-                    run.optimizer.count_steps(int(np.count_nonzero(own[burst])))
+                for run, own in zip(self.runs, taken, strict=True):
+                    run.optimizer.count_steps(own)
             self._unflushed += count
             if self._unflushed >= _STEPS_BETWEEN_FLUSHES:
                 self._flush.run()
                 self._unflushed = 0
 
-    def _mean_loss(self, sums: HostArray, totals: HostArray, alpha: float) -> float:
-        live = totals != 0
-        if not live.any():
+    def _mean_losses(self, sums: HostArray, totals: HostArray) -> HostArray:
+        """Each model's penalised loss, averaged over the steps that had any weight."""
+        live, alphas = totals != 0, np.array([[run.optimizer.alpha] for run in self.runs], float)
+        with np.errstate(all="ignore"):
+            steps = np.where(live, (sums[..., 0] + 0.5 * alphas * sums[..., 1]) / totals, 0)
+            counts = self._counts * live
+            losses: HostArray = np.vecdot(steps, counts) / counts.sum(axis=1)
+        return losses
+
+    def _end_epoch(
+        self, losses: HostArray, raw: HostArray | None, weighed: HostArray, model: int
+    ) -> None:
+        run, weights = self.runs[model], self.network.parameters
+        if not weighed[model]:
+            run.active = False
+            if run.incremental:
+                return  # a stream may well bring a call whose rows all weigh nothing
             raise ValueError(
                 "sample_weight adds up to zero in every minibatch of the training set."
             )
-        step_losses = (sums[live, 0] + 0.5 * alpha * sums[live, 1]) / totals[live]
-        return np.float64(step_losses @ self.batches[live] / self.batches[live].sum())
-
-    def _end_epoch(self, model: int, loss: float, validation_raw: HostArray | None) -> None:
-        run, weights = self.runs[model], self.network.parameters[model]
-        snapshot, score = partial(self._snapshot, model), None
-        if run.held_out is not None and validation_raw is not None:
-            score = run.held_out.score(run.estimator, validation_raw, snapshot)
+        snapshot, loss, score = partial(self._snapshot, model), losses[model], None
+        self.problem.check_range(self.device, loss)
+        if run.held_out is not None and raw is not None:
+            own = raw[model, : len(run.held_out.rows)]
+            self.problem.check_range(self.device, own)
+            score = run.held_out.score(run.estimator, own, snapshot)
         with hold_interrupts():
             if run.end_epoch(loss, score):
-                self._copy(weights, self.best[model])
+                self._new_bests.append(model)
         # NaN weights never recover, so spare the user the remaining epochs.
-        diverged = np.isnan(loss) and self.validation is None and not self._is_finite(weights)
+        diverged = math.isnan(loss) and run.held_out is None and not self._is_finite(weights[model])
         if diverged or run.reporter.end_epoch(snapshot):
             run.active = False
 
-    def _copy(self, source: DeviceArray, out: DeviceArray) -> None:
-        program = Program(self.device)
-        copy(program, source, out)
-        program.run()
+    def _keep_bests(self) -> None:
+        """One dispatch copies the weights of all the models that have improved."""
+        chosen = np.full((1, len(self.runs)), -1)
+        chosen[0, self._new_bests] = self._new_bests
+        with hold_interrupts():
+            self.device.write(self._chosen, chosen)
+            self._keep.run()
 
     def _is_finite(self, values: DeviceArray) -> bool:
         return bool(np.isfinite(self.device.read(values)[0]).all())

@@ -1,5 +1,6 @@
 """The forward pass over some rows of a table, for models that are on its device."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,15 @@ from scrygpu._kernels.table import Table
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu.neural_network._network import Network, chunk_rows
+
+
+def padded_rows(rows: Sequence[HostArray | None]) -> HostArray:
+    """Stack each model's row numbers, filling the shorter lists up with row zero."""
+    lists = [np.zeros(0, np.intp) if own is None else own for own in rows]
+    stacked = np.zeros((len(lists), max(map(len, lists))), np.intp)
+    for model, own in enumerate(lists):
+        stacked[model, : len(own)] = own
+    return stacked
 
 
 class Validation:

@@ -16,9 +16,6 @@ struct Params {
     width: u32,
     lanes: u32,
     layer: u32,
-    // A unit is dropped if its random number is below this, and the others are scaled up.
-    threshold: u32,
-    boost: f32,
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -28,6 +25,12 @@ struct Params {
 {% endif %}
 {% if dropout %}
 @group(0) @binding(3) var<storage, read> settings: array<StepSettings>;
+// For each model. A unit is dropped if its random number is below the threshold.
+struct Drop {
+    threshold: u32,
+    boost: f32,
+}
+@group(0) @binding(7) var<storage, read> drops: array<Drop>;
 {% endif %}
 
 struct Place {
@@ -68,7 +71,7 @@ fn survival(own: Place, col: u32) -> f32 {
 {% if dropout %}
     let key = (u32(settings[own.model].key_high) << 16u) | u32(settings[own.model].key_low);
     let unit = scramble(own.row * p.width + col + p.layer * 0x9e3779b9u);
-    return select(p.boost, 0.0, scramble(unit ^ key) < p.threshold);
+    return select(drops[own.model].boost, 0.0, scramble(unit ^ key) < drops[own.model].threshold);
 {% else %}
     return 1.0;
 {% endif %}

@@ -30,11 +30,10 @@ def check_together(task, device, window, **params):
 
     prepared = [prepare(model, X, y, weights, False) for model in together]
     runs = [own.run(Reporter(own.estimator, X, y, weights, 1)) for own in prepared]
-    for run in runs:
-        if run.held_out:
-            run.held_out.problem = prepared[0].problem
-    trainer = Trainer(device, prepared[0].problem, runs, window)
-    trainer.train()
+    trainer = Trainer(prepared[0].problem, runs, prepared[0].problem.table(device, window))
+    trainer.load()
+    while any(run.active for run in runs):
+        trainer.epoch()
     trainer.finish()
 
     assert [model.n_iter_ for model in together] == [2, 6, 4]

@@ -1,0 +1,91 @@
+"""What a search asks of an estimator family that can share work between fits."""
+
+import contextlib
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from scrygpu._runtime.program import HostArray
+
+Item = TypeVar("Item")
+
+
+class Rows(NamedTuple):
+    """Some rows of data. Equal ``numbers`` in any two of these stand for equal rows."""
+
+    X: Any
+    numbers: HostArray | None = None
+
+
+@dataclass(eq=False)
+class Fit:
+    """A call of ``fit`` on a fresh clone. Fits of one fold hold the very same ``train``."""
+
+    estimator: Any
+    train: Rows
+    y: Any
+    params: dict[str, Any]
+    queries: Sequence[Rows] = ()
+    """What the estimator will be scored on, which it may answer ahead of time."""
+    queries_are_copied: bool = False
+    """Whether the scorer will pass equal copies of ``queries``, and not those objects."""
+    error: Exception | None = None
+    seconds: dict[str, float] = field(default_factory=lambda: {"fit": 0.0, "score": 0.0})
+
+    def alone(self) -> contextlib.AbstractContextManager[None]:
+        """Time work that is this fit's own, and keep its error from the others."""
+        return shared_by([self])
+
+
+class Family(NamedTuple):
+    """How the fits of some estimator classes go together."""
+
+    key: Callable[[Any], Hashable | None]
+    """Is equal for estimators that can share work, and None for one that must fit alone."""
+    fit: Callable[[Sequence[Fit]], None]
+    joins_folds: bool
+    """Whether fits of different folds gain from running together."""
+
+
+@contextlib.contextmanager
+def shared_by(fits: Sequence[Fit]) -> Iterator[None]:
+    """The fits share the block's time equally, and all fail if it does."""
+    with timed(fits, "fit"):
+        try:
+            yield
+        except Exception as error:
+            for fit in fits:
+                fit.error = fit.error or error
+
+
+@contextlib.contextmanager
+def timed(fits: Sequence[Fit], column: str) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        elapsed = time.perf_counter() - start
+        for fit in fits:
+            fit.seconds[column] += elapsed / len(fits)
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
+    """Sort items into lists of equal key, keeping their order."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def value_key(value: Any) -> Any:
+    """Is equal only for parameter values that are sure to mean the same."""
+    if isinstance(value, dict):
+        return dict, tuple((name, value_key(item)) for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return type(value), tuple(map(value_key, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    return (type(value), value) if isinstance(value, str | int | float | np.number) else id(value)

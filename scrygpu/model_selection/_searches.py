@@ -1,0 +1,75 @@
+"""The searches. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection as plain
+from sklearn.base import BaseEstimator
+
+from scrygpu._estimator import DropIn
+from scrygpu._sklearn import search_fit_with
+from scrygpu.model_selection._batching import BatchingParallel
+
+
+class _BatchingSearch(DropIn):
+    fit = search_fit_with(BatchingParallel)
+
+    def _nested(self) -> Iterator[DropIn]:
+        seen, todo = {id(self)}, list(vars(self).values())
+        while todo:
+            value: Any = todo.pop()
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, DropIn):
+                yield value
+            elif isinstance(value, list | tuple):
+                todo += value
+            elif isinstance(value, dict):
+                todo += value.values()
+            elif isinstance(value, np.ndarray) and value.dtype == object:
+                todo += np.asarray(value).flat
+            elif isinstance(value, BaseEstimator) or type(value).__module__.startswith("sklearn."):
+                todo += getattr(value, "__dict__", {}).values()
+
+
+class GridSearchCV(_BatchingSearch, plain.GridSearchCV):
+    """An exhaustive parameter search that fits its candidates together.
+
+    It has the parameters, attributes and methods of :class:`sklearn.model_selection.GridSearchCV`.
+    scrygpu's MLPs train as one batch, its neighbour models share a search, and its ridges a Gram
+    matrix, also at the end of a pipeline. Other estimators are fitted one at a time. The
+    estimator's own ``device`` says where the work runs.
+
+    In ``cv_results_``, the time of shared work is divided equally among the fits that shared it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scrygpu import GridSearchCV, KNeighborsClassifier
+    >>> search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 7, 100]})
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_
+    {'n_neighbors': 7}
+    """
+
+    __module__ = "scrygpu.model_selection"
+
+
+class RandomizedSearchCV(_BatchingSearch, plain.RandomizedSearchCV):
+    """A random parameter search that fits its candidates together.
+
+    It has the interface of :class:`sklearn.model_selection.RandomizedSearchCV`, draws the same
+    candidates, and shares work as :class:`GridSearchCV` does.
+
+    Examples
+    --------
+    >>> from scipy.stats import loguniform
+    >>> from sklearn.datasets import load_diabetes
+    >>> from scrygpu import RandomizedSearchCV, Ridge
+    >>> search = RandomizedSearchCV(Ridge(), {"alpha": loguniform(1e-3, 10)}, random_state=0)
+    >>> bool(search.fit(*load_diabetes(return_X_y=True)).best_score_ > 0.47)
+    True
+    """
+
+    __module__ = "scrygpu.model_selection"

@@ -1,0 +1,100 @@
+"""Trains many runs over one table, in as few trainers as suit the device."""
+
+import contextvars
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import sklearn
+
+from scrygpu._host import parallel_map, thread_count
+from scrygpu._kernels.table import Table
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import HostArray
+from scrygpu._sklearn import has_callbacks
+from scrygpu.neural_network._architecture import parameters_of
+from scrygpu.neural_network._network import Network
+from scrygpu.neural_network._problem import Problem
+from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._trainer import Trainer
+from scrygpu.neural_network._validation import Validation, padded_rows
+
+# On the CPU, more models spread the cost of each NumPy call, and of passing the interpreter's
+# lock between threads, until they outgrow the last cache.
+_CPU_BYTES = 2**23
+# A stopped model costs as much as an active one, so a trainer is rebuilt when this share is left.
+_REBUILD_AT = {"cpu": 0.75, "gpu": 0.25}
+
+
+def train_runs(problem: Problem, runs: Sequence[Run], table: Table) -> None:
+    """Train until each run has stopped or failed. Raises if not even one model fits the device."""
+    stop = threading.Event()
+    if table.device.is_gpu:
+        _train_in_turn(problem, runs, table, stop)
+        return
+    threads = 1 if any(map(_runs_user_code, runs)) else min(thread_count(), len(runs))
+    widths, size = problem.architecture.widths, problem.architecture.size
+    each = problem.dtype.itemsize * (runs[0].batch_size * sum(widths) + 4 * size)
+    rounds = -(-len(runs) // (threads * max(1, _CPU_BYTES // each)))
+    parts = [runs[part] for part in spans(len(runs), -(-len(runs) // (threads * rounds)))]
+    config, settings = sklearn.get_config(), contextvars.copy_context()
+
+    def train(part: Sequence[Run]) -> None:
+        # One model's overflow must not raise in the step that it shares with the others.
+        with sklearn.config_context(**config), np.errstate(all="ignore"):
+            _train_in_turn(problem, part, table, stop)
+
+    if threads == 1:
+        for part in parts:
+            train(part)
+    else:
+        parallel_map(lambda part: settings.copy().run(train, part), parts, on_error=stop.set)
+
+
+def raw_outputs(
+    problem: Problem, runs: Sequence[Run], table: Table, rows: Sequence[HostArray]
+) -> list[HostArray]:
+    """Pass each fitted model's own ``rows`` of the table through it, many models at a time."""
+    device, architecture = table.device, problem.architecture
+    outputs: list[HostArray] = []
+
+    def forward(count: int) -> list[HostArray]:
+        part = slice(len(outputs), len(outputs) + count)
+        parameters = device.empty((count, architecture.size))
+        network = Network(device, architecture, architecture.views(parameters), 1, np.float32)
+        validation = Validation(table, network, padded_rows(rows[part]))
+        for model, run in enumerate(runs[part]):
+            architecture.store(device, parameters[model], parameters_of(run.estimator))
+        (raw,) = validation.outputs()
+        return [values[: len(own)] for values, own in zip(raw, rows[part], strict=True)]
+
+    while len(outputs) < len(runs):
+        outputs += largest_that_fits(forward, len(runs) - len(outputs))
+    return outputs
+
+
+def _runs_user_code(run: Run) -> bool:
+    """Such code may not be safe in threads, and printed lines would mix."""
+    e = run.estimator
+    return bool(e.verbose or callable(e.scoring) or has_callbacks(e))
+
+
+def _train_in_turn(
+    problem: Problem, runs: Sequence[Run], table: Table, stop: threading.Event
+) -> None:
+    waiting, paused = list(runs), list[HostArray]()
+    going: list[Run] = []
+    while (going or waiting) and not stop.is_set():
+        if going:
+            trainer = Trainer(problem, going, table)
+        else:
+            trainer = largest_that_fits(
+                lambda n: Trainer(problem, waiting[:n], table), len(waiting)
+            )
+            del waiting[: len(trainer.runs)]
+        trainer.load(paused if going else ())
+        least = _REBUILD_AT[table.device.kind] * len(trainer.runs)
+        while sum(run.active for run in trainer.runs) > least and not stop.is_set():
+            trainer.epoch()
+        going, paused = trainer.pause()
+        del trainer  # so that its successor has its memory
