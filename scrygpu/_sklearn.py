@@ -72,7 +72,7 @@ CALLBACK_STATE = ("_skl_callbacks", "_parent_callback_ctx")
 
 _MLP = ("_check_solver", "_fit", "_forward_pass_fast", "_initialize", "_validate_input")
 PRIVATE_METHODS = {
-    "MLPClassifier": _MLP,
+    "MLPClassifier": (*_MLP, "_predict"),
     "MLPRegressor": _MLP,
     "KMeans": (
         "_check_params_vs_input",

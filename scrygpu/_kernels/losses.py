@@ -155,8 +155,8 @@ class _SoftmaxLoss(_NumpyLoss):
 
     def __call__(self) -> None:
         shares, per_row, places, losses = self.shares, self.per_row, self.targets, self.row_losses
-        np.copyto(shares, self.raw.mT)
-        shares -= np.maximum.reduce(shares, 1, out=per_row, keepdims=True)
+        raw = self.raw.mT
+        np.subtract(raw, np.maximum.reduce(raw, 1, out=per_row, keepdims=True), shares)
         np.maximum(shares, self.lowest, out=shares)
         np.exp(shares, shares)
         shares /= np.add.reduce(shares, 1, out=per_row, keepdims=True)
@@ -168,8 +168,7 @@ class _SoftmaxLoss(_NumpyLoss):
         shares.put(places, np.subtract(losses[:, None], 1, per_row))
         self.log_of_clipped(losses)
         np.negative(losses, losses)
-        shares *= self.sum_rows()[:, None]
-        np.copyto(self.gradient, shares.mT)
+        np.multiply(shares, self.sum_rows()[:, None], self.gradient.mT)
 
 
 class _PointwiseLoss(_NumpyLoss):

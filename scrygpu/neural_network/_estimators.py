@@ -205,6 +205,13 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         tags.classifier_tags.multi_label = self.class_weight is None
         return tags
 
+    def _predict(self, X: Any, check_input: bool = True) -> Any:
+        if self._label_binarizer.y_type_ != "multiclass" or self._label_binarizer.sparse_input_:
+            return super()._predict(X, check_input)
+        # The binariser would check the outputs again, which takes longer than a small network.
+        outputs = self._forward_pass_fast(X, check_input)
+        return self._label_binarizer.classes_.take(outputs.argmax(axis=1), mode="clip")
+
     @available_if(_has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch on ``X`` and ``y``. The first call must list all ``classes``."""

@@ -134,6 +134,12 @@ class TrainableNetwork(Network):
         super().__init__(device, architecture, architecture.views(self.parameters), capacity, dtype)
         self._gradients = layers_of(architecture, architecture.views(self.gradients))
         self._raw, self._last_delta = self._allocate([architecture.widths[-1]] * 2, blocks=2)
+        if not device.is_gpu and architecture.loss == "softmax":
+            # Classes first in memory, which is how the NumPy form of the loss reads them.
+            shape = (models, architecture.widths[-1], capacity)
+            self._raw, self._last_delta = (
+                x.reshape(shape).mT for x in (self._raw, self._last_delta)
+            )
         if rows := AFFINE_ROWS[architecture.normalization]:
             widest = max(architecture.widths[1:-1], default=0)
             self._terms = device.empty((models, capacity, rows * widest), dtype)

@@ -1,5 +1,6 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -326,7 +327,8 @@ class Trainer:
             own = raw[model, : len(run.held_out.rows)]
             self.problem.check_range(self.device, own)
             score = run.held_out.score(run.estimator, own, snapshot)
-        with hold_interrupts():
+        # Only a lone model outlives Ctrl-C, and so needs its record whole.
+        with hold_interrupts() if len(self.runs) == 1 else contextlib.nullcontext():
             if run.end_epoch(loss, score):
                 self._new_bests.append(model)
         # NaN weights never recover, so spare the user the remaining epochs.
