@@ -64,7 +64,8 @@ def place(job: Job, requested: str) -> Device:
             return _decide(job, CPU, job.needs_float64)
         gpu = open_device(adapter)
     except DeviceError as error:
-        if not job.fitted:
+        # A missing adapter is the user's to mend. A full one is other processes' doing.
+        if not (job.fitted or isinstance(error, DeviceMemoryError)):
             raise
         return fall_back(job.op, requested, str(error))
     if obstacle := job.unsupported or (job.obstacle and job.obstacle(gpu)):

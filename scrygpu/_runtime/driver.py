@@ -54,7 +54,8 @@ class Driver:
                 required_limits=adapter.limits
             )
         except (RuntimeError, wgpu.GPUError) as error:
-            raise DeviceError(f"{adapter} could not be opened: {error}") from error
+            kind = DeviceMemoryError if _says(error, *_NO_MEMORY) else DeviceError
+            raise kind(f"{adapter} could not be opened: {error}") from error
         self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
         self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), [self._finished], 1)
 

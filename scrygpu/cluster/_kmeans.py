@@ -1,8 +1,10 @@
 """The KMeans estimator."""
 
+import contextlib
 import functools
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +22,7 @@ from scrygpu._distances.pairwise import (
     empty_matrix,
     fill_distances,
 )
-from scrygpu._errors import warn
+from scrygpu._errors import DeviceMemoryError, warn
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._kernels.kmeans import assign_cost, can_assign, trial_cost
 from scrygpu._placement import SPARSE, Job, leave_to_sklearn, place_and_build
@@ -198,13 +200,16 @@ class KMeans(DropIn, plain.KMeans):
         weights = check_sample_weight(sample_weight, X, dtype=np.float64)
         shifted = functools.cache(lambda: without_far_offsets(X))
 
-        def prepare(device: Device) -> Passes | None:
+        def fit_on_gpu(device: Device) -> bool:
             if not device.is_gpu:
-                return None
-            return GpuPasses(_FIT, device, shifted()[0], self.n_clusters, seeding=seeding)
+                return False
+            passes = GpuPasses(_FIT, device, shifted()[0], self.n_clusters, seeding=seeding)
+            # Others may fill the GPU part of the way through, and then the CPU starts afresh.
+            with _draws_undone_if_memory_runs_out(self.random_state):
+                self._fit_exactly(passes, *shifted(), weights)
+            return True
 
-        if passes := place_and_build(self._fit_job(X, seeding), self.device, prepare):
-            self._fit_exactly(passes, *shifted(), weights)
+        if place_and_build(self._fit_job(X, seeding), self.device, fit_on_gpu):
             self.device_ = "gpu"
         elif (dtype := dtype_for_fit(X, self.n_clusters)) is not None:
             if dtype != X.dtype:
@@ -314,3 +319,16 @@ def _job(op: str, X: HostArray, centres: int, cost: Cost) -> Job:
 
 def _say(line: str) -> None:
     sys.stdout.write(f"{line}\n")
+
+
+@contextlib.contextmanager
+def _draws_undone_if_memory_runs_out(random_state: Any) -> Iterator[None]:
+    """NumPy's global generator is left alone, since other threads draw from it too."""
+    is_generator = isinstance(random_state, np.random.RandomState)
+    state = random_state.get_state(legacy=False) if is_generator else None
+    try:
+        yield
+    except DeviceMemoryError:
+        if is_generator:
+            random_state.set_state(state)
+        raise
