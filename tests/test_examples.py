@@ -13,7 +13,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # These are long in full, so they have a quick mode and a test of their own.
-WITH_PLOTS = ("fashion_mnist", "imbalanced_table")
+WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table")
 SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS)
 
 # These send the Vulkan and EGL loaders to look for their drivers in a file that is not there.
@@ -74,6 +74,9 @@ def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp
     assert [path.name for path in tmp_path.iterdir()] == ["p.png"]
     if data:
         assert [float(x) > 0.9 for x in re.findall(r"Test accuracy: (\S+)", output)] == [True] * 2
+    if name == "grid_search":
+        assert "MLPClassifier.fit (batch of 105)" in output
+        assert float(re.search(r"Test accuracy: (\S+)", output)[1]) > 0.85
 
 
 def test_fashion_mnist_says_where_to_get_missing_data(tmp_path):
