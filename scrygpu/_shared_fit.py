@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -57,8 +58,18 @@ def shared_by(fits: Sequence[Fit]) -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            drop_frames(error)
             for fit in fits:
                 fit.error = fit.error or error
+
+
+def drop_frames(error: BaseException | None) -> None:
+    """Turn the traceback into text. Its frames hold device memory that the next fits need."""
+    if error is not None and error.__traceback__ is not None:
+        error.add_note("Raised at:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+        error.__traceback__ = None
+        drop_frames(error.__cause__)
+        drop_frames(error.__context__)
 
 
 @contextlib.contextmanager

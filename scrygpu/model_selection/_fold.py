@@ -32,14 +32,15 @@ class Fold:
         with timed(fits, "fit"):
             X, y = self._split("train")
             params = params_for_rows(self._X, self._request["fit_params"], self._request["train"])
-        for trial in self.trials:
-            trial.report_fit(callbacks, X, y, params.get("sample_weight"))
+        for trial, fit in zip(self.trials, fits, strict=True):
+            with fit.alone():
+                trial.report_fit(callbacks, X, y, params.get("sample_weight"))
         with shared_by(fits):
             train = Rows(X, self._numbers("train"))
             if self._is_pipeline:
                 X, y, params = self._fit_earlier_steps(X, y, params)
                 train = Rows(X)
-        if fits[0].error:
+        if all(fit.error for fit in fits):
             return fits
         with timed(fits, "score"):
             self._prepare_queries(train)

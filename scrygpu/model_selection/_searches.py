@@ -15,6 +15,17 @@ from scrygpu.model_selection._batching import BatchingParallel
 class _BatchingSearch(DropIn):
     fit = search_fit_with(BatchingParallel)
 
+    def to_sklearn(self) -> Any:
+        """Return scikit-learn's equal search, over plain scikit-learn estimators."""
+        search = super().to_sklearn()
+        # A masked array copies its items on its own, so the param_ columns still hold ours.
+        results = getattr(search, "cv_results_", {})
+        for row, parameters in enumerate(results.get("params", ())):
+            for name, value in parameters.items():
+                if (column := results[f"param_{name}"]).dtype == object:
+                    column.data[row] = value
+        return search
+
     def _nested(self) -> Iterator[DropIn]:
         seen, todo = {id(self)}, list(vars(self).values())
         while todo:

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from scrygpu._runtime.program import HostArray
 from scrygpu._shared_fit import Family, Fit, grouped, shared_by, timed, value_key
-from scrygpu._sklearn import pick_rows, validate_parameters
+from scrygpu._sklearn import count_rows, pick_rows, validate_parameters
 
 _STEER_THE_SEARCH = ("algorithm", "leaf_size", "metric", "p", "metric_params", "device")
 
@@ -67,7 +67,7 @@ def _fit_together(fits: Sequence[Fit]) -> None:
 def _is_wide(fit: Fit) -> bool:
     """Whether ``algorithm="auto"`` gives up trees for this many neighbours."""
     k = fit.estimator.n_neighbors
-    return k is not None and k >= len(fit.y if fit.y is not None else ()) // 2
+    return k is not None and k >= count_rows(fit.train.X) // 2
 
 
 def _search_ahead(estimators: Sequence[Any], queries: Sequence[Any]) -> None:

@@ -11,6 +11,7 @@ from scrygpu._host import parallel_map, thread_count
 from scrygpu._kernels.table import Table
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import HostArray
+from scrygpu._shared_fit import drop_frames
 from scrygpu._sklearn import has_callbacks
 from scrygpu.neural_network._architecture import parameters_of
 from scrygpu.neural_network._network import Network
@@ -97,4 +98,6 @@ def _train_in_turn(
         while sum(run.active for run in trainer.runs) > least and not stop.is_set():
             trainer.epoch()
         going, paused = trainer.pause()
+        for run in trainer.runs:
+            drop_frames(run.error)
         del trainer  # so that its successor has its memory

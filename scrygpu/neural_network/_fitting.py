@@ -53,13 +53,13 @@ class Prepared:
             seat = Seat(held_rows=held_out.rows)
         return Run(e, order, held_out, reporter, self.incremental, seat)
 
-    def train(self, reporter: Reporter, on_cpu: bool) -> None:
+    def train(self, reporter: Reporter, on_cpu: bool, outlives_ctrl_c: bool = True) -> None:
         """Train this model alone."""
         reporter.rewind()
         if self.estimator.solver == "lbfgs":
             fit_lbfgs(self.estimator, self.problem, reporter, on_cpu)
         else:
-            fit_stochastic(self.problem, self.run(reporter), on_cpu)
+            fit_stochastic(self.problem, self.run(reporter), on_cpu, outlives_ctrl_c)
 
 
 def fit(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from scipy.sparse import issparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_random_state, validate_data
 
 from scrygpu._errors import DeviceMemoryError
 from scrygpu._kernels.table import Table
@@ -76,11 +76,12 @@ def _fit_together(fits: Sequence[Fit]) -> None:
 def _begin(fit: Fit, like: Prepared | None) -> _Member:
     e, X, weights = fit.estimator, fit.train.X, fit.params.get("sample_weight")
     validation = tuple(map(fit.params.get, _VALIDATION_SET))
-    if e.random_state is None:
+    if (seed := e.random_state) is None:
         # Models that train side by side would otherwise take turns at NumPy's global generator.
-        e.random_state = np.random.randint(2**31 - 1)  # noqa: NPY002
+        e.random_state = check_random_state(None).randint(2**31 - 1)
     with sklearn.config_context(skip_parameter_validation=True):
         prepared = prepare(e, X, fit.y, weights, False, validation, like)
+        e.random_state = seed
         reporter = Reporter(e, X, fit.y, weights, e.max_iter)
         return _Member(fit, prepared, reporter, Start(e), prepared.run(reporter))
 
@@ -144,6 +145,8 @@ def _train(batch: Sequence[_Member], stack: Stack | None) -> None:
             except DeviceMemoryError as error:
                 note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
                 stack.release()
+                for run in runs:
+                    run.error = None
     for member in batch:
         if not member.fit.error:
             with member.fit.alone():
@@ -155,7 +158,8 @@ def _train(batch: Sequence[_Member], stack: Stack | None) -> None:
 
 def _conclude(member: _Member, trained: bool) -> None:
     e, op, error = member.fit.estimator, member.prepared.op, member.run.error
-    train_alone = partial(member.prepared.train, member.reporter)
+    # A model cut short by Ctrl-C would be ranked as if it had finished.
+    train_alone = partial(member.prepared.train, member.reporter, outlives_ctrl_c=False)
     if not trained:
         member.start.restore()
         fit_or_redo_on_cpu(e, op, train_alone)

@@ -41,7 +41,7 @@ _EPOCHS_COUNTED_ON = 30
 _STEPS_BETWEEN_FLUSHES = 32
 
 
-def fit_stochastic(problem: Problem, run: Run, on_cpu: bool) -> None:
+def fit_stochastic(problem: Problem, run: Run, on_cpu: bool, outlives_ctrl_c: bool = True) -> None:
     """Place, train and finish one run."""
 
     def build(device: Device) -> Trainer:
@@ -60,10 +60,15 @@ def fit_stochastic(problem: Problem, run: Run, on_cpu: bool) -> None:
         while run.active:
             trainer.epoch()
     except KeyboardInterrupt:
+        if not outlives_ctrl_c:
+            raise
         warn("Training interrupted by user.")
     trainer.finish()
     if run.error:
-        raise run.error
+        try:
+            raise run.error
+        finally:
+            run.error = None  # a cycle through its traceback would hold the device's memory
 
 
 def training_job(problem: Problem, runs: Sequence[Run]) -> Job:
