@@ -23,6 +23,16 @@ ESTIMATORS = [
     scrygpu.Ridge(),
     scrygpu.LogisticRegression(),
     scrygpu.PCA(),
+    # The checks expect a bad input's own error, and not a report that all the fits failed.
+    scrygpu.GridSearchCV(scrygpu.Ridge(), {"alpha": [0.1, 1.0]}, cv=2, error_score="raise"),
+    scrygpu.RandomizedSearchCV(
+        scrygpu.KNeighborsClassifier(),
+        {"n_neighbors": [1, 2, 3]},
+        n_iter=2,
+        cv=2,
+        error_score="raise",
+        random_state=0,
+    ),
 ]
 
 FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
@@ -32,6 +42,7 @@ FAILURES = {
         "check_sample_weight_equivalence_on_dense_data": OTHER_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": OTHER_DRAWS,
     },
+    "GridSearchCV": {"check_supervised_y_2d": "Ridge takes a column of y without a warning."},
     "Ridge": {"check_non_transformer_estimators_n_iter": "It is None, as in scikit-learn's Ridge."},
 }
 ROUNDED_WEIGHTS = {
@@ -59,13 +70,21 @@ pytestmark = [
 ]
 
 
+def worker_of(estimator):
+    """A search has no device but its estimator's."""
+    return getattr(estimator, "estimator", estimator)
+
+
 def on(device):
-    return [clone(estimator).set_params(device=device) for estimator in ESTIMATORS]
+    estimators = clone(ESTIMATORS)
+    for estimator in estimators:
+        worker_of(estimator).set_params(device=device)
+    return estimators
 
 
 def expected_failures(estimator):
     name = type(estimator).__name__
-    on_gpu = GPU_FAILURES.get(name, {}) if estimator.device == "gpu" else {}
+    on_gpu = GPU_FAILURES.get(name, {}) if worker_of(estimator).device == "gpu" else {}
     return FAILURES.get(name, {}) | on_gpu
 
 
@@ -102,7 +121,8 @@ def test_every_estimator_is_checked():
     )
 )
 def test_common_check(estimator, check, request, monkeypatch):
-    if estimator.device == "gpu":
+    device = worker_of(estimator).device
+    if device == "gpu":
         request.getfixturevalue("gpu")
     # The array API check skips itself without this. It then passes NumPy arrays only.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
@@ -110,9 +130,9 @@ def test_common_check(estimator, check, request, monkeypatch):
         run_check(check, estimator)
     # Some checks fit nothing. All others must run where asked.
     placed = {d.device for d in p.decisions if not any(words in d.reason for words in CPU_WORK)}
-    assert placed <= {estimator.device}, p
+    assert placed <= {device}, p
     # Many checks only fit, and the neighbours' fit only uploads.
-    work = p.bytes_uploaded if hasattr(estimator, "kneighbors") else p.dispatches
+    work = p.bytes_uploaded if hasattr(worker_of(estimator), "kneighbors") else p.dispatches
     # LogisticRegression is placed before it validates, so input that it refuses is placed too.
     if isinstance(estimator, scrygpu.LogisticRegression) and not p.bytes_uploaded:
         placed -= {"gpu"}

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, huber, log_softmax, softmax, xlogy
 
 from scrygpu._kernels import losses, optimizers
-from scrygpu._kernels.copy import copy, gather_rows
+from scrygpu._kernels.copy import copy, copy_chosen_rows, gather_rows
+from scrygpu._kernels.hidden import Finish, finish_forward
 from scrygpu._kernels.matmul import Epilogue, matmul
 from scrygpu._kernels.minibatch import IDLE_STEP, SETTING, StepPlan, next_minibatch
 from scrygpu._kernels.tiles import Gathered
@@ -111,6 +112,34 @@ def gather(bench, shard_rows):
     assert_array_equal(*bench.run(out), table[rows])
 
 
+def chosen_rows(bench, chosen, width):
+    source, before = bench.normal(2, len(chosen), width)
+    (out,) = bench.outputs(source.shape)
+    bench.device.write(out, before)
+    copy_chosen_rows(bench.program, bench.put(source), bench.put([chosen]), out)
+    assert_array_equal(*bench.run(out), np.where(np.c_[list(chosen)] >= 0, source, before))
+
+
+def dropout_by_model(bench, rates):
+    """Each model drops what it would alone, where its rate is the only one."""
+    sums = np.abs(bench.normal(len(rates), 60, 50)) + 1
+    settings = np.zeros((len(rates), len(SETTING)))
+    settings[:, SETTING["key_low"]] = np.arange(len(rates))
+
+    def dropped(models, rate):
+        (out,) = bench.outputs(sums[models].shape)
+        finish = Finish("identity", dropout=rate, settings=bench.put(settings[models]))
+        finish_forward(bench.program, finish, bench.put(sums[models]), None, None, out)
+        return out
+
+    each = [dropped(slice(model, model + 1), rate) for model, rate in enumerate(rates)]
+    together, *alone = bench.run(dropped(slice(None), rates), *each)
+    assert_array_equal(together, np.concatenate(alone))
+    for got, given, rate in zip(together, sums, rates, strict=True):
+        assert abs((got == 0).mean() - rate) <= 4 * np.sqrt(rate * (1 - rate) / got.size)
+        assert_allclose(got[got != 0], given[got != 0] / (1 - rate), rtol=1e-6)
+
+
 def reference_loss(name, z, y):
     """Row losses and their gradients."""
     cap = -np.log(EPS)
@@ -189,15 +218,20 @@ def optimizer(bench, solver, size, penalised):
         assert_array_equal(new[1], old[1].astype(np.float32), "an idle step changed something")
 
 
-def minibatch_turns(bench, batch_size, slots):
-    plan = StepPlan(bench.device, (2, 4, batch_size), (slots, 3), np.float32)
+def minibatch_turns(bench, batch_size, slots, shared_rows=False):
+    sources = bench.rng.integers(50, size=1000) if shared_rows else np.arange(1000)
+    given = bench.put(sources) if shared_rows else None
+    plan = StepPlan(bench.device, (2, 4, batch_size), (slots, 3), np.float32, given)
     order = bench.rng.integers(1000, size=(2, 3 * batch_size))
     settings, sums = bench.normal(2, 3, len(SETTING)), bench.normal(2, slots + 3)
     plan.load(order, settings)
     bench.device.write(plan.sums, sums)
     next_minibatch(bench.program, plan)
-    rows, now, history = bench.run(plan.rows, plan.settings, plan.history, repeats=3)
-    assert_array_equal(rows, order[:, 2 * batch_size :])
+    rows, samples, now, history = bench.run(
+        plan.rows, plan.samples, plan.settings, plan.history, repeats=3
+    )
+    assert_array_equal(samples, order[:, 2 * batch_size :])
+    assert_array_equal(rows, sources[samples])
     assert_array_equal(now, settings[:, 2])
     assert_allclose(history[:, 2], np.c_[sums[:, :slots].sum(1), sums[:, slots:].sum(1)], atol=1e-4)
     assert_array_equal(history[:, 3:], 0)
@@ -245,6 +279,10 @@ CASES = dict(
         *(case(optimizer, solver, 70_000, 40_000) for solver in optimizers.MOMENTS),
         case(minibatch_turns, 1, 1),
         case(minibatch_turns, 700, 300),
+        *(case(minibatch_turns, size, 2, shared_rows=True) for size in (1, 700)),
+        case(chosen_rows, (-1, 1, -1, 3), 301),
+        case(chosen_rows, (-1, -1), 1),
+        case(dropout_by_model, (0.5, 0.0, 0.1, 0.9)),
         *(case(*entry) for entry in distance_cases.ENTRIES),
     ]
 )

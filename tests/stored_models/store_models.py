@@ -50,6 +50,19 @@ MODELS = {
     "kneighbors_regressor": scrygpu.KNeighborsRegressor(algorithm="brute", p=1, device="cpu"),
     "dbscan": scrygpu.DBSCAN(eps=0.9, min_samples=3, device="gpu"),
 }
+MODELS |= {
+    "grid_search": scrygpu.GridSearchCV(
+        scrygpu.MLPClassifier(**NETWORK, device="gpu"), {"alpha": [0.01, 1.0]}, cv=2
+    ),
+    "randomized_search": scrygpu.RandomizedSearchCV(
+        scrygpu.KNeighborsRegressor(algorithm="brute", device="cpu"),
+        {"n_neighbors": [2, 3, 5]},
+        n_iter=2,
+        scoring=["r2", "neg_mean_absolute_error"],
+        refit="r2",
+        random_state=0,
+    ),
+}
 LINEAR = {
     "linear_regression": scrygpu.LinearRegression(device="gpu"),
     "ridge": scrygpu.Ridge(0.5, device="cpu"),
@@ -58,6 +71,11 @@ LINEAR = {
 }
 # Fitted on float32, these keep their unrounded coefficients too.
 MODELS |= LINEAR | {f"{name}_float32": clone(model) for name, model in LINEAR.items()}
+
+
+def moved_to(device, model):
+    getattr(model, "best_estimator_", model).set_params(device=device)
+    return model
 
 
 def output(model, X):
@@ -79,7 +97,7 @@ def store(model, path):
     dtype = np.float32 if path.stem.endswith("float32") else np.float64
     pickled = pickle.dumps(model.fit(X.astype(dtype), y), protocol=5)
     # The CPU gives the expected values, so that they do not depend on this machine's adapter.
-    arrays = {"X": X, "y": y, "output": output(model.set_params(device="cpu"), X)}
+    arrays = {"X": X, "y": y, "output": output(moved_to("cpu", model), X)}
     if hasattr(model, "partial_fit"):
         arrays["resumed"] = output(train_on(model, X, y), X)
     with path.with_suffix(".npz").open("xb") as file:

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from store_models import FOLDER, LINEAR, MODELS, main, output, train_on
+from store_models import FOLDER, LINEAR, MODELS, main, moved_to, output, train_on
 
 import scrygpu
 from scrygpu._estimator import FORMAT_VERSION
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
     "path", sorted(FOLDER.glob("format_*/*.pkl")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_a_stored_model_predicts_and_resumes(device, path):
-    model = pickle.loads(path.read_bytes()).set_params(device=device)
+    model = moved_to(device, pickle.loads(path.read_bytes()))
     tolerance = {"cpu": 1e-9, "gpu": 1e-5}[device]
     with np.load(path.with_suffix(".npz")) as stored:
         X, y = stored["X"], stored["y"]

@@ -101,6 +101,16 @@ SUITES = [
             },
         },
     ),
+    Suite(
+        "sklearn.model_selection.tests.test_search",
+        swap=[
+            "model_selection.GridSearchCV",
+            "model_selection.RandomizedSearchCV",
+            "linear_model.Ridge",
+            "neighbors.KNeighborsClassifier",
+        ],
+        least_share=0.95,
+    ),
 ]
 
 

@@ -1,0 +1,192 @@
+"""The searches are drop-ins for scikit-learn's, in what they return, print and report."""
+
+import pickle
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import loguniform
+from search_parity import (
+    FAILING_FITS,
+    TOLERANCE,
+    UNCONVERGED,
+    assert_same_results,
+    classifier,
+    compare,
+    count_calls,
+    problem,
+    profiled,
+)
+from sklearn import linear_model
+from sklearn import model_selection as plain
+from sklearn.base import clone
+from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.exceptions import FitFailedWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import scrygpu
+from scrygpu import KNeighborsClassifier, Ridge
+from scrygpu.model_selection._fold import Fold
+
+pytestmark = [UNCONVERGED, pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")]
+X, y, z = problem()
+ALPHAS = {"alpha": [30.0, 0.1]}
+METRICS = ["r2", "neg_mean_absolute_error"]
+
+
+def fitted_names(search):
+    return {name for name in vars(search) if name.endswith("_")}
+
+
+@pytest.mark.parametrize(
+    ("scoring", "refit"),
+    [(None, True), (None, False), (None, lambda _: 0), (METRICS, "r2"), (METRICS, False)],
+)
+def test_refit_and_the_best_candidate(device, scoring, refit):
+    got, want = compare(device, Ridge(device=device), ALPHAS, X, z, scoring=scoring, refit=refit)
+    assert fitted_names(got) == fitted_names(want)
+    for name in fitted_names(want) & {"best_index_", "best_params_", "best_score_", "n_splits_"}:
+        assert getattr(got, name) == pytest.approx(getattr(want, name))
+    assert (got.cv_results_["mean_fit_time"] > 0).all()
+    assert (got.cv_results_["mean_score_time"] > 0).all()
+    if refit:
+        assert_allclose(got.predict(X), want.predict(X))
+
+
+@pytest.mark.slow
+def test_a_random_search_draws_the_same_candidates(device):
+    space = {"alpha": loguniform(1e-3, 10), "learning_rate_init": loguniform(1e-3, 0.1)}
+    options = {"n_iter": 3, "cv": 2, "scoring": "neg_log_loss", "random_state": 0}
+    got, want = (
+        library.RandomizedSearchCV(classifier(device), space, **options).fit(X, y)
+        for library in (scrygpu, plain)
+    )
+    assert_same_results(got, want, TOLERANCE[device])
+    assert_allclose(got.predict_proba(X), want.predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the")
+def test_failures_are_reported():
+    with pytest.warns(FitFailedWarning, match=r"(?s)3 fits failed out of a total of 6.*'alpha'"):
+        profiled(Ridge(), {"alpha": [-1, 1]}, X, z, error_score=np.nan)
+    with pytest.raises(ValueError, match="Invalid parameter 'beta'"):
+        profiled(Ridge(), {"beta": [1]}, X, z, error_score=np.nan)
+    with pytest.raises(ValueError, match=r"(?s)All the 6 fits failed.*unexpected keyword"):
+        scrygpu.GridSearchCV(classifier("cpu"), ALPHAS, cv=3).fit(X, y, colour=1)
+
+
+@FAILING_FITS
+@pytest.mark.parametrize("verbose", [1, 2, 3, 10])
+@pytest.mark.parametrize(("scoring", "train"), [(None, False), (None, True), (METRICS, True)])
+def test_verbose_lines_are_scikit_learns(capsys, verbose, scoring, train):
+    def lines(library):
+        options = {"verbose": verbose, "scoring": scoring, "return_train_score": train, "cv": 2}
+        library.GridSearchCV(Ridge(), [{"alpha": [1, -1]}, {}], refit=False, **options).fit(X, z)
+        return sorted(re.sub(r"time=.{7}", "", capsys.readouterr().out).splitlines())
+
+    assert lines(scrygpu) == lines(plain)
+
+
+class Recorder:
+    def __init__(self, refused=None):
+        self.events, self.refused = [], refused
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context, *, X=None):
+        self.events.append(("begin", context.task_name, context.task_id, np.shape(X)))
+        if context.task_id == self.refused and len(X) < len(y):
+            raise RuntimeError("refused")
+
+    def on_fit_task_end(self, estimator, context, *, X=None):
+        self.events.append(("end", context.task_name, context.task_id, np.shape(X)))
+
+
+class Propagated(Recorder):
+    max_propagation_depth = None
+
+
+@FAILING_FITS
+@pytest.mark.parametrize("kind", [Recorder, Propagated])
+def test_callbacks_hear_of_the_same_tasks(device, kind):
+    def events(library):
+        search = library.GridSearchCV(classifier(device), {"alpha": [0.1, -1, 1]}, cv=2)
+        search.set_callbacks(recorder := kind()).fit(X, y)
+        return Counter(recorder.events)
+
+    assert events(scrygpu) == events(plain)
+
+
+@FAILING_FITS
+def test_a_callbacks_error_fails_its_own_fit():
+    got, want = (
+        library.GridSearchCV(Ridge(), ALPHAS, cv=2).set_callbacks(Recorder(refused=1)).fit(X, z)
+        for library in (scrygpu, plain)
+    )
+    assert np.isnan(got.cv_results_["mean_test_score"]).sum() == 1
+    assert_same_results(got, want, 1e-9)
+
+
+@pytest.mark.slow
+def test_an_estimators_own_callback_sees_each_fit(device):
+    def scores(library):
+        model = classifier(device).set_callbacks(
+            monitor := ScoringMonitor(scoring=["neg_log_loss"])
+        )
+        library.GridSearchCV(model, ALPHAS, cv=2, refit=False, error_score="raise").fit(X, y)
+        logs = monitor.get_logs(select="all")
+        return sorted(row["neg_log_loss"] for log in logs for row in log.data)
+
+    want = scores(plain)
+    assert len(want) >= 12
+    assert_allclose(scores(scrygpu), want, TOLERANCE[device])
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.slow
+def test_a_progress_bar_fills(device, capsys, piped):
+    model, grid = classifier(device), ALPHAS
+    if piped:
+        model, grid = make_pipeline(StandardScaler(), model), {"mlpclassifier__alpha": [0.1, 1]}
+    search = scrygpu.GridSearchCV(model, grid, cv=2, error_score="raise")
+    search.set_callbacks(ProgressBar()).fit(X, y)
+    assert re.search(r"GridSearchCV - fit.*100%", capsys.readouterr().out)
+
+
+class Shifted(Ridge):
+    def fit(self, X, y):
+        return super().fit(X, y + 1)
+
+
+class Renamed(Ridge):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "shares"), [(Shifted(), False), (linear_model.Ridge(), False), (Renamed(), True)]
+)
+def test_other_estimators_take_scikit_learns_route(monkeypatch, model, shares):
+    folds = count_calls(monkeypatch, Fold, "begin")
+    compare("cpu", model, ALPHAS, X, z)
+    assert len(folds) == 3 * shares
+
+
+@pytest.mark.parametrize("family", ["mlp", "neighbors"])
+def test_pickle_clone_and_to_sklearn(device, family):
+    model = classifier(device) if family == "mlp" else KNeighborsClassifier(device=device)
+    model = make_pipeline(StandardScaler(), model)
+    grid = {model.steps[-1][0]: [model[-1]], "standardscaler__with_std": [True, False]}
+    search = scrygpu.GridSearchCV(model, grid, cv=2).fit(X, y)
+    converted = search.to_sklearn()
+    assert type(converted) is plain.GridSearchCV
+    assert b"scrygpu" not in pickle.dumps(converted)
+    for other in (pickle.loads(pickle.dumps(search)), clone(search).fit(X, y), converted):
+        assert other.best_index_ == search.best_index_
+        assert_allclose(other.predict_proba(X), search.predict_proba(X), TOLERANCE[device])
