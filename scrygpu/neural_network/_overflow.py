@@ -1,10 +1,11 @@
-"""A float64 fit that outgrows float32 part of the way through starts again on the CPU."""
+"""A fit that outgrows float32, or the GPU's memory, part of the way starts again on the CPU."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from scrygpu._errors import DeviceMemoryError
 from scrygpu._estimator import checkpoint
 from scrygpu._placement import fall_back
 from scrygpu._runtime.profile import note_decision
@@ -29,14 +30,21 @@ class Start:
 
 
 def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> None:
-    """Call ``fit(on_cpu=False)``, and after an overflow ``fit(True)`` from the same start."""
+    """Call ``fit(on_cpu=False)``, and if a GPU gives up, ``fit(True)`` from the same start."""
     start = Start(estimator)
     try:
         fit(False)
         return
     except Float32OverflowError:
-        start.restore()
-    redo_on_cpu(estimator, op, fit)
+        refusal = None
+    except DeviceMemoryError as error:
+        refusal = f"the device's memory ran out during training. {error}"
+    start.restore()
+    if refusal:
+        fall_back(op, estimator.device, refusal)
+        fit(True)
+    else:
+        redo_on_cpu(estimator, op, fit)
 
 
 def redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> None:
