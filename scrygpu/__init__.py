@@ -17,6 +17,7 @@ from scrygpu.ops._array import Array, to_device
 if TYPE_CHECKING:
     from scrygpu.cluster import DBSCAN, KMeans
     from scrygpu.decomposition import PCA
+    from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from scrygpu.linear_model import LinearRegression, LogisticRegression, Ridge
     from scrygpu.metrics import pairwise_distances
     from scrygpu.model_selection import GridSearchCV, RandomizedSearchCV
@@ -32,6 +33,8 @@ __all__ = [
     "DeviceError",
     "FallbackWarning",
     "GridSearchCV",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -63,6 +66,8 @@ _MODULE_OF = {
     "LogisticRegression": "linear_model",
     "Ridge": "linear_model",
     "PCA": "decomposition",
+    "HistGradientBoostingClassifier": "ensemble",
+    "HistGradientBoostingRegressor": "ensemble",
     "MLPClassifier": "neural_network",
     "MLPRegressor": "neural_network",
     "GridSearchCV": "model_selection",

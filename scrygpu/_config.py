@@ -12,8 +12,10 @@ from typing import Any
 
 DEVICE_NAMES = "'auto', 'cpu', 'gpu' or 'gpu:N'"
 THRESHOLD_NAMES = (
+    "boosting",
     "distances",
     "gram",
+    "histogram",
     "kmeans",
     "linear",
     "logistic",

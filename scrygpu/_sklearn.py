@@ -15,6 +15,8 @@ from sklearn.callback._callback_support import callback_management_context
 from sklearn.cluster._k_means_common import _is_same_clustering as is_same_clustering
 from sklearn.cluster._kmeans import _labels_inertia_threadpool_limit
 from sklearn.decomposition._pca import _infer_dimension as infer_dimension
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from sklearn.linear_model._linear_loss import LinearModelLoss
 from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG as LOGISTIC_ADVICE
 from sklearn.linear_model._logistic import _LbfgsCallbackBridge
@@ -36,12 +38,14 @@ from scrygpu._linalg.streaming import sum_over_blocks
 __all__ = [
     "CALLBACK_STATE",
     "LOGISTIC_ADVICE",
+    "PREDICTOR_RECORD_DTYPE",
     "PRIVATE_METHODS",
     "AdamOptimizer",
     "Interval",
     "InvalidParameterError",
     "SGDOptimizer",
     "StrOptions",
+    "TreePredictor",
     "callback_context",
     "callback_management_context",
     "check_lbfgs_result",
@@ -71,7 +75,21 @@ __all__ = [
 CALLBACK_STATE = ("_skl_callbacks", "_parent_callback_ctx")
 
 _MLP = ("_check_solver", "_fit", "_forward_pass_fast", "_initialize", "_validate_input")
+_BOOSTING = (
+    "_bin_data",
+    "_check_early_stopping_scorer",
+    "_encode_y",
+    "_encode_y_val",
+    "_get_loss",
+    "_get_small_trainset",
+    "_predict_iterations",
+    "_print_iteration_stats",
+    "_raw_predict",
+    "_should_stop",
+)
 PRIVATE_METHODS = {
+    "HistGradientBoostingClassifier": _BOOSTING,
+    "HistGradientBoostingRegressor": _BOOSTING,
     "MLPClassifier": (*_MLP, "_predict"),
     "MLPRegressor": _MLP,
     "KMeans": (
@@ -92,7 +110,8 @@ The MLP also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_b
 ``_best_intercepts`` and ``_no_improvement_count`` as scikit-learn does, so that ``to_sklearn()``
 can go on training. Neighbour searches read ``_fit_X``, and stand in for ``_tree`` under
 ``_fit_method``. KMeans reads ``_n_init``, and sets ``_tol``, ``_n_threads`` and
-``_n_features_out``. PCA sets ``_fit_svd_solver``.
+``_n_features_out``. PCA sets ``_fit_svd_solver``. Boosting reads ``_bin_mapper``, ``_loss``,
+``_random_seed`` and ``_feature_subsample_rng``, extends ``_predictors`` and clears ``_in_fit``.
 """
 
 

@@ -4,6 +4,7 @@
 // Each workgroup writes one partial sum of weighted row losses.
 
 {% include "lib/common.wgsl" %}
+{% include "lib/exponentials.wgsl" %}
 {% include "lib/step_settings.wgsl" %}
 {% include "lib/workgroup_sum.wgsl" %}
 
@@ -34,18 +35,6 @@ struct Params {
 {% if weighted %}
 @group(0) @binding(7) var<storage, read> weights: array<f32>;
 {% endif %}
-
-// log(1 + x) for x >= 0. The plain form loses all of a confident prediction's small loss.
-fn log1p(x: f32) -> f32 {
-    let s = x / (2.0 + x);
-    let series = 2.0 * s * (1.0 + s * s * (0.33333333 + s * s * (0.2 + s * s * 0.14285714)));
-    return select(log(1.0 + x), series, x < 0.4);
-}
-
-// Drivers differ on exp of NaN and of very negative numbers.
-fn safe_exp(x: f32) -> f32 {
-    return select(exp(max(x, -110.0)), x, is_nan(x));
-}
 
 fn capped(loss: f32) -> f32 {
     return select(min(loss, p.cap), loss, is_nan(loss));

@@ -1,11 +1,13 @@
 """Cuts work down until its buffers fit on the device."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from scrygpu._errors import DeviceMemoryError
 
 Built = TypeVar("Built")
+Choice = TypeVar("Choice")
 
 
 def largest_that_fits(build: Callable[[int], Built], most: int, least: int = 1) -> Built:
@@ -21,6 +23,14 @@ def largest_that_fits(build: Callable[[int], Built], most: int, least: int = 1) 
         except DeviceMemoryError:
             size = max(least, (size + 1) // 2)
     return build(size)
+
+
+def first_that_fits(build: Callable[[Choice], Built], choices: Sequence[Choice]) -> Built:
+    """Call ``build`` with each choice in turn, for as long as the device refuses an allocation."""
+    for choice in choices[:-1]:
+        with contextlib.suppress(DeviceMemoryError):
+            return build(choice)
+    return build(choices[-1])
 
 
 def spans(total: int, size: int) -> Iterator[slice]:

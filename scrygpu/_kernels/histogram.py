@@ -1,0 +1,130 @@
+"""Sums of gradients and hessians, and counts, for each feature and bin."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.shaders import shader
+from scrygpu._runtime.tensor import Tensor
+
+SUMS = np.dtype([("gradient", "<i8"), ("hessian", "<i8"), ("count", "<u4")])
+"""One bin on a GPU. A sum is in steps of two to the power of minus its shift."""
+REQUEST = np.dtype(
+    [("shifts", "<i4", 2), ("in_order", "<u4"), ("first", "<u4", 2), ("count", "<u4", 2)]
+)
+"""As in shaders/lib/histogram_request.wgsl."""
+
+# Shorter stretches would spend more on clearing and handing over their bins than on filling them.
+_SHORTEST_STRETCH = 2048
+_BUSY_GROUPS = 1024
+# Keeps a thread's loop within Mesa's limit.
+_LONGEST_STRETCH = 2**23
+# A block of this many cells is turned from columns into rows within the cache.
+_PACKED_AT_ONCE = 2**18
+_UPLOADED_AT_ONCE = 2**24
+
+
+class Shard(NamedTuple):
+    """Some features of all the rows, four to a word."""
+
+    words: Tensor
+    first_feature: int
+    features: int
+
+
+class PackedBins:
+    """A table of bin numbers on a GPU, at a byte a cell, cut by features to fit the bindings."""
+
+    def __init__(self, gpu: GpuDevice, rows: int, features: int) -> None:
+        self.gpu, self.rows, self.features = gpu, rows, features
+        self.shards = [
+            Shard(gpu.empty((rows, -(-len(own) // 4)), np.int32), own.start, len(own))
+            for part in spans(features, 4 * max(1, gpu.max_elements // rows))
+            for own in [range(features)[part]]
+        ]
+
+    def write(self, binned: HostArray) -> None:
+        """Fill the first rows from an array of any layout."""
+        for words, first, count in self.shards:
+            width = 4 * words.shape[1]
+            for part in spans(len(binned), max(1, _UPLOADED_AT_ONCE // width)):
+                source = binned[part, first : first + count]
+                cells = np.zeros((len(source), width), np.uint8)
+                for block in spans(len(source), max(1, _PACKED_AT_ONCE // width)):
+                    cells[block, :count] = source[block]
+                self.gpu.write(words[part], cells.view("<i4"))
+
+
+def words_of(dtype: np.dtype[np.void]) -> int:
+    return dtype.itemsize // 4
+
+
+def shift_for(total: float) -> int:
+    """The shift that brings a sum of magnitudes just below 2**61, as the shaders' own does."""
+    return 61 - math.frexp(total)[1]
+
+
+def histogram_cost(rows: float, features: int) -> Cost:
+    # An atomic addition in workgroup memory takes about as long as thirty multiplications.
+    return Cost(150 * rows * features, rows * (3 * features + 12), dispatches=1)
+
+
+def add_histograms(
+    program: Program,
+    table: PackedBins,
+    derivatives: Tensor,
+    rows: Tensor,
+    request: Tensor,
+    totals: Tensor,
+    *,
+    usual_rows: float,
+    unit_hessians: bool = False,
+) -> None:
+    """Record adding to ``totals``, (histograms, features, bins, 5), the rows that are requested.
+
+    ``derivatives`` is (rows, 2). Only the device knows how many rows there will be, so
+    ``usual_rows`` sets the cost.
+    """
+    histograms, _, bins, _ = totals.shape
+    room = program.gpu.adapter.limits["max-compute-workgroup-storage-size"]
+    together = 4 if room >= 4 * 256 * SUMS.itemsize else 2
+    code = shader(
+        "histogram",
+        together=together,
+        unit_hessians=unit_hessians,
+        shortest_stretch=_SHORTEST_STRETCH,
+    )
+    tensors = {"request": request, "derivatives": derivatives, "rows": rows, "totals": totals}
+    for words, first, count in table.shards:
+        sets = -(-count // together)
+        wanted = max(-(-_BUSY_GROUPS // sets), -(-table.rows // _LONGEST_STRETCH))
+        stretches = min(wanted, -(-table.rows // _SHORTEST_STRETCH))
+        program.dispatch(
+            code,
+            tensors | {"binned": words},
+            histograms * stretches * sets,
+            histogram_cost(usual_rows, count),
+            features=count,
+            first_feature=first,
+            all_features=table.features,
+            bins=bins,
+            stretches=stretches,
+        )
+
+
+def histogram_numpy(
+    binned: HostArray, gradients: HostArray, hessians: HostArray, bins: int
+) -> tuple[HostArray, HostArray, HostArray]:
+    """The two sums in float64, and the counts."""
+    sums, counts = np.empty((2, binned.shape[1], bins)), np.empty((binned.shape[1], bins), np.int64)
+    weights = [np.ascontiguousarray(values, np.float64) for values in (gradients, hessians)]
+    for feature in range(binned.shape[1]):
+        column = binned[:, feature].astype(np.intp)
+        sums[:, feature] = [np.bincount(column, own, bins) for own in weights]
+        counts[feature] = np.bincount(column, minlength=bins)
+    return sums[0], sums[1], counts
