@@ -76,7 +76,7 @@ def _search_ahead(estimators: Sequence[Any], queries: Sequence[Any]) -> None:
     known: dict[int, list[Known]] = {k: [] for k in sizes}
     for X in queries if sizes else ():
         # The scorer will meet the same error, and report it as the search was told to.
-        with contextlib.suppress(ValueError, TypeError, MemoryError):
+        with contextlib.suppress(Exception):
             widest = Known(X, *estimators[0].kneighbors(X, sizes[-1]))
             for k in sizes:
                 known[k] += _narrowed(estimators[0], widest, k)

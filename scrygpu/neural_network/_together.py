@@ -11,9 +11,9 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_random_state, validate_data
 
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._errors import DeviceError, DeviceMemoryError, FallbackWarning
 from scrygpu._kernels.table import Table
-from scrygpu._placement import place
+from scrygpu._placement import Job, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 from scrygpu._shared_fit import Family, Fit, grouped, shared_by, timed, value_key
@@ -138,22 +138,32 @@ def _train(batch: Sequence[_Member], stack: Stack | None) -> None:
         with shared_by(fits):
             job = training_job(problem, runs)
             job.op += f" (batch of {len(runs)})"
-            device = place(job, fits[0].estimator.device)
-            try:
-                train_runs(problem, runs, stack.table(device))
-                table = stack.table(device)
-            except DeviceMemoryError as error:
-                note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
-                stack.release()
-                for run in runs:
-                    run.error = None
+            table = _train_as_one(job, problem, runs, stack)
     for member in batch:
         if not member.fit.error:
             with member.fit.alone():
                 _conclude(member, trained=table is not None)
     if table is not None and table.device.is_gpu:
-        with timed(fits, "score"), contextlib.suppress(DeviceMemoryError):
+        # Where this fails, each scorer predicts for itself, and meets only its own error.
+        with timed(fits, "score"), contextlib.suppress(Exception):
             _predict_ahead(problem, table, batch)
+
+
+def _train_as_one(job: Job, problem: Problem, runs: Sequence[Run], stack: Stack) -> Table | None:
+    """Return the table that the runs trained from, or None if each must start again alone."""
+    try:
+        device = place(job, runs[0].estimator.device)
+    except (DeviceError, FallbackWarning):
+        return None  # the obstacle may lie in rows that only some of the fits train on
+    try:
+        train_runs(problem, runs, stack.table(device))
+    except DeviceMemoryError as error:
+        note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
+        stack.release()
+        for run in runs:
+            run.error = None
+        return None
+    return stack.table(device)
 
 
 def _conclude(member: _Member, trained: bool) -> None:

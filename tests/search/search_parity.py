@@ -43,6 +43,18 @@ def regressor(device, **params):
     return scrygpu.MLPRegressor(**NETWORK | params, device=device)
 
 
+def record(model, X, y):
+    """A scorer that sees all of a fit's course."""
+    return {
+        "epochs": model.n_iter_,
+        "samples": model.t_,
+        "losses": sum(model.loss_curve_),
+        "validation": sum(model.validation_scores_ or ()),
+        "weights": sum(np.abs(w).mean() for w in model.coefs_ + model.intercepts_),
+        "score": model.score(X, y),
+    }
+
+
 def assert_same_results(got, want, tolerance):
     assert list(got.cv_results_) == list(want.cv_results_)
     for key, right in want.cv_results_.items():

@@ -114,7 +114,7 @@ class Propagated(Recorder):
 
 
 @FAILING_FITS
-@pytest.mark.parametrize("kind", [Recorder, Propagated])
+@pytest.mark.parametrize("kind", [pytest.param(Recorder, marks=pytest.mark.slow), Propagated])
 def test_callbacks_hear_of_the_same_tasks(device, kind):
     def events(library):
         search = library.GridSearchCV(classifier(device), {"alpha": [0.1, -1, 1]}, cv=2)

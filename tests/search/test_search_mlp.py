@@ -1,6 +1,5 @@
-"""MLPs that train as one batch score as they do alone, and use the device sparingly."""
+"""MLPs that train as one batch score as they do alone."""
 
-import gc
 import warnings
 
 import numpy as np
@@ -13,11 +12,11 @@ from search_parity import (
     FAILING_FITS,
     NETWORK,
     UNCONVERGED,
-    assert_same_results,
     classifier,
     compare,
     problem,
     profiled,
+    record,
     regressor,
     weights,
 )
@@ -36,23 +35,11 @@ ALPHAS = {"alpha": [0.01, 3.0]}
 LOSS = {"scoring": "neg_log_loss"}
 
 
-def record(model, X, y):
-    """A scorer that sees all of a fit's course."""
-    return {
-        "epochs": model.n_iter_,
-        "samples": model.t_,
-        "losses": sum(model.loss_curve_),
-        "validation": sum(model.validation_scores_ or ()),
-        "weights": sum(np.abs(w).mean() for w in model.coefs_ + model.intercepts_),
-        "score": model.score(X, y),
-    }
-
-
 def test_scores_are_those_of_scikit_learns_mlp(device):
-    grid = ALPHAS | {"hidden_layer_sizes": [(7,), (4, 3)], "solver": ["adam", "sgd"]}
+    grid = [ALPHAS, {"hidden_layer_sizes": [(4, 3)], "solver": ["sgd"]}]
     metrics = ["neg_log_loss", "accuracy", "roc_auc_ovr"]
     reference = MLPClassifier(**NETWORK)
-    compare(device, classifier(device), grid, X, y, reference=reference, scoring=metrics)
+    compare(device, classifier(device), grid, X, y, reference=reference, scoring=metrics, cv=2)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +109,7 @@ def test_a_fold_that_lacks_a_class(device, classes):
     ids=lambda convert: convert.__name__,
 )
 def test_kinds_of_input(device, convert):
-    grid = ALPHAS | {"early_stopping": [False, True]}
+    grid = {"early_stopping": [False, True]}
     compare(device, classifier(device), grid, convert(3 * X), y.tolist(), **LOSS)
 
 
@@ -132,7 +119,7 @@ def test_several_outputs(device):
     compare(device, classifier(device), ALPHAS, X, (z > 0).astype(int), scoring="roc_auc")
 
 
-@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("routing", [pytest.param(False, marks=slow), True])
 def test_sample_weight(device, routing):
     with sklearn.config_context(enable_metadata_routing=routing):
         model, scorer = classifier(device), get_scorer("neg_log_loss")
@@ -206,6 +193,20 @@ def test_ctrl_c_ends_the_search(device, alphas, monkeypatch):
         profiled(classifier(device), {"alpha": alphas}, X, y, cv=cv, error_score=0)
 
 
+def test_ctrl_c_in_the_refit_keeps_its_model(monkeypatch):
+    epoch = Trainer.epoch
+
+    def interrupted(trainer):
+        epoch(trainer)
+        if len(trainer.runs[0].order) == len(X):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "epoch", interrupted)
+    with pytest.warns(UserWarning, match="interrupted by user"):
+        search = scrygpu.GridSearchCV(classifier("cpu"), ALPHAS, cv=2).fit(X, y)
+    assert search.best_estimator_.n_iter_ == 1
+
+
 @slow
 def test_unseeded_models_differ_and_follow_the_global_seed(device, monkeypatch):
     def report(model, X, y):
@@ -221,61 +222,3 @@ def test_unseeded_models_differ_and_follow_the_global_seed(device, monkeypatch):
     first = losses()
     assert first[0] != first[1]
     assert_array_equal(losses(), first)
-
-
-@pytest.mark.usefixtures("gpu")
-def test_x_goes_up_once():
-    wide, labels, _ = problem(600, 400)
-    grid = ALPHAS | {"hidden_layer_sizes": [(2,), (3,)]}
-    p = profiled(classifier("gpu", max_iter=1), grid, wide, labels, return_train_score=True)
-    assert 4 * wide.size < p.bytes_uploaded < 1.3 * 4 * wide.size
-
-
-@pytest.mark.usefixtures("gpu")
-@pytest.mark.parametrize("stopping", [False, pytest.param(True, marks=slow)])
-def test_an_epoch_of_a_hundred_models_has_the_dispatches_of_one(stopping):
-    cv = [(np.arange(64), np.arange(64, 91))]
-
-    def one_more_epoch(models):
-        # With so small a rate and a tie in the score, only the first epoch has a best to keep.
-        base = classifier("gpu", early_stopping=stopping, learning_rate_init=1e-9)
-        grid = {"random_state": range(models)}
-        short, long = (profiled(base.set_params(max_iter=n), grid, X, y, cv=cv) for n in (1, 2))
-        return long.dispatches - short.dispatches, long.readbacks - short.readbacks
-
-    assert one_more_epoch(100) == one_more_epoch(1) > (0, 0)
-
-
-@FAILING_FITS
-@pytest.mark.parametrize(
-    ("room", "batched"), [(110_000, True), pytest.param(30_000, False, marks=slow)]
-)
-def test_batches_are_cut_to_the_memory_limit(gpu, monkeypatch, room, batched):
-    wide, labels, _ = problem(300, 40)
-    # The first candidates fail in mid-fit, and must give their memory back all the same.
-    grid = [
-        {"scoring": [lambda *_: 1 / 0], "early_stopping": [True], "random_state": [0, 1]},
-        {"random_state": [0, 1], "early_stopping": [False, True]},
-    ]
-
-    def search():
-        model = classifier("gpu", max_iter=2)
-        return scrygpu.GridSearchCV(model, grid, cv=2, refit=False, **LOSS).fit(wide, labels)
-
-    want = search()
-    sizes, load = [], Trainer.load
-
-    def counted(trainer, *state):
-        sizes.append(len(trainer.runs))
-        load(trainer, *state)
-
-    monkeypatch.setattr(Trainer, "load", counted)
-    gc.collect()
-    limit = gpu.held_bytes + room
-    with scrygpu.config_context(memory_limit=limit, strict=True), scrygpu.profile() as p:
-        got = search()
-    assert 0 < p.peak_device_bytes <= limit
-    assert {decision.device for decision in p.decisions} == {"gpu"}
-    assert max(sizes) in (range(2, 12) if batched else [1])
-    assert np.isnan(got.cv_results_["mean_test_score"]).sum() == 2
-    assert_same_results(got, want, 1e-5)

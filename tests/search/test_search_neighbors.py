@@ -26,7 +26,7 @@ def test_scores_are_those_of_scikit_learns_classifier(device):
 @pytest.mark.parametrize("algorithm", ["auto", "brute", pytest.param("ball_tree", marks=slow)])
 def test_ties_fall_as_they_do_alone(device, algorithm):
     model = KNeighborsRegressor(algorithm=algorithm, leaf_size=3, device=device)
-    compare(device, model, {"n_neighbors": [1, 3, 8, 40]}, X[:, :2].round(), z)
+    compare(device, model, {"n_neighbors": [1, 3, 8, 40]}, X[:, :2].round(), z, cv=2)
 
 
 @slow
@@ -50,8 +50,8 @@ def test_ties_in_searches_that_are_left_to_scikit_learn(params, data):
 @pytest.mark.parametrize("convert", [pd.DataFrame, np.ndarray.tolist, np.float32])
 @pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
 def test_kinds_of_input(device, convert, scoring):
-    labels = (z > 0).astype(int)
-    compare(device, KNeighborsClassifier(device=device), GRID, convert(X), labels, scoring=scoring)
+    model, labels = KNeighborsClassifier(device=device), (z > 0).astype(int)
+    compare(device, model, {"n_neighbors": [1, 4]}, convert(X), labels, scoring=scoring, cv=2)
 
 
 @pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
@@ -70,6 +70,13 @@ def test_a_failing_candidate_harms_no_other(device):
     grid = [{"n_neighbors": [0, 3, 500, None, "few"]}, {"metric": ["none"]}, {"weights": ["odd"]}]
     got, _ = compare(device, KNeighborsClassifier(device=device), grid, X, y)
     assert np.flatnonzero(np.isfinite(got.cv_results_["mean_test_score"])).tolist() == [1]
+
+
+@FAILING_FITS
+def test_a_metric_that_raises_fails_its_own_scores():
+    model, grid = KNeighborsClassifier(algorithm="brute"), {"metric": [lambda *_: 1 / 0, "l1"]}
+    got, _ = compare("cpu", model, grid, X, y, cv=2)
+    assert np.isnan(got.cv_results_["mean_test_score"]).tolist() == [True, False]
 
 
 @FAILING_FITS

@@ -78,7 +78,9 @@ def test_the_last_step_as_a_parameter(device):
 @slow
 def test_a_step_that_works_in_place(device, scoring):
     given, model = X.copy(), pipeline(Ridge(device=device), StandardScaler(copy=False))
-    compare(device, model, ALPHAS, given, z, scoring=scoring, return_train_score=False)
+    # scikit-learn's search would scale the training rows a second time to score them.
+    copying = pipeline(Ridge(device=device))
+    compare(device, model, ALPHAS, given, z, reference=copying, scoring=scoring)
     assert_array_equal(given, X)
 
 

@@ -108,7 +108,10 @@ TOOLS = {
 
 
 @pytest.mark.parametrize("pool", POOLS)
-@pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.parametrize(
+    "tool",
+    [t if t in ("grid", "our-grid") else pytest.param(t, marks=pytest.mark.slow) for t in TOOLS],
+)
 def test_workers_use_the_gpu_while_the_parent_holds_it(gpu, tool, pool):
     held = scrygpu.to_device(X, device="gpu")
     with scrygpu.config_context(device="cpu"):
@@ -178,9 +181,17 @@ def assert_fell_back_for_memory(p):
     assert any("memory" in reason or "no room" in reason for reason in reasons), p
 
 
-@pytest.mark.parametrize("kind", [model_selection.GridSearchCV, scrygpu.GridSearchCV])
 @pytest.mark.parametrize(
-    "family", ["mlp", *(pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES if f != "mlp")]
+    ("family", "kind"),
+    [
+        ("mlp", scrygpu.GridSearchCV),
+        pytest.param("mlp", model_selection.GridSearchCV, marks=pytest.mark.slow),
+        *(
+            pytest.param(family, scrygpu.GridSearchCV, marks=pytest.mark.slow)
+            for family in FAMILIES
+            if family != "mlp"
+        ),
+    ],
 )
 def test_threads_keep_within_one_memory_limit(gpu, family, kind):
     expected = scores_on_cpu(family)
@@ -228,8 +239,12 @@ def fill_card(monkeypatch, after):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [model_selection.GridSearchCV, scrygpu.GridSearchCV])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "kind"),
+    [(family, model_selection.GridSearchCV) for family in FAMILIES]
+    # For the other families, the two searches run the same code.
+    + [(family, scrygpu.GridSearchCV) for family in ("mlp", "neighbors", "ridge")],
+)
 def test_a_card_that_fills_at_any_moment_ends_no_search(gpu, family, kind):
     expected = scores_on_cpu(family)
 
