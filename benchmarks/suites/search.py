@@ -1,4 +1,4 @@
-"""Grid searches over three folds, without the refit, checked by every candidate's mean score."""
+"""Grid searches over three folds, with the refit, checked by every candidate's mean score."""
 
 import os
 import threading
@@ -42,7 +42,8 @@ def jobs(settings: Settings) -> Iterator[Job]:
     epochs = 2 if quick else 30
     mlp = {"hidden_layer_sizes": (32,), "random_state": 0}
     mlp |= {"max_iter": epochs, "n_iter_no_change": epochs}
-    grid = {"learning_rate_init": [1e-3, 3e-3, 1e-2], "alpha": [1e-4, 1e-3, 1e-2, 1e-1]}
+    alphas = [1e-4] if quick else [1e-4, 1e-3, 1e-2, 1e-1]
+    grid = {"learning_rate_init": [1e-3, 3e-3, 1e-2], "alpha": alphas}
     # A quick run's time goes into starting processes, so it takes just one of the MLP's jobs.
     quick_dtypes = [] if settings.gpu else ["float32"]
     for dtype in quick_dtypes if quick else TOLERANCE:
@@ -52,7 +53,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
         yield Job(f"mlp-{dtype}", text, contenders, repeats=2)
 
     data = FashionMNIST(settings.fashion_mnist, 150 if quick else 6_000, "float32")
-    grid = {"n_neighbors": [1, 3, 5, 9, 15], "weights": ["uniform", "distance"]}
+    grid = {"n_neighbors": [3] if quick else [1, 3, 5, 9, 15], "weights": ["uniform", "distance"]}
     search = Search(data, "KNeighborsClassifier", {}, grid)
     contenders = _contenders(search, settings, NEIGHBORS_TOLERANCE, NEIGHBORS_TOLERANCE)
     yield Job("neighbors", f"{search} of kNN on {data}", contenders, repeats=1)
@@ -100,15 +101,15 @@ def _sklearn(search: Search, n_jobs: int) -> Trial:
     return _trial(search, partial(model_selection.GridSearchCV, model, n_jobs=n_jobs))
 
 
-def _scrygpu(search: Search, device: str) -> Trial:
+def _scrygpu(search: Search, device: str, refit: bool = True) -> Trial:
     model = getattr(scrygpu, search.estimator)(**search.options, device=device)
-    return _trial(search, partial(scrygpu.GridSearchCV, model))
+    return _trial(search, partial(scrygpu.GridSearchCV, model, refit=refit))
 
 
 def _trial(search: Search, make: Any) -> Trial:
     warnings.simplefilter("ignore", ConvergenceWarning)
     X, y = search.data.load()
-    options = {"cv": search.folds, "refit": False, "error_score": "raise"}
+    options = {"cv": search.folds, "error_score": "raise"}
 
     def run() -> dict[str, Any]:
         # This process is killed at the end, and its workers would outlive it.
@@ -128,8 +129,8 @@ def _end_with(parent: int) -> None:
 
 
 def _first_folds(search: Search, device: str) -> Trial:
-    """The whole search, checked by the three scores that the plain fits give too."""
-    run = _scrygpu(search, device).run
+    """The search's 100 fits and no refit, checked by the three scores of the plain fits."""
+    run = _scrygpu(search, device, refit=False).run
     return Trial(run, lambda results: [results[f"split{i}_test_score"][0] for i in range(3)])
 
 
