@@ -11,6 +11,7 @@ import scrygpu
 
 # Small and quick to converge, yet good enough for the checks that demand a score.
 NETWORK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 20}
+TREES = {"max_iter": 3, "max_leaf_nodes": 4, "learning_rate": 0.8, "min_samples_leaf": 5}
 ESTIMATORS = [
     scrygpu.KMeans(2, n_init=2, max_iter=5),
     scrygpu.MLPClassifier(**NETWORK),
@@ -23,6 +24,8 @@ ESTIMATORS = [
     scrygpu.Ridge(),
     scrygpu.LogisticRegression(),
     scrygpu.PCA(),
+    scrygpu.HistGradientBoostingClassifier(**TREES),
+    scrygpu.HistGradientBoostingRegressor(**TREES),
     # The checks expect a bad input's own error, and not a report that all the fits failed.
     scrygpu.GridSearchCV(scrygpu.Ridge(), {"alpha": [0.1, 1.0]}, cv=2, error_score="raise"),
     scrygpu.RandomizedSearchCV(
@@ -37,7 +40,14 @@ ESTIMATORS = [
 
 FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
 OTHER_DRAWS = "Repeating rows changes the seeds that are drawn. scikit-learn's KMeans fails it too."
+COUNTED_ROWS = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "min_samples_leaf counts rows, whatever their weights. scikit-learn's trees fail it too."
+    )
+}
 FAILURES = {
+    "HistGradientBoostingClassifier": COUNTED_ROWS,
+    "HistGradientBoostingRegressor": COUNTED_ROWS,
     "KMeans": {
         "check_sample_weight_equivalence_on_dense_data": OTHER_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": OTHER_DRAWS,
@@ -54,7 +64,7 @@ GPU_FAILURES = {
     "MLPClassifier": ROUNDED_WEIGHTS,
     "MLPRegressor": ROUNDED_WEIGHTS,
 }
-# Input that has no kernels, and the steps of the linear models and PCA that need float64.
+# Input that has no kernels, and the steps of the linear models, PCA and trees that need float64.
 CPU_WORK = (
     "sparse",
     "array_api_dispatch",
@@ -62,6 +72,7 @@ CPU_WORK = (
     "the result is float64",
     "the terms cancel",
     "float64 took the last",
+    "thresholds in float64",
 )
 
 pytestmark = [
@@ -107,7 +118,16 @@ def on_numpy_only(mark):
         return [value for name, value in keywords.items() if "namespace" in name or "_ns_" in name]
 
     kept = [case for case in cases if all(library == "numpy" for library in libraries(case))]
-    return pytest.mark.parametrize(names, kept, **mark.kwargs)
+    return pytest.mark.parametrize(names, [slow_if_long(case) for case in kept], **mark.kwargs)
+
+
+def slow_if_long(case):
+    """The check of class weights sets max_iter=1000, which is 4,000 boosted trees."""
+    estimator, check = getattr(case, "values", case)
+    boosts = isinstance(estimator, scrygpu.HistGradientBoostingClassifier)
+    if boosts and check.func.__name__ == "check_class_weight_classifiers":
+        return pytest.param(estimator, check, marks=pytest.mark.slow)
+    return case
 
 
 def test_every_estimator_is_checked():

@@ -1,4 +1,4 @@
-"""An MLP leaves through ``to_sklearn()`` and skl2onnx, and onnxruntime predicts as it does."""
+"""A model leaves through ``to_sklearn()`` and skl2onnx, and onnxruntime predicts as it does."""
 
 import numpy as np
 import onnxruntime
@@ -9,7 +9,12 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
-from scrygpu import MLPClassifier, MLPRegressor
+from scrygpu import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    MLPClassifier,
+    MLPRegressor,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -75,6 +80,18 @@ def test_regressor_predicts_alike(device, options):
     (values,) = run_in_onnxruntime(model.to_sklearn(), X)
     assert values.std() > 0.01
     assert_allclose(values.ravel(), model.predict(X), atol=1e-5)
+
+
+def test_boosted_trees_predict_alike(device):
+    # ONNX holds thresholds in float32, which is exact for those between whole numbers.
+    X, y = scaled(load_wine)
+    X, options = np.round(10 * X), {"max_iter": 4, "max_leaf_nodes": 4, "device": device}
+    classifier = HistGradientBoostingClassifier(**options).fit(X, y)
+    assert_classifies_alike(classifier, classifier.to_sklearn(), X)
+    regressor = HistGradientBoostingRegressor(**options).fit(X, y)
+    (values,) = run_in_onnxruntime(regressor.to_sklearn(), X)
+    assert values.std() > 0.01
+    assert_allclose(values.ravel(), regressor.predict(X), atol=1e-5)
 
 
 def test_pipeline_exports_once_its_last_step_is_converted(device):

@@ -18,6 +18,8 @@ import scrygpu
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 NETWORK = {"hidden_layer_sizes": (8,), "random_state": 3, "learning_rate_init": 0.02}
+# Below the root, three classes leave splits with equal gains, between which rounding decides.
+TREES = {"max_iter": 3, "max_leaf_nodes": 2, "random_state": 3}
 SMALL = {
     "KMeans": {"n_clusters": 3, "random_state": 3},
     "MLPClassifier": NETWORK | {"max_iter": 3},
@@ -30,6 +32,8 @@ SMALL = {
     "Ridge": {},
     "LogisticRegression": {},
     "PCA": {"n_components": 3},
+    "HistGradientBoostingClassifier": TREES,
+    "HistGradientBoostingRegressor": TREES | {"max_leaf_nodes": 3},
 }
 """An entry here, with a seed if the estimator takes one, joins all the cases for any estimator."""
 
@@ -124,6 +128,20 @@ def test_predict_in_a_forked_child(device, name):
     finally:
         child.kill()
         child.join()
+
+
+# Boosting
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+def test_boosting_tells_apart_integers_that_float32_merges(device, kind):
+    # Float32 holds only every eighth integer here, so no bin and no threshold may pass through it.
+    ids = 91_000_000 + np.arange(240) % 6
+    X, y, name = ids[:, None].astype(float), ids % 2, f"HistGradientBoosting{kind}"
+    params = {"max_iter": 8, "max_leaf_nodes": 6}
+    got, want = ours(name, device, **params).fit(X, y), theirs(name, **params).fit(X, y)
+    assert_array_equal(got.predict(X).round(), y)
+    assert_allclose(output(got, X), output(want, X), atol=1e-6)
 
 
 # The MLP

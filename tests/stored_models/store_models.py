@@ -63,6 +63,14 @@ MODELS |= {
         random_state=0,
     ),
 }
+TREES = {"max_iter": 3, "max_leaf_nodes": 4, "min_samples_leaf": 3, "random_state": 0}
+BOOSTED = {
+    "boosting_classifier": scrygpu.HistGradientBoostingClassifier(**TREES, device="gpu"),
+    "boosting_regressor": scrygpu.HistGradientBoostingRegressor(
+        **TREES, loss="poisson", max_features=0.6, early_stopping=True, device="gpu"
+    ),
+}
+MODELS |= BOOSTED
 LINEAR = {
     "linear_regression": scrygpu.LinearRegression(device="gpu"),
     "ridge": scrygpu.Ridge(0.5, device="cpu"),

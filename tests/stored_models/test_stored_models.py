@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from store_models import FOLDER, LINEAR, MODELS, main, moved_to, output, train_on
+from store_models import BOOSTED, FOLDER, LINEAR, MODELS, main, moved_to, output, train_on
 
 import scrygpu
 from scrygpu._estimator import FORMAT_VERSION
@@ -34,6 +34,10 @@ def test_a_stored_model_predicts_and_resumes(device, path):
             assert_allclose(output(model, X.astype(np.float32)), stored["output"], 1e-5, 1e-5)
         if path.stem in LINEAR:  # their float64 predictions run no shader, but their fits do
             assert_allclose(output(model.fit(X, y), X), stored["output"], 1e-5, 1e-5)
+        if path.stem in BOOSTED:  # they predict on the CPU, and train on by a warm start
+            model.set_params(warm_start=True, max_iter=model.n_iter_ + 2)
+            want = model.to_sklearn().fit(X, y)
+            assert_allclose(output(model.fit(X, y), X), output(want, X), tolerance, tolerance)
         if isinstance(model, scrygpu.DBSCAN):  # it answers only by fitting
             assert_allclose(model.fit_predict(X), stored["output"], 0)
         if "resumed" in stored:

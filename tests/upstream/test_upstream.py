@@ -5,6 +5,7 @@ import sys
 import pytest
 from upstream_harness import Expected, Suite, complaints, counts, run
 
+BOOSTING = ["ensemble.HistGradientBoostingClassifier", "ensemble.HistGradientBoostingRegressor"]
 SUITES = [
     Suite(
         "sklearn.cluster.tests.test_k_means",
@@ -99,6 +100,37 @@ SUITES = [
                 )
                 for solver in ("newton-cg", "newton-cholesky", "sag", "saga")
             },
+        },
+    ),
+    Suite(
+        "sklearn.ensemble._hist_gradient_boosting.tests.test_gradient_boosting",
+        swap=BOOSTING,
+        least_share=0.95,
+        failures={
+            name: Expected(
+                "It counts the calls of the private _raw_predict. A GPU fit makes one more for "
+                "each set of rows whose scores it keeps, to find where they start.",
+                error=error,
+                devices=("gpu",),
+            )
+            for name, error in [
+                ("test_early_stopping_with_sample_weights", "assert 3 == 0"),
+                ("test_raw_predict_is_called_with_custom_scorer", "assert 7 == 6"),
+            ]
+        },
+    ),
+    Suite(
+        "sklearn.ensemble._hist_gradient_boosting.tests.test_warm_start",
+        swap=BOOSTING,
+        least_share=0.95,
+        failures={
+            "test_warm_start_yields_identical_results"
+            "[HistGradientBoostingClassifier-X0-y0]": Expected(
+                "It wants equal bits. A warm start rounds the sum of the earlier trees to a step, "
+                "and one long fit rounds each tree, so later values differ by about 1e-8.",
+                error="Arrays are not equal",
+                devices=("gpu",),
+            ),
         },
     ),
     Suite(
