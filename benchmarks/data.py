@@ -79,6 +79,25 @@ class Blobs:
         return X, labels
 
 
+@dataclass(frozen=True)
+class NoisyTable:
+    """Two classes that overlap, and depend on steps, curves and products of float32 features."""
+
+    rows: int
+    features: int
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f"a synthetic table, {self.rows:,} x {self.features} float32"
+
+    def load(self) -> Labelled:
+        rng = np.random.default_rng(self.seed)
+        X = rng.standard_normal((self.rows, self.features), np.float32)
+        log_odds = X @ (1 / np.arange(1, self.features + 1, dtype=np.float32))
+        log_odds += X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + np.sign(X[:, 4]) * (X[:, 5] > 0.5)
+        return X, (log_odds > rng.logistic(size=self.rows)).astype(np.uint8)
+
+
 Dataset = Digits | FashionMNIST | Blobs
 
 

@@ -60,7 +60,9 @@ def _describe(threads: int) -> dict[str, Any]:
             "python": platform.python_version(),
             "scrygpu": scrygpu.__version__,
             **{name: importlib.metadata.version(name) for name in packages},
-            **_installed("faiss-cpu", "faiss-gpu", "scikit-learn-intelex"),
+            **_installed(
+                "faiss-cpu", "faiss-gpu", "scikit-learn-intelex", "xgboost", "xgboost-cpu"
+            ),
         },
         "torch": _torch(),
     }

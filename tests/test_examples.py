@@ -96,3 +96,12 @@ def test_quickstart_needs_no_driver(tmp_path):
 def test_quickstart_moves_to_the_gpu_with_one_variable(tmp_path):
     output = run_python(EXAMPLES / "quickstart.py", cwd=tmp_path, SCRYGPU_DEVICE="gpu")
     assert_quickstart_ran_on("gpu", output)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+def test_boosted_trees_stop_early_and_recover_the_rule(device, tmp_path):
+    output = run_python(EXAMPLES / "boosted_trees.py", cwd=tmp_path, SCRYGPU_DEVICE=device)
+    assert int(re.search(rf"after (\d+) of 500 trees, fitted on: {device}", output)[1]) < 500
+    found, true = np.array(re.findall(r"(-?\d+) +(-?\d+)$", output, re.MULTILINE), float).T
+    assert len(true) == 8
+    assert np.abs(found - true).max() < 40
