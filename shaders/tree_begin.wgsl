@@ -41,7 +41,10 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     }
     let shift = shift_for(hessians);
     let overflowed = min(shift, shift_for(gradients)) == shift_for(3.0e38) - 1;
-    let searches = u32(p.rows / 2u >= p.least_rows && !overflowed);
+    let least_hessian = in_hessian_units(p.least_hessian, p.least_hessian_exponent, shift);
+    // A root that is too light is not searched, so it uses up no feature mask.
+    let is_heavy = hessians * power_of_two(max(shift - 61, -126)) >= least_hessian;
+    let searches = u32(p.rows / 2u >= p.least_rows && is_heavy && !overflowed);
     plan = Plan(
         Request(shift_for(gradients), shift, 1u, array(0u, 0u), array(p.rows * searches, 0u)),
         0u,
@@ -50,7 +53,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         searches,
         u32(overflowed),
         in_hessian_units(p.penalty, p.penalty_exponent, shift),
-        in_hessian_units(p.least_hessian, p.least_hessian_exponent, shift),
+        least_hessian,
         in_hessian_units(p.smoothing, p.smoothing_exponent, shift),
     );
     nodes[0] = Node(0u, 0u, 0u, 0u, searches, Split());

@@ -26,6 +26,18 @@ def loss_cost(rows: int, outputs: int) -> Cost:
     return Cost(100 * rows * outputs, 24 * rows * outputs, dispatches=1)
 
 
+def drowns_the_rest(y: HostArray) -> bool:
+    """Whether a step that suits the largest residual is too coarse for the usual ones."""
+    sample = y[:: max(1, len(y) // 10_000)]
+    if sample.size == 0:
+        return False
+    middle = np.median(sample)
+    gaps = np.abs(sample[sample != middle] - middle)
+    # Not the median, which is next to nothing for targets such as probabilities.
+    usual = np.quantile(gaps, 0.9, method="lower") if gaps.size else np.inf
+    return bool(np.ptp(y) > usual * 2.0 ** (_RESIDUAL_BITS - 16))
+
+
 class Scores:
     """Each row's raw predictions, in 64-bit fixed point, so that adding a tree rounds nothing.
 
@@ -41,6 +53,9 @@ class Scores:
         self.gpu, self.unit_hessians = gpu, loss == "squared" and weights is None
         self._total_weight = rows if weights is None else float(weights.sum())
         self._loss_offset, self._score_unit, self._step = 0.0, 1.0, _LOG_STEP
+        if weights is not None and loss in ("squared", "poisson"):
+            # A row without weight often holds a placeholder, which must not set the scales.
+            y, raw = np.where(weights > 0, y, 0), np.where(weights[:, None] > 0, raw, 0)
         if loss == "squared":
             raw = raw - y[:, None]
             self._score_unit = _power_of_two_above(raw)
@@ -49,7 +64,8 @@ class Scores:
             units = np.where(y > _NEGLIGIBLE * y.mean(), y, y.mean() or 1)
             given = np.ones(rows) if weights is None else weights
             self._loss_offset = float(given @ (y * (1 - np.log(units))))
-            raw, y, weights = raw - np.log(units)[:, None], y / units, given * units
+            raw = np.where(given > 0, raw[:, 0] - np.log(units), 0)[:, None]
+            y, weights = y / units, given * units
         self.hessian_unit = 1.0 if weights is None else _power_of_two_above(weights)
         self.gradient_unit = self.hessian_unit * self._score_unit
         self._reach = np.zeros(outputs)
@@ -89,7 +105,10 @@ class Scores:
 
     def mean_loss(self) -> float:
         """As of the last run of ``differentiate``."""
-        total = float(self.gpu.read(self._losses)[0].sum(dtype=float))
+        with np.errstate(invalid="ignore"):
+            total = float(self.gpu.read(self._losses)[0].sum(dtype=float))
+        if not math.isfinite(total):
+            raise ScoreOverflowError
         total = total * self.gradient_unit * self._score_unit + self._loss_offset
         return total / self._total_weight
 

@@ -2,11 +2,13 @@
 
 import copy
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.boosting_loss import MOST_OUTPUTS, Scores, loss_cost
+from scrygpu._kernels.boosting_loss import MOST_OUTPUTS, Scores, drowns_the_rest, loss_cost
 from scrygpu._kernels.histogram import SUMS, PackedBins
 from scrygpu._kernels.tree import Grower, Limits, rows_per_split, tree_cost
 from scrygpu._placement import Job
@@ -39,10 +41,13 @@ def unsupported(estimator: Any) -> str | None:
     return None
 
 
-def boosting_job(op: str, estimator: Any, shape: tuple[int, ...], weights: Any, y: Any) -> Job:
+def boosting_job(
+    op: str, estimator: Any, shape: tuple[int, ...], train: Callable[[], Binned]
+) -> Job:
+    """``train`` is called only if a GPU is chosen, since it may repeat the split."""
     e, (rows, features) = estimator, shape
     outputs, leaves = e.n_trees_per_iteration_, _limits(e, rows).leaves
-    iterations = e.max_iter - len(e._predictors)
+    iterations = max(1, e.max_iter - len(e._predictors))
     iterations = min(iterations, _ITERATIONS_COUNTED_ON) if e.do_early_stopping_ else iterations
     iteration = tree_cost(rows, features, e.max_bins + 1, leaves) * outputs
     cost = (iteration + loss_cost(rows, outputs)) * iterations
@@ -58,16 +63,22 @@ def boosting_job(op: str, estimator: Any, shape: tuple[int, ...], weights: Any, 
         cpu_slowness=tree * outputs * iterations / CPU_RATES.seconds(cost),
         host_seconds=rows * (features + 20 * outputs) * 1e-9 + 3e-4 * outputs * iterations,
         cpu_method="scikit-learn",
-        obstacle=lambda _: _obstacle(outputs, weights, y),
+        obstacle=lambda _: _obstacle(e.loss, outputs, train()),
     )
 
 
-def _obstacle(outputs: int, weights: HostArray | None, y: HostArray) -> str | None:
+def _obstacle(loss: str, outputs: int, train: Binned) -> str | None:
+    _, y, weights = train
     if outputs > MOST_OUTPUTS:
         return f"the GPU kernel takes up to {MOST_OUTPUTS:,} classes"
     if weights is not None and weights.min() < 0:
         return "a negative sample_weight has no GPU kernel"
-    return beyond_float32(y=y, sample_weight=weights)
+    y = y if weights is None else y[weights > 0]
+    if reason := beyond_float32(y=y, sample_weight=weights):
+        return reason
+    if loss == "squared_error" and drowns_the_rest(y):
+        return "y has an outlier beside which a GPU's fixed point would lose the other values"
+    return None
 
 
 def _limits(estimator: Any, rows: int) -> Limits:
@@ -102,24 +113,34 @@ class Booster:
             grower, (kept_bytes <= max(_KEPT_BYTES, train.X.size), False)
         )
         table.write(train.X)
-        self.scores.differentiate.run()
+        # Put off until a result needs it, since work that is left in the queue holds its memory.
+        self._put_off: list[Callable[[], None]] = [self.scores.differentiate.run]
 
     def grow_iteration(self, readbacks_per_tree: int) -> list[Any]:
-        """Grow a tree for each output, and bring the scores and their derivatives up to date."""
+        """Grow a tree for each output."""
         e, predictors = self._estimator, []
         for output in range(e.n_trees_per_iteration_):
+            self._catch_up()
             masks = self._draw_masks(2 * self._limits.leaves - 1, ahead=True)
             tree = self._grower.grow(output, masks, readbacks_per_tree)
             self._draw_masks(tree.searches, ahead=False)
             values, gains = values_and_gains(tree, self._limits.penalty, e.learning_rate)
-            self._grower.add_to_scores(output, tree.nodes, values)
+            self._put_off.append(partial(self._grower.add_to_scores, output, tree.nodes, values))
             predictors.append(
                 predictor_of(
                     tree.nodes, values, gains, self._rows, e._bin_mapper, self._has_missing
                 )
             )
-        self.scores.differentiate.run()
+        self._put_off.append(self.scores.differentiate.run)
         return predictors
+
+    def mean_loss(self) -> float:
+        self._catch_up()
+        return self.scores.mean_loss()
+
+    def _catch_up(self) -> None:
+        while self._put_off:
+            self._put_off.pop(0)()
 
     def _draw_masks(self, count: int, *, ahead: bool) -> HostArray | None:
         """Shuffle a mask for each search as scikit-learn does, or look ``ahead`` at the next."""

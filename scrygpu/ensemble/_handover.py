@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 from scrygpu._estimator import DropIn, checkpoint
@@ -23,6 +24,8 @@ class HandsOver(DropIn):
 
     def _fit_by(self, sklearn_fit: Callable[[], object]) -> None:
         self._seen: Seen | None = Seen()
+        if hasattr(self, "_feature_subsample_rng"):
+            self._copy_generator()
         try:
             sklearn_fit()
             if self._seen is not None:  # a loss object of the user's own has no hook
@@ -34,6 +37,10 @@ class HandsOver(DropIn):
         del self._seen
         # scikit-learn's scoring leaves a bound method here, which would tie copies to this object.
         self.__dict__.pop("_raw_predict", None)
+
+    def _copy_generator(self) -> None:
+        """Drawing changes it in place, which no checkpoint could undo."""
+        self._feature_subsample_rng: Any = copy.deepcopy(self._feature_subsample_rng)
 
     def _encode_y(self, y: Any) -> Any:
         return self._noted(super()._encode_y(y))
@@ -54,15 +61,14 @@ class HandsOver(DropIn):
 
     def _get_loss(self, sample_weight: Any) -> Any:
         loss = super()._get_loss(sample_weight)
-
-        def before_the_first_tree(**arguments: Any) -> Any:
-            del loss.init_gradient_and_hessian
-            self._train()
-            return loss.init_gradient_and_hessian(**arguments)
-
         if getattr(self, "_seen", None):
-            loss.init_gradient_and_hessian = before_the_first_tree
+            loss.init_gradient_and_hessian = self._before_the_first_tree
         return loss
+
+    def _before_the_first_tree(self, **arguments: Any) -> Any:
+        del self._loss.init_gradient_and_hessian
+        self._train()
+        return self._loss.init_gradient_and_hessian(**arguments)
 
     def _train(self) -> None:
         """Raise ``_FittedOnGpu``, or return with all as it was, for scikit-learn to go on."""
@@ -70,13 +76,14 @@ class HandsOver(DropIn):
         if reason := unsupported(self):
             place(sklearn_job(op, reason), self.device)
             return
-        (X, weights), y = seen.tables[0], seen.targets[0]
+        data = cache(lambda: seen.sets(self))
+        job = boosting_job(op, self, seen.tables[0][0].shape, lambda: data()[0])
 
         def train(device: Device) -> None:
             if not device.is_gpu:
                 return
-            restore, sets = checkpoint(self), seen.sets(self)
-            self._feature_subsample_rng: Any = copy.deepcopy(self._feature_subsample_rng)
+            restore, sets = checkpoint(self), data()
+            self._copy_generator()
             try:
                 booster = Booster(cast(GpuDevice, device), self, sets[0])
                 boost(self, booster, sets[0], sets[1] if len(sets) > 1 else None)
@@ -86,6 +93,6 @@ class HandsOver(DropIn):
             raise _FittedOnGpu
 
         try:
-            place_and_build(boosting_job(op, self, X.shape, weights, y), self.device, train)
+            place_and_build(job, self.device, train)
         except ScoreOverflowError:
             fall_back(op, self.device, "its predictions grew beyond the range that a GPU holds")

@@ -59,7 +59,7 @@ class _Watcher:
             sets = (*self._sets["train"], *(validation or (None,) * 3))
             raws = self._raw.get("train"), self._raw.get("validation")
             return bool(e._check_early_stopping_scorer(*sets, *raws))
-        e.train_score_.append(-self._booster.scores.mean_loss())
+        e.train_score_.append(-self._booster.mean_loss())
         if validation is None:
             return bool(e._should_stop(e.train_score_))
         loss = e._loss(validation.y, self._raw["validation"], validation.weights, n_threads=threads)
