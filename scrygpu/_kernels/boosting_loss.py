@@ -51,6 +51,7 @@ class Scores:
     ) -> None:
         rows, outputs = raw.shape
         self.gpu, self.unit_hessians = gpu, loss == "squared" and weights is None
+        self._holds_residuals = loss == "squared"
         self._total_weight = rows if weights is None else float(weights.sum())
         self._loss_offset, self._score_unit, self._step = 0.0, 1.0, _LOG_STEP
         if weights is not None and loss in ("squared", "poisson"):
@@ -92,6 +93,11 @@ class Scores:
             outputs=outputs,
             step=self._step / self._score_unit,
         )
+
+    def rounded(self, values: HostArray) -> HostArray:
+        """To the nearest step, unless that is a residual's, which differs from start to start."""
+        with np.errstate(all="ignore"):
+            return values if self._holds_residuals else np.rint(values / self._step) * self._step
 
     def to_steps(self, values: HostArray, output: int) -> HostArray:
         """Convert values that will be added to an output's scores, unless those could overflow."""

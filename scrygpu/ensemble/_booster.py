@@ -125,6 +125,8 @@ class Booster:
             tree = self._grower.grow(output, masks, readbacks_per_tree)
             self._draw_masks(tree.searches, ahead=False)
             values, gains = values_and_gains(tree, self._limits.penalty, e.learning_rate)
+            # The tree keeps just what is added, so a warm start finds the same scores again.
+            values = np.where(tree.nodes["left"] == 0, self.scores.rounded(values), values)
             self._put_off.append(partial(self._grower.add_to_scores, output, tree.nodes, values))
             predictors.append(
                 predictor_of(

@@ -123,15 +123,6 @@ SUITES = [
         "sklearn.ensemble._hist_gradient_boosting.tests.test_warm_start",
         swap=BOOSTING,
         least_share=0.95,
-        failures={
-            "test_warm_start_yields_identical_results"
-            "[HistGradientBoostingClassifier-X0-y0]": Expected(
-                "It wants equal bits. A warm start rounds the sum of the earlier trees to a step, "
-                "and one long fit rounds each tree, so later values differ by about 1e-8.",
-                error="Arrays are not equal",
-                devices=("gpu",),
-            ),
-        },
     ),
     Suite(
         "sklearn.model_selection.tests.test_search",
