@@ -22,6 +22,7 @@ THRESHOLD_NAMES = (
     "matmul",
     "mlp",
     "neighbors",
+    "ops",
 )
 
 _DEFAULTS: dict[str, Any] = {"strict": False, "memory_limit": None, "thresholds": {}}

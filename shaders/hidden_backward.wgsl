@@ -3,6 +3,7 @@
 // With normalisation it also leaves, in `terms`, each row's part of the gain's and offset's gradient.
 
 {% include "lib/hidden_row.wgsl" %}
+{% include "lib/slopes.wgsl" %}
 
 @group(0) @binding(4) var<storage, read> gradient: array<f32>;
 {% if normalization %}
@@ -10,32 +11,10 @@
 @group(0) @binding(6) var<storage, read_write> terms: array<f32>;
 {% endif %}
 
-// The activation's slope at its input. Beyond the clamp it is constant to within rounding.
-fn slope_at(input: f32) -> f32 {
-    let x = clamp(input, -30.0, 30.0);
-{% if activation == "identity" %}
-    return 1.0;
-{% elif activation == "relu" %}
-    return f32(x > 0.0);
-{% elif activation == "tanh" %}
-    let y = tanh4(vec4(x)).x;
-    return 1.0 - y * y;
-{% elif activation == "logistic" %}
-    let y = logistic4(vec4(x)).x;
-    return y * (1.0 - y);
-{% elif activation == "silu" %}
-    let gate = logistic4(vec4(x)).x;
-    return gate * (1.0 + x * (1.0 - gate));
-{% elif activation == "gelu" %}
-    let gate = logistic4(vec4(1.59576912 * (x + 0.044715 * x * x * x))).x;
-    return gate * (1.0 + x * (1.0 - gate) * 1.59576912 * (1.0 + 0.134145 * x * x));
-{% endif %}
-}
-
 // The gradient of the activation's input.
 fn before_activation(own: Place, col: u32, x: f32) -> f32 {
     let after = gradient[at(p.gradient, own.model, own.row, col)] * survival(own, col);
-    return after * slope_at(stretched(x, own.model, col));
+    return after * {{ activation }}_slope4(vec4(stretched(x, own.model, col))).x;
 }
 
 @compute @workgroup_size(256)

@@ -12,7 +12,14 @@ struct Params {
 {% if operands[0].gathered %}
     lines: View,
 {% endif %}
+{% if operands[1].source == "int8" %}
+    scale: View,
+{% endif %}
 {% include "lib/epilogue_fields.wgsl" %}
+{% if operands[1].source == "int8" %}
+    block: u32,
+    first_column: u32,
+{% endif %}
     k: u32,
     span: u32,
     spans: u32,

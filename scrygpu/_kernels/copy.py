@@ -1,13 +1,15 @@
 """Strided copies and row gathers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from scrygpu._kernels.elementwise import convert
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
-from scrygpu._runtime.tensor import merge_axes
+from scrygpu._runtime.tensor import Tensor, merge_axes
 
 _MAX_AXES = 8
 _SHARDS_PER_DISPATCH = 4
@@ -21,6 +23,9 @@ def copy(program: Program, source: DeviceArray, out: DeviceArray) -> None:
     """Record ``out[...] = source``, for views of one shape in different buffers."""
     if not program.on_gpu:
         program.call(np.copyto, out, source)
+        return
+    if np.int8 in (source.dtype, out.dtype):
+        convert(program, source, out)
         return
     runs = merge_axes(out.shape, source.steps, out.steps)[::-1]
     if len(runs) > _MAX_AXES:
@@ -47,6 +52,21 @@ def dense_copy(program: Program, source: DeviceArray) -> DeviceArray:
     out = program.device.empty(source.shape, source.dtype)
     copy(program, source, out)
     return out
+
+
+def as_words(program: Program, x: Tensor, dtype: np.dtype[Any] | None = None) -> Tensor:
+    """Return ``x`` in ``dtype`` or its own, but as int32 for int8, recording a copy if need be."""
+    wanted = np.float32 if (x.dtype if dtype is None else dtype).kind == "f" else np.int32
+    if x.dtype == wanted:
+        return x
+    out = program.gpu.empty(x.shape, wanted)
+    convert(program, x, out)
+    return out
+
+
+def reshaped(program: Program, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Return a view with this shape, recording a copy if no view will do."""
+    return x.reshaped_or_none(shape) or dense_copy(program, x).reshape(shape)
 
 
 def gather_rows(

@@ -8,6 +8,7 @@ import numpy as np
 from scrygpu._kernels import activations
 from scrygpu._kernels.losses import lanes_for
 from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS
+from scrygpu._kernels.scramble import scramble
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
@@ -174,21 +175,12 @@ class _Dropout:
         self.survives = np.empty(values.shape, bool)
         units = np.arange(values[0].size, dtype=np.uint32).reshape(values[0].shape)
         units += np.uint32(finish.layer * 0x9E3779B9 % 2**32)
-        self.units = _scramble(units, self.spare[0])
+        self.units = scramble(units, self.spare[0])
 
     def __call__(self) -> None:
         high, low = (self.settings[:, SETTING[name]] for name in ("key_high", "key_low"))
         keys = high.astype(np.uint32) << 16 | low.astype(np.uint32)
         np.bitwise_xor(self.units, keys[:, None, None], self.numbers)
-        np.greater_equal(_scramble(self.numbers, self.spare), self.threshold, self.survives)
+        np.greater_equal(scramble(self.numbers, self.spare), self.threshold, self.survives)
         self.values *= self.survives
         self.values *= self.boost
-
-
-def _scramble(x: HostArray, spare: HostArray) -> HostArray:
-    """MurmurHash3's finaliser, in place."""
-    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        x ^= np.right_shift(x, shift, spare)
-        x *= np.uint32(multiplier)
-    x ^= np.right_shift(x, 16, spare)
-    return x

@@ -1,10 +1,13 @@
 """Sums of gradients and hessians, and counts, for each feature and bin."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from scrygpu._kernels.elementwise import convert
+from scrygpu._kernels.reductions import reduce
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.memory import spans
@@ -114,6 +117,45 @@ def add_histograms(
             all_features=table.features,
             bins=bins,
             stretches=stretches,
+        )
+
+
+def histogram_of_arrays(
+    program: Program, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> None:
+    """Record the sums and counts of (binned, gradients, hessians), scaled on the device."""
+    gpu, (binned, *pair), bins = program.gpu, operands, outputs[0].shape[1]
+    rows, features = binned.shape
+    if rows == 0:
+        return
+    table, derivatives, largest = (
+        PackedBins(gpu, rows, features),
+        gpu.empty((rows, 2)),
+        gpu.empty((2,)),
+    )
+    for words, first, count in table.shards:
+        width = 4 * words.shape[1]
+        cells = Tensor(words.buffer, np.dtype(np.int8), (rows, count), (width, 1))
+        convert(program, binned[:, first : first + count], cells)
+    for column, values in enumerate(pair):
+        convert(program, values, derivatives[:, column])
+    reduce(program, "magnitude", derivatives[None], largest[None, None])
+    request = gpu.empty((words_of(REQUEST),), np.int32)
+    totals = gpu.zeros((1, features, bins, words_of(SUMS)), np.int32)
+    tensors = dict(zip(("gradient_sums", "hessian_sums", "counts"), outputs, strict=True))
+    tensors |= {"largest": largest, "totals": totals, "request": request}
+    for size in (0, features * bins):
+        if size:
+            add_histograms(program, table, derivatives, request, request, totals, usual_rows=rows)
+        groups, params = max(1, -(-size // 256)), {"rows": rows, "headroom": rows.bit_length()}
+        program.dispatch(
+            shader("histogram_ends"),
+            tensors,
+            groups,
+            Cost(dispatches=1),
+            size=size,
+            bins=bins,
+            **params,
         )
 
 

@@ -10,6 +10,7 @@ from scrygpu._kernels.copy import gather_rows
 from scrygpu._kernels.tiles import (
     BUSY_GROUPS,
     Gathered,
+    Quantized,
     Tile,
     choose_tile,
     dispatch_tiles,
@@ -109,7 +110,7 @@ def _matmul_numpy(program: Program, a: Any, b: HostArray, out: HostArray, then: 
 
 
 def _matmul_gpu(
-    program: Program, a: Tensor | Gathered, b: Tensor, out: Tensor, then: Epilogue
+    program: Program, a: Tensor | Gathered, b: Tensor | Quantized, out: Tensor, then: Epilogue
 ) -> None:
     (batch, m, n), k = out.shape, b.shape[1]
     ones = then.column_sums is not None
@@ -126,6 +127,8 @@ def _matmul_gpu(
         first_out = program.device.empty((batch * span_count, out_rows, -(-n // 4) * 4))
         first_then = Epilogue(column_sums=first_out[:, m] if ones else None)
     variant, tensors, params = _epilogue_arguments(first_out, first_then, m, n)
+    if isinstance(b, Quantized):
+        params |= {"block": b.block, "first_column": b.first_column}
     dispatch_tiles(
         program,
         shader("matmul", tile=tile, operands=loaders, form="product", **variant),

@@ -74,6 +74,20 @@ class Gathered:
         return replace(self, transposed=not self.transposed)
 
 
+class Quantized(NamedTuple):
+    """Stands for int8 ``values``, (1, k, n), times their scales, which is never stored."""
+
+    values: Tensor
+    scale: Tensor
+    """(k, blocks): one for each ``block`` columns, counted from ``first_column``."""
+    block: int
+    first_column: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
 class Loader(NamedTuple):
     """How shaders/lib/tile_loads.wgsl reads one operand."""
 
@@ -83,13 +97,15 @@ class Loader(NamedTuple):
     along_depth: bool
     gathered: bool = False
     ones: bool = False
+    source: str = "floats"
+    """Or "int8", or "windows" for a convolution's input."""
 
 
 def load_operands(
     program: Program,
     tile: Tile,
     a: Tensor | Gathered,
-    b: Tensor,
+    b: Tensor | Quantized,
     *,
     ones: bool = False,
     a_along_depth: bool = True,
@@ -106,12 +122,14 @@ def load_operands(
         left, left_along_depth = _lines(program, a, usual=a_along_depth and not ones)
     if ones and left_along_depth:
         raise ValueError("Column sums need a transposed left operand.")
+    first = Loader("a", "m", tile.rows, left_along_depth, lines is not None, ones)
+    tensors = {"a": left, "lines": lines}
+    if isinstance(b, Quantized):
+        values = b.values if b.values.steps[-1] == 1 else dense_copy(program, b.values)
+        second = Loader("b", "n", tile.cols, along_depth=False, source="int8")
+        return (first, second), tensors | {"b": values, "scale": b.scale}
     right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)
-    loaders = (
-        Loader("a", "m", tile.rows, left_along_depth, lines is not None, ones),
-        Loader("b", "n", tile.cols, right_along_depth),
-    )
-    return loaders, {"a": left, "b": right, "lines": lines}
+    return (first, Loader("b", "n", tile.cols, right_along_depth)), tensors | {"b": right}
 
 
 def dispatch_tiles(

@@ -8,7 +8,7 @@ lost the device nothing more is submitted.
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ from scrygpu._runtime.shaders import Shader, shader
 # wgpu files both of these under validation errors, so only the text tells them from our bugs.
 _LOST = ("device is lost", "device was lost")
 _NO_MEMORY = ("not enough memory", "out of memory")
+
+
+class Window(NamedTuple):
+    """The bytes of a buffer that a binding shows."""
+
+    buffer: Handle
+    offset: int
+    size: int
 
 
 @dataclass(slots=True)
@@ -57,7 +65,8 @@ class Driver:
             kind = DeviceMemoryError if _says(error, *_NO_MEMORY) else DeviceError
             raise kind(f"{adapter} could not be opened: {error}") from error
         self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
-        self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), [self._finished], 1)
+        marker = [Window(self._finished, 0, 16)]
+        self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), marker, 1)
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -79,7 +88,7 @@ class Driver:
         return self.registry.keep(self._allocate(size, "STORAGE|COPY_SRC|COPY_DST"), size)
 
     def prepare(
-        self, code: Shader, params: bytes, buffers: Sequence[Handle], groups: int
+        self, code: Shader, params: bytes, windows: Sequence[Window], groups: int
     ) -> Launch:
         """Bind arguments to a shader, compiling it on first use."""
         if code not in self._pipelines:
@@ -88,8 +97,8 @@ class Driver:
         uniform = self._allocate(len(params), "UNIFORM|COPY_DST")
         self._device.queue.write_buffer(uniform, 0, params)
         entries = [{"binding": 0, "resource": {"buffer": uniform}}]
-        for binding, buffer in zip(code.bindings, buffers, strict=True):
-            resource = {"buffer": self._objects[buffer.key]}
+        for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
+            resource = {"buffer": self._objects[buffer.key], "offset": offset, "size": size}
             entries.append({"binding": binding.number, "resource": resource})
         arguments = self.registry.keep(
             self._device.create_bind_group(layout=layout, entries=entries)

@@ -14,7 +14,7 @@ from scrygpu._errors import DeviceMemoryError
 from scrygpu._runtime import fork, profile
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.cost import GPU_RATES, Cost
-from scrygpu._runtime.driver import Driver, Launch
+from scrygpu._runtime.driver import Driver, Launch, Window
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.program import HostArray
@@ -32,6 +32,8 @@ _TRANSFER_BYTES = 2**24
 _UNSUBMITTED_BYTES = 2**28
 # Several drivers index buffers with signed 32-bit byte offsets.
 _LARGEST_BUFFER = 2**31 - 16
+# The strictest that WebGPU allows.
+_BINDING_ALIGNMENT = 256
 
 
 @dataclass(slots=True)
@@ -71,12 +73,25 @@ class GpuDevice:
         return math.inf if limit is None else max(0, limit - self.held_bytes) // 4
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
+        return self._allocate(shape, dtype, self.max_elements, "binds")
+
+    empty = zeros
+
+    def large_zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
+        """An array that may exceed a binding. Each dispatch can then use only a part of it."""
+        return self._allocate(
+            shape, dtype, self.adapter.limits["max-buffer-size"] // 16 * 4, "holds"
+        )
+
+    def _allocate(self, shape: tuple[int, ...], dtype: DTypeLike, most: int, verb: str) -> Tensor:
+        given = np.dtype(dtype)
+        stored = given if given == np.int8 else np.dtype("f4" if given.kind == "f" else "i4")
         # Whole vec4s, so that vector loads stay in bounds, and never none, which would abort.
-        elements = max(1, -(-math.prod(shape) // 4)) * 4
-        if elements > self.max_elements:
+        elements = max(1, -(-math.prod(shape) * stored.itemsize // 16)) * 4
+        if elements > most:
             raise DeviceMemoryError(
                 f"An array of shape {shape} takes {4 * elements:,} bytes, but {self.adapter} "
-                f"binds at most {4 * self.max_elements:,}."
+                f"{verb} at most {4 * most:,}."
             )
         with self.driver.exclusive():
             crowded = elements > self.free_elements() or self._new_bytes > _UNSUBMITTED_BYTES
@@ -91,10 +106,7 @@ class GpuDevice:
             buffer = self.driver.create_buffer(4 * elements)
             self._new_bytes += 4 * elements
             profile.note_held_bytes(self.driver.registry.held_bytes)
-        stored = np.dtype(np.float32 if np.dtype(dtype).kind == "f" else np.int32)
         return Tensor(buffer, stored, shape, dense_steps(shape))
-
-    empty = zeros
 
     def put(self, values: HostArray) -> Tensor:
         tensor = self.zeros(values.shape, values.dtype)
@@ -104,6 +116,12 @@ class GpuDevice:
     def write(self, target: Tensor, values: HostArray) -> None:
         assert target.is_dense
         assert target.shape == values.shape
+        if target.dtype == np.int8:
+            # Writes go by whole words, so these bytes must have their buffer to themselves.
+            assert target.offset == 0
+            target, flat = _as_words(target), values
+            values = np.zeros(target.shape, np.int32)
+            values.view(np.int8)[: flat.size].reshape(flat.shape)[...] = flat
         offset = 4 * target.offset
         for piece in _pieces(values, _TRANSFER_BYTES // 4):
             data = np.ascontiguousarray(piece, target.dtype)
@@ -118,12 +136,16 @@ class GpuDevice:
             offset += data.nbytes
 
     def read(self, *sources: Tensor) -> list[HostArray]:
-        results = [np.empty(source.shape, source.dtype) for source in sources]
+        results = []
         reads: list[tuple[Handle, int, HostArray]] = []
-        for source, result in zip(sources, results, strict=True):
+        for source in sources:
             assert source.is_dense
-            offset = 4 * source.offset
-            for piece in _pieces(result.reshape(-1), _TRANSFER_BYTES // 4):
+            words = _as_words(source)
+            flat, offset = np.empty(words.size, words.dtype), 4 * words.offset
+            skipped = source.offset - offset // source.dtype.itemsize
+            own = flat.view(source.dtype)[skipped : skipped + source.size]
+            results.append(own.reshape(source.shape))
+            for piece in _pieces(flat, _TRANSFER_BYTES // 4):
                 if sum(read[2].nbytes for read in reads) + piece.nbytes > 2 * _TRANSFER_BYTES:
                     self._read_back(reads)
                     reads = []
@@ -142,12 +164,38 @@ class GpuDevice:
         cost: Cost,
     ) -> Dispatch:
         given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-        views = {name: (t.offset, *(0, 0, 0, *t.steps)[-3:]) for name, t in given.items()}
+        windows = {binding.name: self.window_on(given[binding.name]) for binding in shader.bindings}
+        views = {}
+        for name, tensor in given.items():
+            # A view with no binding of its own is reached through another's.
+            shared = (w for w in windows.values() if w.buffer is tensor.buffer)
+            window = windows.get(name) or next(shared, None)
+            start = window.offset // tensor.dtype.itemsize if window else 0
+            views[name] = (tensor.offset - start, *(0, 0, 0, *tensor.steps)[-3:])
         packed = shader.pack({"groups": groups, **views, **params})
-        buffers = [given[binding.name].buffer for binding in shader.bindings]
         with self.driver.exclusive():
-            launch = self.driver.prepare(shader, packed, buffers, groups)
-        return Dispatch(launch, self.rates.seconds(cost), buffers)
+            launch = self.driver.prepare(shader, packed, list(windows.values()), groups)
+        return Dispatch(launch, self.rates.seconds(cost), [w.buffer for w in windows.values()])
+
+    def can_bind(self, tensor: Tensor) -> bool:
+        try:
+            self.window_on(tensor)
+        except DeviceMemoryError:
+            return False
+        return True
+
+    def window_on(self, tensor: Tensor) -> Window:
+        """The part of its buffer to bind, which is all of it unless that is too large."""
+        buffer, most, itemsize = tensor.buffer, 4 * self.max_elements, tensor.dtype.itemsize
+        if buffer.nbytes <= most:
+            return Window(buffer, 0, buffer.nbytes)
+        start = tensor.extent.start * itemsize // _BINDING_ALIGNMENT * _BINDING_ALIGNMENT
+        if tensor.extent.stop * itemsize - start > most:
+            raise DeviceMemoryError(
+                f"An array of shape {tensor.shape} spans {len(tensor.extent) * itemsize:,} bytes, "
+                f"but {self.adapter} binds at most {most:,}."
+            )
+        return Window(buffer, start, min(most, buffer.nbytes - start))
 
     def run(self, steps: Sequence[Dispatch], repeats: int) -> None:
         todo, done = list(steps) * repeats, 0
@@ -187,6 +235,14 @@ class GpuDevice:
         self._waiting = []
         self._waiting_seconds, self._staged_bytes, self._new_bytes = 0.0, 0, 0
         profile.count("submits")
+
+
+def _as_words(dense: Tensor) -> Tensor:
+    """The 32-bit words in which a dense array lies."""
+    if dense.dtype != np.int8:
+        return dense
+    first, end = dense.offset // 4, -(-(dense.offset + dense.size) // 4)
+    return Tensor(dense.buffer, np.dtype(np.int32), (end - first,), (1,), first)
 
 
 def _pieces(values: HostArray, most: int) -> Iterator[HostArray]:

@@ -19,8 +19,9 @@ _TIDY_DELAY = 0.05
 class Handle:
     """Stands for a wgpu object, which lives until the last reference to this goes."""
 
-    __slots__ = ("__weakref__", "key")
+    __slots__ = ("__weakref__", "key", "nbytes")
     key: object
+    nbytes: int
 
     def __reduce__(self) -> Any:
         raise TypeError("GPU memory cannot be copied or pickled by its handle.")
@@ -42,6 +43,7 @@ class Registry:
 
     def keep(self, native: Any, nbytes: int = 0) -> Handle:
         handle = Handle()
+        handle.nbytes = nbytes
         handle.key = weakref.ref(handle, self._dropped.append)
         self.objects[handle.key] = native
         if nbytes:

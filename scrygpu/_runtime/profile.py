@@ -79,6 +79,11 @@ def profile() -> Iterator[Profile]:
             _active.remove(current)
 
 
+def is_watched() -> bool:
+    """Whether anyone would see a decision, so that a tiny call can spare itself the wording."""
+    return bool(_active) or _logger.isEnabledFor(logging.INFO)
+
+
 def note_decision(op: str, device: str, reason: str) -> None:
     _logger.info("%s runs on the %s: %s", op, device.upper(), reason)
     for current in tuple(_active):

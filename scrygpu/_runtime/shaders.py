@@ -18,8 +18,8 @@ SHADER_FOLDER = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "shader
 _STORAGE = re.compile(r"@binding\((\d+)\) var<storage, (read|read_write)> (\w+):")
 _PARAMS = re.compile(r"struct Params \{(.*?)\}", re.DOTALL)
 _FIELD = re.compile(r"^\s*(\w+): (\w+),", re.MULTILINE)
-# Each type's layout in a uniform buffer. View and Axes are declared in lib/common.wgsl.
-_FORMATS = {"u32": "I", "i32": "i", "f32": "f", "View": "4I", "Axes": "8I"}
+# Each type's layout in a uniform buffer. The last three are declared in lib/common.wgsl.
+_FORMATS = {"u32": "I", "i32": "i", "f32": "f", "View": "4I", "Axes": "8I", "Words": "256I"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Shader:
         """Lay ``values`` out as the shader's ``Params``."""
         data = b""
         for name, kind in self.fields:
-            if kind in ("View", "Axes"):
+            if kind in ("View", "Axes", "Words"):
                 data += bytes(-len(data) % 16)
                 # Negative steps wrap, as the shader's index arithmetic does.
                 data += struct.pack("<" + _FORMATS[kind], *(v % 2**32 for v in values[name]))

@@ -17,7 +17,7 @@ def dense_steps(shape: Sequence[int]) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Tensor:
-    """A view of a buffer of 32-bit elements. ``offset`` and ``steps`` count elements."""
+    """A view of a buffer of float32, int32 or int8. ``offset`` and ``steps`` count elements."""
 
     buffer: Handle
     dtype: np.dtype[Any]
@@ -38,6 +38,20 @@ class Tensor:
         """Whether the elements lie in C order with no gaps."""
         axes = zip(self.shape, self.steps, dense_steps(self.shape), strict=True)
         return self.size == 0 or all(length == 1 or step == dense for length, step, dense in axes)
+
+    @property
+    def extent(self) -> range:
+        """From the first element that the view touches to the last."""
+        reaches = [(n - 1) * step for n, step in zip(self.shape, self.steps, strict=True) if n]
+        first = self.offset + sum(reach for reach in reaches if reach < 0)
+        return range(first, first + sum(map(abs, reaches)) + 1)
+
+    def is_same_view(self, other: "Tensor") -> bool:
+        axes = zip(self.shape, self.steps, other.steps, strict=False)
+        same_place = self.buffer is other.buffer and self.offset == other.offset
+        return (
+            same_place and self.shape == other.shape and all(n == 1 or a == b for n, a, b in axes)
+        )
 
     @property
     def mT(self) -> Self:  # noqa: N802 (NumPy's name)

@@ -2,27 +2,28 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from scrygpu._errors import DeviceError
-from scrygpu._kernels.copy import dense_copy
 from scrygpu._placement import effective_device, fall_back
 from scrygpu._precision import FLOAT32_MAX, largest_magnitude
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.gpu import open_device
+from scrygpu._runtime.gpu import GpuDevice, open_device
 from scrygpu._runtime.profile import note_decision
-from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu._runtime.tensor import expand_index
+from scrygpu.ops._operators import Operators
 
 
-class Array:
+class Array(Operators):
     """An array in a device's memory. Make one with :func:`to_device`.
 
     Slices, transposes and most reshapes are views. The memory is freed when the last view goes.
+    The arithmetic, comparison, in-place and ``@`` operators call :mod:`scrygpu.ops`.
 
     Examples
     --------
@@ -33,13 +34,13 @@ class Array:
     """
 
     __module__ = "scrygpu"
-    __slots__ = ("_data", "_device", "_dtype")
-    # NumPy then hands `ndarray @ Array` to us, rather than quietly downloading the Array.
-    __array_priority__ = 100
+    __slots__ = ("_bounds", "_data", "_device", "_dtype")
 
     _data: DeviceArray
     _device: Device
     _dtype: np.dtype[Any]
+    _bounds: list[int]
+    """The least and the most that an integer can be, if the host knows. Views share the list."""
 
     def __init__(self) -> None:
         raise TypeError("Make an Array with scrygpu.to_device(x).")
@@ -48,6 +49,7 @@ class Array:
     def _wrap(cls, device: Device, data: DeviceArray, dtype: DTypeLike = np.float32) -> "Array":
         array = object.__new__(cls)
         array._device, array._data, array._dtype = device, data, np.dtype(dtype)
+        array._bounds = []
         return array
 
     @property
@@ -81,7 +83,7 @@ class Array:
         """Wait for the work that produces this array, and copy it to the host."""
         if not self._device.is_gpu:
             return np.array(self._data, order="C")
-        (values,) = self._device.read(self._data if self._data.is_dense else self._dense())
+        (values,) = self._device.read((self if self._data.is_dense else self.__copy__())._data)
         return values.astype(self._dtype, copy=False)
 
     def reshape(self, *shape: Any) -> "Array":
@@ -93,11 +95,16 @@ class Array:
         if not self._device.is_gpu:
             return self._like(self._data.reshape(lengths))
         view = self._data.reshaped_or_none(lengths)
-        return self._like(self._dense().reshape(lengths) if view is None else view)
+        return self.__copy__().reshape(lengths) if view is None else self._like(view)
 
     def __getitem__(self, key: Any) -> "Array":
         # The trailing Ellipsis keeps NumPy from returning a scalar.
         return self._like(self._data[(*expand_index(key, self.ndim), ...)])
+
+    def __setitem__(self, key: Any, values: "ArrayLike | Array") -> None:
+        from scrygpu.ops._elementwise import assign
+
+        assign(self[key], values)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -106,6 +113,31 @@ class Array:
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy().item())
+
+    def __int__(self) -> int:
+        return int(self.numpy().item())
+
+    def __copy__(self) -> "Array":
+        """A dense copy in new memory on the same device."""
+        from scrygpu.ops._elementwise import assign
+
+        twin = empty(self._device, self.shape, self._dtype)
+        assign(twin, self)
+        twin._bounds += self._bounds
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Array":
+        return self.__copy__()
+
+    def __imatmul__(self, other: "ArrayLike | Array") -> "Array":
+        product = self @ other
+        if product.shape != self.shape:
+            raise ValueError(f"@=: the product has shape {product.shape}, not {self.shape}.")
+        self[...] = product
+        return self
 
     def __matmul__(self, other: "ArrayLike | Array") -> "Array":
         from scrygpu.ops._products import matmul
@@ -136,15 +168,12 @@ class Array:
         except DeviceError as error:
             loaded = upload(fall_back("Array", state["device"], str(error)), state["values"])
         self._device, self._data, self._dtype = loaded._device, loaded._data, loaded._dtype
+        self._bounds = loaded._bounds
 
-    def _like(self, data: DeviceArray) -> "Array":
-        return Array._wrap(self._device, data, self._dtype)
-
-    def _dense(self) -> DeviceArray:
-        program = Program(self._device)
-        dense = dense_copy(program, self._data)
-        program.run()
-        return dense
+    def _like(self, view: DeviceArray) -> "Array":
+        array = Array._wrap(self._device, view, self._dtype)
+        array._bounds = self._bounds
+        return array
 
 
 def to_device(x: ArrayLike | Array, device: str = "auto") -> Array:
@@ -186,23 +215,39 @@ def resolve_device(requested: str) -> tuple[Device, str]:
 
 
 def upload(device: Device, values: HostArray, name: str = "x") -> Array:
-    dtype = _stored_dtype(values, name)
-    data = device.empty(values.shape, dtype)
-    device.write(data, values)
-    return Array._wrap(device, data, dtype)
+    array = empty(device, values.shape, checked_dtype(values, name))
+    device.write(array._data, values)
+    if values.dtype.kind in "iu" and values.size:
+        array._bounds += int(values.min()), int(values.max())
+    return array
 
 
-def _stored_dtype(values: HostArray, name: str) -> type[np.generic]:
-    if values.dtype in (np.bool_, np.int8):
-        return np.bool_ if values.dtype == np.bool_ else np.int8
-    if values.dtype.kind == "f":
-        if values.dtype.itemsize > 4 and largest_magnitude(values) > FLOAT32_MAX:
+def empty(device: Device, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    if device.is_gpu:
+        return Array._wrap(device, cast(GpuDevice, device).large_zeros(shape, dtype), dtype)
+    return Array._wrap(device, device.empty(shape, dtype), dtype)
+
+
+def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """What real numbers or booleans of this dtype become in an ``Array``."""
+    if dtype in (np.bool_, np.int8):
+        return dtype
+    return np.dtype(np.float32 if dtype.kind == "f" else np.int32)
+
+
+def checked_dtype(values: HostArray, name: str) -> np.dtype[Any]:
+    """Return the stored dtype, unless the values do not fit it."""
+    kind, wide = values.dtype.kind, values.dtype.itemsize > 4 or values.dtype == np.uint32
+    if kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers or booleans, not {values.dtype}.")
+    if wide and values.size:
+        if kind == "f":
+            fits = largest_magnitude(values) <= FLOAT32_MAX
+        else:
+            fits = -(2**31) <= int(values.min()) <= int(values.max()) < 2**31
+        if not fits:
             raise ValueError(
-                f"{name} has values beyond float32's range, which an Array cannot hold."
+                f"{name} has values beyond {stored_dtype(values.dtype)}'s range, which an Array "
+                "cannot hold."
             )
-        return np.float32
-    if values.dtype.kind in "iu":
-        if values.size and not -(2**31) <= int(values.min()) <= int(values.max()) < 2**31:
-            raise ValueError(f"{name} has values beyond int32's range, which an Array cannot hold.")
-        return np.int32
-    raise TypeError(f"{name} must hold real numbers or booleans, not {values.dtype}.")
+    return stored_dtype(values.dtype)

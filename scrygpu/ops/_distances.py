@@ -11,9 +11,11 @@ from scrygpu._distances.pairwise import distance_job, empty_matrix, fill_distanc
 from scrygpu._kernels.distances import power_sums
 from scrygpu._placement import effective_device, fall_back, place_and_build
 from scrygpu._precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
-from scrygpu._runtime.program import Device, HostArray, Program
-from scrygpu.ops._array import Array
-from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu.ops._array import Array, upload
+from scrygpu.ops._operands import as_floats, as_operand, resident_device
+from scrygpu.ops._run import Output, Plan, run
 
 _OP = "squared_distances"
 _METRIC = Metric(squared=True)
@@ -49,9 +51,8 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
         )
     if "c" in (left.dtype.kind, right.dtype.kind):
         raise TypeError(f"{_OP}: X and Y must be real, not {left.dtype} and {right.dtype}.")
-    if home := resident_device(_OP, operands, device):
-        left, right = resident_floats(_OP, home, operands).values()
-        return _resident(home, left, right, device)
+    if any(isinstance(x, Array) for x in operands.values()):
+        return _resident({name: as_floats(_OP, name, x) for name, x in operands.items()}, device)
 
     dtype = np.result_type(left, right, np.float32)
     job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
@@ -66,18 +67,26 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
     return place_and_build(job, device, compute)
 
 
-def _resident(device: Device, left: Any, right: Any, requested: str) -> Array:
-    out = device.empty((left.shape[0], right.shape[0]))
-    if device.is_gpu and (problem := gpu_problem(_METRIC, left.shape[1])):
-        cpu, (left, right) = fall_back(_OP, requested, problem), device.read(left, right)
-        device.write(out, _fill(cpu, left, right, np.empty(out.shape, np.float32)))
-    elif device.is_gpu:
-        program = Program(device)
-        power_sums(program, 2, left, right, out)
-        program.run()
-    else:
-        _fill(device, left, right, out)
-    return Array._wrap(device, out)
+def _resident(operands: dict[str, Any], requested: str) -> Any:
+    left, right = operands.values()
+    shape = (len(left), len(right))
+
+    def numpy_form(X: HostArray, Y: HostArray) -> HostArray:
+        return _fill(CPU, X, Y, np.empty(shape, np.float32))
+
+    def plan() -> Plan:
+        return Plan(
+            lambda program, _, *tensors: power_sums(program, 2, *tensors),
+            [(left, "m."), (right, "n.")],
+            [Output(shape, np.float32, "mn")],
+        )
+
+    if problem := gpu_problem(_METRIC, left.shape[1]):
+        home = resident_device(_OP, operands, requested)
+        if home and home.is_gpu:
+            fall_back(_OP, requested, problem)
+            return upload(home, numpy_form(*(np.asarray(x, np.float32) for x in (left, right))))
+    return run(_OP, requested, operands, numpy_form, plan)
 
 
 def _fill(device: Device, left: HostArray, right: HostArray, out: HostArray) -> HostArray:

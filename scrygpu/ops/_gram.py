@@ -7,15 +7,17 @@ from numpy.typing import ArrayLike
 
 from scrygpu._host import check_result_fits
 from scrygpu._kernels import gram as kernel
-from scrygpu._kernels.matmul import matmul
+from scrygpu._kernels.reductions import reduce
 from scrygpu._linalg.streaming import gram_on_gpu, sum_over_blocks
 from scrygpu._placement import Job, effective_device, place_and_build
 from scrygpu._precision import largest_magnitude, range_problem
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
-from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
-from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+from scrygpu.ops._operands import as_floats, as_operand
+from scrygpu.ops._run import Halves, Output, Plan, run
 
 # BLAS adds a matrix-vector product up in one run, which drifts in float32 beyond this many rows.
 _LONGEST_RUN = 512
@@ -49,16 +51,11 @@ def gram(X: ArrayLike | Array, y: ArrayLike | Array | None = None, *, device: st
     given = {"X": X} if y is None else {"X": X, "y": y}
     operands: dict[str, Any] = {name: as_operand("gram", name, x) for name, x in given.items()}
     _check(operands)
-    if home := resident_device("gram", operands, device):
-        data, *others = resident_floats("gram", home, operands).values()
-        columns = [_columns(t) for t in others]
-        if home.is_gpu:
-            results = [_resident(home, data, right) for right in (None, *columns)]
-        else:
-            sums = _on_cpu(data, columns[0] if columns else data[:, :0], np.dtype(np.float32))
-            results = [Array._wrap(home, total.astype(np.float32)) for total in sums]
+    data = operands["X"]
+    if any(isinstance(x, Array) for x in operands.values()):
+        floats = {name: _columns(as_floats("gram", name, x)) for name, x in operands.items()}
+        results = _resident(floats, device)
     else:
-        data = operands["X"]
         results = _placed(data, data[:, :0] if y is None else _columns(operands["y"]), device)
     if y is None:
         return results[0]
@@ -112,25 +109,44 @@ def _on_cpu(X: HostArray, y: HostArray, dtype: np.dtype[Any]) -> list[HostArray]
     def terms(part: slice) -> list[HostArray]:
         block, right = np.asarray(X[part], dtype), np.asarray(y[part], dtype)
         cross = np.zeros((width, targets), np.result_type(dtype, np.float64))
-        for run in spans(len(block), _LONGEST_RUN if dtype == np.float32 and targets else rows):
-            cross += block[run].T @ right[run]
+        for some in spans(len(block), _LONGEST_RUN if dtype == np.float32 and targets else rows):
+            cross += block[some].T @ right[some]
         return [block.T @ block, cross]
 
     return sum_over_blocks(terms, rows, width, heavy=True)
 
 
-def _resident(device: Device, X: DeviceArray, y: DeviceArray | None) -> Array:
-    (rows, width), columns = X.shape, (X if y is None else y).shape[1]
-    count, program = kernel.span_count(rows, width), Program(device)
-    partials = device.empty((count, width, columns))
-    kernel.gram(program, X, y, partials)
-    total = partials[0]
-    if count > 1:
-        total, size = device.empty((width, columns)), width * columns
-        ones = device.put(np.ones((1, 1, count), np.float32))
-        matmul(program, ones, partials.reshape((1, count, size)), total.reshape((1, 1, size)))
-    program.run()
-    return Array._wrap(device, total)
+def _resident(operands: dict[str, Any], requested: str) -> Any:
+    """Return a product for each operand."""
+    X = operands["X"]
+
+    def numpy_form(data: HostArray, y: HostArray | None = None) -> Any:
+        sums = _on_cpu(data, data[:, :0] if y is None else y, np.dtype(np.float32))
+        return tuple(sums[: len(operands)])
+
+    def record(program: Program, _: Any, *tensors: Tensor) -> None:
+        count, rights = kernel.span_count(*X.shape), (None, *tensors[1 : len(operands)])
+        for right, out in zip(rights, tensors[len(operands) :], strict=True):
+            partials = program.gpu.empty((count, *out.shape))
+            kernel.gram(program, tensors[0], right, partials)
+            lines, total = partials.reshape((1, count, out.size)), out.reshape((1, 1, out.size))
+            reduce(program, "sum", lines, total)
+
+    def in_halves(middle: int, gpu: str) -> Any:
+        first, second = (
+            _resident({name: x[half] for name, x in operands.items()}, gpu)
+            for half in (slice(middle), slice(middle, None))
+        )
+        return tuple(a + b for a, b in zip(first, second, strict=True))
+
+    def plan() -> Plan:
+        outputs = [Output((X.shape[1], x.shape[1]), np.float32, "") for x in operands.values()]
+        return Plan(
+            record, [(x, "") for x in operands.values()], outputs, Halves(len(X), in_halves)
+        )
+
+    results = run("gram", requested, operands, numpy_form, plan)
+    return results if isinstance(results, tuple) else (results,)
 
 
 def _range_problem(X: HostArray, y: HostArray) -> str | None:

@@ -1,7 +1,6 @@
 """The histograms from which gradient-boosted trees find their splits."""
 
 import math
-import operator
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +12,7 @@ from scrygpu._kernels.histogram import (
     add_histograms,
     histogram_cost,
     histogram_numpy,
+    histogram_of_arrays,
     shift_for,
     words_of,
 )
@@ -21,7 +21,19 @@ from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu.ops._array import Array
+from scrygpu.ops._indexing import check_range, take
+from scrygpu.ops._operands import (
+    Input,
+    as_integers,
+    as_operand,
+    as_reals,
+    shape_error,
+    whole_number,
+)
+from scrygpu.ops._run import Halves, Output, Plan, run
 
+_OP = "histogram"
 Histograms = tuple[HostArray, HostArray, HostArray]
 
 
@@ -52,7 +64,7 @@ def histogram(
     Returns
     -------
     gradient_sums, hessian_sums, counts : arrays of shape (n_features, n_bins)
-        The sums are float64 and the counts int64.
+        NumPy's are float64 and int64, and an Array's float32 and int32.
 
     Examples
     --------
@@ -60,10 +72,11 @@ def histogram(
     >>> ops.histogram([[0], [1], [1]], [1.0, 2.0, 4.0], [1.0, 1.0, 0.5], n_bins=2)
     (array([[1., 6.]]), array([[1. , 1.5]]), array([[1, 2]]))
     """
-    bins = operator.index(n_bins)
-    table, *pair = _checked(
-        np.asarray(binned), np.asarray(gradients), np.asarray(hessians), rows, bins
-    )
+    bins = whole_number(_OP, "n_bins", n_bins)
+    operands = _checked(binned, gradients, hessians, rows, bins)
+    if any(isinstance(x, Array) for x in operands.values()):
+        return _resident(operands, bins, device)
+    table, *pair = operands.values()
     cost = histogram_cost(*table.shape)
     cost += Cost(transfer_bytes=table.size + 8 * len(table), readbacks=1)
     job = Job("histogram", "histogram", cost, cpu_slowness=3, host_seconds=table.size * 1e-9)
@@ -79,43 +92,52 @@ def histogram(
 
 
 def _checked(
-    binned: HostArray, gradients: HostArray, hessians: HostArray, rows: Any, bins: int
-) -> list[HostArray]:
+    binned: Input, gradients: Input, hessians: Input, rows: Any, bins: int
+) -> dict[str, Any]:
     """Return the three operands for the chosen rows."""
     if not 1 <= bins <= 256:
         raise ValueError(f"histogram: n_bins must be from 1 to 256, got {bins}.")
-    if binned.dtype.kind not in "iub":
-        raise TypeError(f"histogram: binned must hold integers, got {binned.dtype}.")
-    if binned.ndim != 2 or not gradients.shape == hessians.shape == binned.shape[:1]:
-        raise ValueError(
-            "histogram: binned must be (rows, features), and gradients and hessians (rows,), got "
-            f"{binned.shape}, {gradients.shape} and {hessians.shape}."
-        )
+    table = as_operand(_OP, "binned", binned)
+    if table.dtype.kind not in "iub":
+        raise TypeError(f"histogram: binned must hold integers, got {table.dtype}.")
+    pair = {k: as_reals(_OP, k, x) for k, x in (("gradients", gradients), ("hessians", hessians))}
+    operands: dict[str, Any] = {"binned": table} | pair
+    if table.ndim != 2 or any(x.shape != table.shape[:1] for x in pair.values()):
+        raise shape_error(_OP, operands, "binned must be (rows, features), and the others (rows,)")
     if rows is not None:
-        rows = np.asarray(rows)
-        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
-            raise TypeError(
-                f"histogram: rows must list integers, got {rows.dtype} of shape {rows.shape}."
-            )
-        if rows.size and not -len(binned) <= int(rows.min()) <= int(rows.max()) < len(binned):
-            raise IndexError(
-                f"histogram: rows span {rows.min()} to {rows.max()}, but binned has {len(binned)}."
-            )
-        binned, gradients, hessians = (
-            x[rows.astype(np.intp)] for x in (binned, gradients, hessians)
+        rows = as_integers(_OP, "rows", rows)
+        if rows.ndim != 1:
+            raise TypeError(f"histogram: rows must list integers, but has shape {rows.shape}.")
+        check_range(_OP, "rows", rows, range(-len(table), len(table)))
+        for name, x in operands.items():
+            on_host = not isinstance(x, Array) and not isinstance(rows, Array)
+            operands[name] = x[rows.astype(np.intp)] if on_host else take(x, rows, 0)
+    check_range(_OP, f"binned, with n_bins={bins},", operands["binned"], range(bins), ValueError)
+    for name in pair:
+        if isinstance(operands[name], np.ndarray) and not np.isfinite(operands[name]).all():
+            raise ValueError(f"histogram: {name} has NaN or infinity, which no sum can hold.")
+    return operands
+
+
+def _resident(operands: dict[str, Any], bins: int, device: str) -> Any:
+    rows, features = operands["binned"].shape
+
+    def in_halves(middle: int, gpu: str) -> Any:
+        first, second = (
+            _resident({name: x[half] for name, x in operands.items()}, bins, gpu)
+            for half in (slice(middle), slice(middle, None))
         )
-    if binned.size and not 0 <= int(binned.min()) <= int(binned.max()) < bins:
-        raise ValueError(
-            f"histogram: binned goes from {binned.min()} to {binned.max()}, but n_bins is {bins}."
+        return tuple(a + b for a, b in zip(first, second, strict=True))
+
+    def plan() -> Plan:
+        return Plan(
+            lambda program, _, *tensors: histogram_of_arrays(program, tensors[:3], tensors[3:]),
+            list(zip(operands.values(), (".f", ".", "."), strict=True)),
+            [Output((features, bins), dtype, "f.") for dtype in (np.float32, np.float32, np.int32)],
+            Halves(rows, in_halves, first=rows > features * bins),
         )
-    for name, values in (("gradients", gradients), ("hessians", hessians)):
-        if values.dtype.kind not in "fiub":
-            raise TypeError(f"histogram: {name} must be real numbers, got {values.dtype}.")
-        if not np.isfinite(values).all():
-            raise ValueError(
-                f"histogram: {name} has NaN or infinity, which fixed point cannot hold."
-            )
-    return [binned, gradients, hessians]
+
+    return run(_OP, device, operands, lambda *xs: histogram_numpy(xs[0], xs[1], xs[2], bins), plan)
 
 
 def _on_gpu(gpu: GpuDevice, binned: HostArray, pair: list[HostArray], bins: int) -> Histograms:

@@ -1,15 +1,21 @@
 """Checks the operands of an op, and finds the device that resident ones tie it to."""
 
-from typing import Any
+import operator
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scrygpu._runtime.profile import note_decision
-from scrygpu._runtime.program import Device, DeviceArray, HostArray
-from scrygpu.ops._array import Array, resolve_device, upload
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu.ops._array import Array, resolve_device
+
+Input: TypeAlias = ArrayLike | Array
+Operand: TypeAlias = HostArray | Array
 
 
-def as_operand(op: str, name: str, value: Any) -> HostArray | Array:
+def as_operand(op: str, name: str, value: Any) -> Operand:
     if isinstance(value, Array):
         return value
     array = np.asarray(value)
@@ -17,6 +23,67 @@ def as_operand(op: str, name: str, value: Any) -> HostArray | Array:
         kind = array.dtype if isinstance(value, np.ndarray) else type(value).__name__
         raise TypeError(f"{op}: {name} must be a dense array of numbers, not {kind}.")
     return array
+
+
+def as_reals(op: str, name: str, value: Any) -> Operand:
+    x = as_operand(op, name, value)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{op}: {name} must be real, not {x.dtype}.")
+    return x
+
+
+def as_floats(op: str, name: str, value: Any, least_axes: int = 0) -> Operand:
+    """NumPy's integers become float64, as in NumPy's own functions."""
+    x = as_reals(op, name, value)
+    if x.ndim < least_axes:
+        raise ValueError(f"{op}: {name} needs at least {least_axes} axes, but has shape {x.shape}.")
+    if x.dtype.kind == "f":
+        return x
+    if isinstance(x, Array):
+        raise TypeError(f"{op}: {name} is an Array of {x.dtype}, but only float32 will do.")
+    return x.astype(np.float64)
+
+
+def as_integers(op: str, name: str, value: Any) -> Operand:
+    x = as_operand(op, name, value)
+    if x.dtype.kind in "iu":
+        return x
+    if x.size == 0 and not isinstance(x, Array):  # an empty list comes as floats
+        return x.astype(np.intp)
+    raise TypeError(f"{op}: {name} must hold integers, not {x.dtype}.")
+
+
+def whole_number(op: str, name: str, value: Any, least: float = -np.inf) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} must be an integer, got {value!r}.") from None
+    if number < least:
+        raise ValueError(f"{op}: {name} must be at least {least}, got {number}.")
+    return number
+
+
+def real_number(op: str, name: str, value: Any, least: float = -np.inf) -> float:
+    if not (type(value) is float or isinstance(value, Real)):
+        raise TypeError(f"{op}: {name} must be a number, got {value!r}.")
+    if not (least <= (number := float(value)) and abs(number) < np.inf):
+        limit = f" and at least {least}" if least > -np.inf else ""
+        raise ValueError(f"{op}: {name} must be finite{limit}, got {value!r}.")
+    return number
+
+
+def checked_axis(op: str, axis: Any, shape: tuple[int, ...], name: str = "x") -> int:
+    number = whole_number(op, "axis", axis)
+    if not -len(shape) <= number < len(shape):
+        raise np.exceptions.AxisError(
+            f"{op}: axis {number} is out of bounds for {name}, of shape {shape}."
+        )
+    return number % len(shape)
+
+
+def shape_error(op: str, operands: dict[str, Any], problem: str) -> ValueError:
+    shapes = ", ".join(f"{name} has shape {np.shape(x)}" for name, x in operands.items())
+    return ValueError(f"{op}: {shapes}, but {problem}.")
 
 
 def resident_device(op: str, operands: dict[str, Any], requested: str) -> Device | None:
@@ -33,19 +100,3 @@ def resident_device(op: str, operands: dict[str, Any], requested: str) -> Device
         raise ValueError(f"{op}: device={requested!r} was asked for, but {places}.")
     note_decision(op, first._device.kind, places)
     return first._device
-
-
-def resident_floats(op: str, device: Device, operands: dict[str, Any]) -> dict[str, DeviceArray]:
-    """Return every operand as float32 data on ``device``, uploading those that are not there."""
-    for name, x in operands.items():
-        if isinstance(x, Array) and x.dtype != np.float32:
-            raise TypeError(f"{op}: {name} is an Array of {x.dtype}, but only float32 will do.")
-    arrays = {
-        name: x if isinstance(x, Array) else upload(device, _as_floats(x), name)
-        for name, x in operands.items()
-    }
-    return {name: array._data for name, array in arrays.items()}
-
-
-def _as_floats(values: HostArray) -> HostArray:
-    return values.astype(np.float32) if values.dtype.kind in "iub" else values

@@ -4,23 +4,25 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._kernels import grouped_matmul as grouped_kernels
 from scrygpu._kernels import matmul as kernel
-from scrygpu._kernels.activations import ACTIVATIONS, activate
-from scrygpu._placement import Job, effective_device, place_and_build
-from scrygpu._precision import beyond_float32, largest_magnitude, range_problem
+from scrygpu._kernels.activations import activate
+from scrygpu._kernels.formula import single
+from scrygpu._precision import largest_magnitude, range_problem
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
-from scrygpu.ops._operands import as_operand, resident_device, resident_floats
+from scrygpu.ops._elementwise import apply
+from scrygpu.ops._functions import activation_name, add, maximum, minimum, where
+from scrygpu.ops._indexing import check_range
+from scrygpu.ops._operands import Input, as_floats, as_integers, as_operand, shape_error
+from scrygpu.ops._parts import letters
+from scrygpu.ops._run import Halves, Output, Plan, run
 
-_ALIASES = {None: "identity", "sigmoid": "logistic"}
-_SMALLEST_PART = 16
 
-
-def matmul(a: ArrayLike | Array, b: ArrayLike | Array, *, device: str = "auto") -> Any:
+def matmul(a: Input, b: Input, *, device: str = "auto") -> Any:
     """The matrix product ``a @ b``, with NumPy's rules for vectors, batches and broadcasting.
 
     Parameters
@@ -46,9 +48,9 @@ def matmul(a: ArrayLike | Array, b: ArrayLike | Array, *, device: str = "auto") 
 
 
 def linear(
-    x: ArrayLike | Array,
-    weight: ArrayLike | Array,
-    bias: ArrayLike | Array | None = None,
+    x: Input,
+    weight: Input,
+    bias: Input | None = None,
     activation: str | None = None,
     *,
     device: str = "auto",
@@ -75,10 +77,7 @@ def linear(
     >>> ops.linear([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], [0.5, 0.5], "relu", device="cpu")
     array([[3.5, 0. ]])
     """
-    if activation not in (*ACTIVATIONS, *_ALIASES):
-        raise ValueError(
-            f"linear: activation must be one of {(*ACTIVATIONS, *_ALIASES)}, got {activation!r}."
-        )
+    name_in_kernels = activation_name("linear", activation)
     given = {"x": x, "weight": weight} | ({} if bias is None else {"bias": bias})
     operands = {name: as_operand("linear", name, value) for name, value in given.items()}
     shape = operands["weight"].shape
@@ -88,47 +87,109 @@ def linear(
         raise ValueError(
             f"linear: bias has shape {operands['bias'].shape}, but weight has {shape}."
         )
-    return _product("linear", operands, _ALIASES.get(activation, str(activation)), device)
+    return _product("linear", operands, name_in_kernels, device)
+
+
+def grouped_matmul(x: Input, weights: Input, group: Input, *, device: str = "auto") -> Any:
+    """Row i of ``x`` times ``weights[group[i]]``, as in a mixture of experts.
+
+    Parameters
+    ----------
+    x : array of shape (..., n_in)
+    weights : array of shape (n_groups, n_in, n_out)
+    group : integer array of shape (...), from 0 to n_groups - 1
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.grouped_matmul([[1.0], [1.0]], [[[2.0]], [[5.0]]], [1, 0]).tolist()
+    [[5.0], [2.0]]
+    """
+    op = "grouped_matmul"
+    left, right = as_floats(op, "x", x, 1), as_floats(op, "weights", weights)
+    numbers = as_integers(op, "group", group)
+    if right.ndim != 3 or left.shape != (*numbers.shape, right.shape[1]):
+        problem = "weights must be (n_groups, n_in, n_out), and x have a row of n_in for each group"
+        raise shape_error(op, {"x": left, "weights": right, "group": numbers}, problem)
+    check_range(op, "group", numbers, range(len(right)))
+    m, (_, k, n), shape = numbers.size, right.shape, (*numbers.shape, right.shape[2])
+    rows, flat = left.reshape((m, k)), numbers.reshape(m)
+
+    def in_halves(middle: int, gpu: str) -> Any:
+        own = flat if isinstance(flat, Array) else flat.astype(np.intp)
+        first = grouped_matmul(rows, right[:middle], minimum(own, middle - 1), device=gpu)
+        second = grouped_matmul(rows, right[middle:], maximum(own - middle, 0), device=gpu)
+        return where((own < middle)[:, None], first, second, device=gpu).reshape(shape)
+
+    def plan() -> Plan:
+        return Plan(
+            lambda program, _, *tensors: grouped_kernels.grouped_matmul(program, *tensors),
+            [(rows, "m."), (right, "..n"), (flat, "m")],
+            [Output((m, n), np.float32, "mn", shape)],
+            Halves(len(right), in_halves, shortest=1),
+        )
+
+    def numpy_form(*operands: HostArray) -> HostArray:
+        return grouped_kernels.grouped_matmul_numpy(*operands).reshape(shape)
+
+    operands = {"x": rows, "weights": right, "group": flat}
+    return run(op, device, operands, numpy_form, plan, work=2 * m * k * n, result_size=m * n)
 
 
 def _product(op: str, operands: dict[str, Any], activation: str, requested: str) -> Any:
     """``operands`` are the left matrix, the right one and perhaps a bias."""
     batch, m, k, n, shape = _sizes(op, operands)
-    if home := resident_device(op, operands, requested):
-        data = resident_floats(op, home, operands)
-        out = home.empty((*batch, m, n))
-        program = Program(home)
-        _record(program, *_as_matrices(*data.values()), out, activation)
-        program.run()
-        return Array._wrap(home, out.reshape(shape))
+    if any(isinstance(x, Array) for x in operands.values()):
+        operands = {name: as_floats(op, name, x) for name, x in operands.items()}
 
-    dtype = np.result_type(*operands.values())
-    cost = kernel.matmul_cost(math.prod(batch), m, k, n)
-    cost.transfer_bytes = 4 * (sum(x.size for x in operands.values()) + math.prod(shape))
-    cost.readbacks = 1
-    job = Job(op, op, cost, dtype.itemsize, obstacle=lambda _: _range_problem(operands, k))
-    if dtype.kind != "f":
-        job.unsupported = f"there is no GPU kernel for dtype {dtype}"
-    elif dtype.itemsize > 4 and effective_device(requested) == "auto":
-        job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
+    def plan() -> Plan:
+        left, right, bias = _as_matrices(*map(_floats, operands.values()))
 
-    def compute(device: Device) -> Any:
-        if not device.is_gpu:
-            left, right, *bias = operands.values()
-            return _finish_on_host(np.matmul(left, right), bias[0] if bias else None, activation)
-        out = np.empty((*batch, m, n), np.float32)
-        _stream(device, *_as_matrices(*operands.values()), out, activation)
-        return out.reshape(shape)[()]
+        def in_halves(middle: int, gpu: str) -> Any:
+            first, second = (
+                matmul(left[..., half], right[..., half, :], device=gpu)
+                for half in (slice(middle), slice(middle, None))
+            )
+            total = add(first, second, out=first, device=gpu)
+            total = total if bias is None else add(total, bias, out=total, device=gpu)
+            if activation != "identity":
+                apply(op, single(activation, 1), {"x": total}, {"out": total}, gpu)
+            return total.reshape(shape)[()]
 
-    return place_and_build(job, requested, compute)
+        labels = letters(len(batch))
+        return Plan(
+            lambda program, _, *tensors: _record(program, activation, *tensors),
+            [(left, f"{labels}m."), (right, f"{labels}.n"), (bias, "n")],
+            [Output((*batch, m, n), np.float32, f"{labels}mn", shape)],
+            Halves(k, in_halves, first=k > max(m, n) and math.prod(batch) == 1),
+        )
+
+    return run(
+        op,
+        requested,
+        operands,
+        lambda a, b, bias=None: _finish_on_host(np.matmul(a, b), bias, activation),
+        plan,
+        work=2 * math.prod(shape) * k,
+        result_size=math.prod(shape),
+        family=op,
+        obstacle=lambda: _range_problem(operands, k),
+    )
+
+
+def _floats(x: Any) -> Any:
+    return x if x.dtype.kind == "f" else x.astype(np.float32)
 
 
 def _range_problem(operands: dict[str, HostArray], k: int) -> str | None:
-    """Say so if float64 operands, or the largest sum that they could give, do not suit float32."""
-    if np.result_type(*operands.values()).itemsize <= 4:
+    """Say so if the dtype, or the largest sum that float64 could give, does not suit float32."""
+    dtype = np.result_type(*operands.values())
+    if dtype.kind != "f":
+        return f"there is no GPU kernel for dtype {dtype}"
+    if dtype.itemsize <= 4:
         return None
     left, right, *_ = (largest_magnitude(x) for x in operands.values())
-    return beyond_float32(**operands) or range_problem("the product", left * right * k)
+    return range_problem("the product", left * right * k)
 
 
 def _sizes(
@@ -163,85 +224,23 @@ def _as_matrices(left: Any, right: Any, bias: Any = None) -> tuple[Any, Any, Any
 
 
 def _record(
-    program: Program, a: DeviceArray, b: DeviceArray, bias: Any, out: DeviceArray, activation: str
+    program: Program, activation: str, a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor
 ) -> None:
     """Record a broadcast product, in one dispatch if the batch axes fold into one."""
-    if not program.on_gpu:
-        program.call(lambda: _finish_on_host(np.matmul(a, b, out), bias, activation))
-        return
     *batch, m, n = out.shape
     count, k = math.prod(batch), a.shape[-1]
     a = a.broadcast_to((*batch, m, k))
-    if b.ndim == 2 and (tall := a.reshaped_or_none((1, count * m, k))) is not None:
-        left, right = tall, b[None]
-    else:
+    left, folded = a.reshaped_or_none((1, count * m, k)), out.reshaped_or_none((1, count * m, n))
+    right: Tensor | None = b[None]
+    if not (b.ndim == 2 and left and folded):
         b = b.broadcast_to((*batch, k, n))
-        left, right = a.reshaped_or_none((count, m, k)), b.reshaped_or_none((count, k, n))
-    if left is None or right is None:
+        left, right, folded = (x.reshaped_or_none((count, *x.shape[-2:])) for x in (a, b, out))
+    if not (left and right and folded):
         for index in range(batch[0]):
-            _record(program, a[index], b[index], bias, out[index], activation)
+            _record(program, activation, a[index], b[index], bias, out[index])
         return
     biases = None if bias is None else bias.broadcast_to((left.shape[0], n))
-    folded = out.reshape((*left.shape[:2], n))
     kernel.matmul(program, left, right, folded, kernel.Epilogue(biases, activation))
-
-
-def _stream(
-    gpu: Device, a: HostArray, b: HostArray, bias: Any, out: HostArray, activation: str
-) -> None:
-    """Fill ``out`` from host operands, halving the longest axis until the parts fit the GPU."""
-    lengths = [*out.shape, a.shape[-1]]
-    try:
-        _round_trip(gpu, a, b, bias, out, activation)
-        return
-    except DeviceMemoryError:
-        if max(lengths[-3:]) <= _SMALLEST_PART and math.prod(lengths[:-3]) == 1:
-            raise
-    batched = [axis for axis, length in enumerate(lengths[:-3]) if length > 1]
-    # Counted from the end, as broadcasting does: -2 is m, -1 is n, and 0 stands for k.
-    axis = (batched[0] if batched else out.ndim - 2 + int(np.argmax(lengths[-3:]))) - out.ndim
-    middle = lengths[out.ndim + axis] // 2
-    halves = (slice(middle), slice(middle, None))
-    if axis == 0:
-        parts = np.empty((2, *out.shape), out.dtype)
-        for part, half in zip(parts, halves, strict=True):
-            _stream(gpu, a[..., half], b[..., half, :], None, part, "identity")
-        _finish_on_host(parts.sum(axis=0, out=out), bias, activation)
-        return
-    for half in halves:
-        left = a if axis == -1 else _cut(a, axis, half)
-        right = b if axis == -2 else _cut(b, axis, half)
-        own_bias = None if bias is None else _cut(bias, axis, half)
-        _stream(gpu, left, right, own_bias, _cut(out, axis, half), activation)
-
-
-def _cut(x: HostArray, axis: int, part: slice) -> HostArray:
-    """Slice a negative ``axis``, unless ``x`` is broadcast along it."""
-    if x.ndim < -axis or x.shape[axis] == 1:
-        return x
-    return x[(slice(None),) * (x.ndim + axis) + (part,)]
-
-
-def _round_trip(
-    gpu: Device, a: HostArray, b: HostArray, bias: Any, out: HostArray, activation: str
-) -> None:
-    uploads = []
-
-    def reserve(x: HostArray) -> DeviceArray:
-        # A transposed operand goes up as it lies in memory.
-        flip = x.ndim > 1 and not x.flags.c_contiguous and x.mT.flags.c_contiguous
-        stored = x.mT if flip else x
-        tensor = gpu.empty(stored.shape)
-        uploads.append((tensor, stored))
-        return tensor.mT if flip else tensor
-
-    program, result = Program(gpu), gpu.empty(out.shape)
-    biases = None if bias is None else reserve(bias)
-    _record(program, reserve(a), reserve(b), biases, result, activation)
-    for tensor, values in uploads:
-        gpu.write(tensor, values)
-    program.run()
-    (out[...],) = gpu.read(result)
 
 
 def _finish_on_host(product: Any, bias: HostArray | None, activation: str) -> Any:

@@ -14,21 +14,28 @@ fn tanh4(x: vec4<f32>) -> vec4<f32> {
     return select(sign(x) * (1.0 - decay) / (1.0 + decay), series, abs(x) < vec4(0.3));
 }
 
+fn identity4(x: vec4<f32>) -> vec4<f32> {
+    return x;
+}
+
+fn relu4(x: vec4<f32>) -> vec4<f32> {
+    return max(x, vec4(0.0));
+}
+
+fn silu4(x: vec4<f32>) -> vec4<f32> {
+    return x * logistic4(x);
+}
+
+fn gelu_gate(x: vec4<f32>) -> vec4<f32> {
+    return logistic4(1.59576912 * (x + 0.044715 * x * x * x));
+}
+
+fn gelu4(x: vec4<f32>) -> vec4<f32> {
+    return x * gelu_gate(x);
+}
+
 fn activate(x: vec4<f32>) -> vec4<f32> {
-{% if activation == "identity" %}
-    let y = x;
-{% elif activation == "relu" %}
-    let y = max(x, vec4(0.0));
-{% elif activation == "logistic" %}
-    let y = logistic4(x);
-{% elif activation == "tanh" %}
-    let y = tanh4(x);
-{% elif activation == "silu" %}
-    let y = x * logistic4(x);
-{% elif activation == "gelu" %}
-    let y = x * logistic4(1.59576912 * (x + 0.044715 * x * x * x));
-{% endif %}
-    return select(y, x, is_nan4(x));
+    return select({{ activation }}4(x), x, is_nan4(x));
 }
 
 {% if slope_of %}

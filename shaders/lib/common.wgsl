@@ -12,6 +12,9 @@ struct Axes {
     high: vec4<u32>,
 }
 
+// A small table that travels with a kernel's arguments.
+alias Words = array<vec4<u32>, 64>;
+
 fn at(view: View, batch: u32, row: u32, col: u32) -> u32 {
     return view.offset + batch * view.batch + row * view.row + col * view.col;
 }
@@ -24,6 +27,16 @@ fn group_number(id: vec3<u32>, grid: vec3<u32>) -> u32 {
 fn ceil_div(a: u32, b: u32) -> u32 {
     return (a + b - 1u) / b;
 }
+
+// A function, because infinity and NaN may not be constants.
+fn float_of(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+}
+
+const INFINITY = 0x7f800000u;
+const MINUS_INFINITY = 0xff800000u;
+const NOT_A_NUMBER = 0x7fc00000u;
+const LOWEST = -3.40282346e38;
 
 // By the bits, because compilers drop `x != x`.
 fn is_nan(x: f32) -> bool {

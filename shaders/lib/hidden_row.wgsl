@@ -4,6 +4,7 @@
 
 {% include "lib/common.wgsl" %}
 {% include "lib/activations.wgsl" %}
+{% include "lib/scramble.wgsl" %}
 {% include "lib/step_settings.wgsl" %}
 {% include "lib/workgroup_sum.wgsl" %}
 
@@ -57,13 +58,6 @@ fn stretched(x: f32, model: u32, col: u32) -> f32 {
 {% else %}
     return x;
 {% endif %}
-}
-
-// MurmurHash3's finaliser, a one-to-one scramble.
-fn scramble(value: u32) -> u32 {
-    var x = (value ^ (value >> 16u)) * 0x85ebca6bu;
-    x = (x ^ (x >> 13u)) * 0xc2b2ae35u;
-    return x ^ (x >> 16u);
 }
 
 // Dropout's factor: a function of the step's key and the unit's place, so no mask is stored.

@@ -12,11 +12,16 @@
 {% endif %}
 
 {% for x in operands %}
-@group(0) @binding({{ loop.index }}) var<storage, read> {{ x.name }}: array<vec4<f32>>;
-
 // One vector of padding per row spreads a column over the memory banks.
 const PITCH_{{ x.name }} = {{ x.width // 4 + 1 }}u;
 var<workgroup> tile_{{ x.name }}: array<vec4<f32>, {{ tile.depth * (x.width // 4 + 1) }}>;
+
+{% if x.source == "int8" %}
+{% include "lib/tile_load_int8.wgsl" %}
+{% elif x.source == "windows" %}
+{% include "lib/tile_load_windows.wgsl" %}
+{% else %}
+@group(0) @binding({{ loop.index }}) var<storage, read> {{ x.name }}: array<vec4<f32>>;
 
 // Reads `count` consecutive elements, at most four, and zeros for the rest.
 fn read_{{ x.name }}(index: u32, count: u32) -> vec4<f32> {
@@ -60,6 +65,7 @@ fn fetch_{{ x.name }}(slot: u32, batch: u32, origin: u32, k0: u32, k_end: u32) -
     }
     return values;
 }
+{% endif %}
 
 fn stash_{{ x.name }}(slot: u32, values: vec4<f32>) {
 {% if x.along_depth %}

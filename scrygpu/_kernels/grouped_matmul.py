@@ -1,0 +1,45 @@
+"""Each row times the matrix of its own group, as in a mixture of experts."""
+
+import numpy as np
+
+from scrygpu._kernels.copy import as_words, dense_copy
+from scrygpu._kernels.matmul import matmul_cost
+from scrygpu._kernels.tiles import MEDIUM, Gathered, dispatch_tiles, load_operands
+from scrygpu._kernels.topk import topk
+from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.shaders import shader
+from scrygpu._runtime.tensor import Tensor
+
+
+def grouped_matmul(
+    program: Program, x: Tensor, weights: Tensor, group: Tensor, out: Tensor
+) -> None:
+    """``x`` is (m, k), ``weights`` (groups, k, n), and ``group`` has m numbers from zero up."""
+    (m, n), (count, k, _) = out.shape, weights.shape
+    ordered, lines = program.gpu.empty((1, m), np.int32), program.gpu.empty((1, m), np.int32)
+    topk(program, as_words(program, group)[None], ordered, lines, largest=False)
+    x = x if x.steps[1] == 1 else dense_copy(program, x)
+    loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
+    tensors["lines"] = lines[0]
+    row_tiles = -(-m // MEDIUM.rows)
+    # A tile can hold as many groups as rows, and each costs Mesa's limit a pass over k.
+    ways = min(MEDIUM.rows, count, max(-(-count // row_tiles), -(-k // 2**13)))
+    dispatch_tiles(
+        program,
+        shader("grouped_matmul", tile=MEDIUM, operands=loaders, form="product"),
+        tensors | {"sorted": ordered, "out": out},
+        MEDIUM.covering(m, n) * ways,
+        matmul_cost(1, m + MEDIUM.rows * min(m, count), k, n),
+        m=m,
+        n=n,
+        k=k,
+        ways=ways,
+    )
+
+
+def grouped_matmul_numpy(x: HostArray, weights: HostArray, group: HostArray) -> HostArray:
+    out = np.empty((len(x), weights.shape[2]), np.result_type(x, weights))
+    order = group.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(x) else ():
+        out[rows] = x[rows] @ weights[group[rows[0]]]
+    return out

@@ -1,0 +1,68 @@
+"""Reductions and running sums along the middle axis of an (outer, length, inner) array.
+
+Their NumPy forms are NumPy's own functions.
+"""
+
+import numpy as np
+
+from scrygpu._kernels.copy import as_words
+from scrygpu._kernels.elementwise import convert, shader_type
+from scrygpu._kernels.lanes import Lanes
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Program
+from scrygpu._runtime.shaders import shader
+from scrygpu._runtime.tensor import Tensor
+
+# Short runs keep a float32 sum about as exact as a pairwise one.
+_REDUCED_PER_LANE, _SCANNED_PER_LANE = 64, 16
+
+
+def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float = 1) -> None:
+    """Record "sum", "max", "min", "magnitude" (the largest) or "argmax" into (outer, 1, inner)."""
+    x, origins = as_words(program, x, x.dtype if kind == "argmax" else out.dtype), None
+    while True:
+        lanes = Lanes.of(x, _REDUCED_PER_LANE)
+        last, shape = lanes.spans == 1, (x.shape[0], lanes.spans, x.shape[2])
+        direct = last and kind != "argmax" and out.dtype == x.dtype
+        values, places = out if direct else program.gpu.empty(shape, x.dtype), None
+        if kind == "argmax":
+            places = out if last else program.gpu.empty(shape, np.int32)
+        program.dispatch(
+            shader("reduce", kind=kind, type=shader_type(x.dtype)),
+            {"source": x, "out": values, "origins": origins or x, "places": places},
+            lanes.groups,
+            Cost(x.size, 4 * x.size, dispatches=1),
+            has_origins=origins is not None,
+            divisor=divisor if last else 1,
+            **lanes.params,
+        )
+        if last:
+            break
+        x, origins = values, places
+    if not direct and kind != "argmax":
+        convert(program, values, out)
+
+
+def scan(program: Program, x: Tensor, out: Tensor, *, exclusive: bool) -> None:
+    """Record the running sums. An ``exclusive`` one leaves out the element in its own place."""
+    x = as_words(program, x, out.dtype)
+    lanes = Lanes.of(x, _SCANNED_PER_LANE)
+
+    def dispatch(carries: Tensor, target: Tensor) -> None:
+        program.dispatch(
+            shader("scan", type=shader_type(x.dtype)),
+            {"source": x, "carries": carries, "out": target},
+            lanes.groups,
+            Cost(2 * x.size, 8 * x.size, dispatches=1),
+            totals_only=target is not out,
+            exclusive=exclusive,
+            **lanes.params,
+        )
+
+    carries = x
+    if lanes.spans > 1:
+        shape = (x.shape[0], lanes.spans, x.shape[2])
+        totals, carries = program.gpu.empty(shape, x.dtype), program.gpu.empty(shape, x.dtype)
+        dispatch(x, totals)
+        scan(program, totals, carries, exclusive=True)
+    dispatch(carries, out)

@@ -1,0 +1,269 @@
+"""Sums, extremes, running sums and the best few along an axis."""
+
+import builtins
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scrygpu._kernels import reductions as kernels
+from scrygpu._kernels import topk as topk_kernels
+from scrygpu._runtime.program import HostArray
+from scrygpu.ops._array import Array, stored_dtype
+from scrygpu.ops._functions import add, divide, equal, where
+from scrygpu.ops._layout import concat, transposed
+from scrygpu.ops._operands import Input, Operand, as_reals, checked_axis, shape_error, whole_number
+from scrygpu.ops._run import Halves, Output, Plan, run
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+_NUMPY_FORMS: dict[str, Callable[..., Any]] = {
+    "sum": np.add.reduce,
+    "mean": np.mean,
+    "max": np.maximum.reduce,
+    "min": np.minimum.reduce,
+    "argmax": np.ndarray.argmax,
+    "magnitude": lambda x, **axes: np.maximum.reduce(np.abs(x), **axes),
+}
+
+
+def sum(x: Input, axis: Axes = None, *, keepdims: bool = False, device: str = "auto") -> Any:
+    """The sum over ``axis``, which may be several, or by default all.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.sum([[1.0, 2.0], [3.0, 4.0]], axis=0).tolist()
+    [4.0, 6.0]
+    """
+    return reduce("sum", x, axis, keepdims, device)
+
+
+def mean(x: Input, axis: Axes = None, *, keepdims: bool = False, device: str = "auto") -> Any:
+    """The mean over ``axis``, which may be several, or by default all.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.mean([[1.0, 2.0], [3.0, 4.0]], axis=-1).tolist()
+    [1.5, 3.5]
+    """
+    return reduce("mean", x, axis, keepdims, device)
+
+
+def max(x: Input, axis: Axes = None, *, keepdims: bool = False, device: str = "auto") -> Any:
+    """The largest value over ``axis``, or NaN if there is one.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.max([[1.0, 5.0], [3.0, 4.0]], axis=1).tolist()
+    [5.0, 4.0]
+    """
+    return reduce("max", x, axis, keepdims, device)
+
+
+def min(x: Input, axis: Axes = None, *, keepdims: bool = False, device: str = "auto") -> Any:
+    """The smallest value over ``axis``, or NaN if there is one.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.min([[1.0, 5.0], [3.0, 4.0]], axis=1).tolist()
+    [1.0, 3.0]
+    """
+    return reduce("min", x, axis, keepdims, device)
+
+
+def argmax(
+    x: Input, axis: int | None = None, *, keepdims: bool = False, device: str = "auto"
+) -> Any:
+    """The place of the first largest value, or first NaN, along ``axis`` or in the flattened ``x``.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.argmax([[1.0, 5.0], [4.0, 4.0]], axis=1).tolist()
+    [1, 0]
+    """
+    along = None if axis is None else whole_number("argmax", "axis", axis)
+    return reduce("argmax", x, along, keepdims, device)
+
+
+def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> Any:
+    x = as_reals(op, "x", given)
+    listed: Any = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
+    axes = sorted(checked_axis(op, each, x.shape) for each in listed)
+    length = math.prod(x.shape[each] for each in axes)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{op}: axis={axis!r} names an axis twice.")
+    if length == 0 and op not in ("sum", "mean"):
+        raise shape_error(op, {"x": x}, f"there is no {op} of an empty axis")
+
+    def plan() -> Plan:
+        lines = as_lines(x, axes)
+        shape = tuple(
+            1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes
+        )
+        dtype = {"mean": np.float32, "argmax": np.intp}.get(op, stored_dtype(x.dtype))
+        dtype = np.int32 if op == "sum" and x.dtype.kind != "f" else dtype
+        kind, divisor = ("sum", length) if op == "mean" else (op, 1)
+        return Plan(
+            lambda program, _, source, out: kernels.reduce(program, kind, source, out, divisor),
+            [(lines, "a.b")],
+            [Output((lines.shape[0], 1, lines.shape[2]), dtype, "a.b", shape)],
+            Halves(
+                length, lambda middle, gpu: _in_halves(op, lines, middle, gpu).reshape(shape)[()]
+            ),
+        )
+
+    along = axis if axis is None or op == "argmax" else tuple(axes)
+    result = run(
+        op, device, {"x": x}, lambda x: _NUMPY_FORMS[op](x, axis=along, keepdims=keepdims), plan
+    )
+    return lies_below(result, length) if op == "argmax" else result
+
+
+def as_lines(x: Operand, axes: Sequence[int]) -> Any:
+    """View or copy ``x`` as (outer, length, inner), where the sorted ``axes`` make the length."""
+    first = axes[0] if axes else 0
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    groups = others[:first], axes, others[first:]
+    moved = transposed(x, [axis for group in groups for axis in group])
+    return moved.reshape([math.prod(x.shape[axis] for axis in group) for group in groups])
+
+
+def lies_below(places: Any, length: int) -> Any:
+    """Spares a later op the check of these indices, which would need a readback."""
+    if isinstance(places, Array):
+        places._bounds[:] = 0, length - 1
+    return places
+
+
+def _in_halves(op: str, lines: Any, middle: int, gpu: str) -> Any:
+    halves = lines[:, :middle], lines[:, middle:]
+    if op == "mean":
+        # Multiplying by one makes floats, so that no sum of integers can wrap.
+        sums = (
+            sum(half if half.dtype.kind == "f" else half * 1.0, 1, device=gpu) for half in halves
+        )
+        return divide(add(*sums, device=gpu), lines.shape[1], device=gpu)
+    kind = "max" if op == "argmax" else op
+    both = concat([reduce(kind, half, 1, True, gpu) for half in halves], 1, device=gpu)
+    if op != "argmax":
+        return reduce(op, both, 1, False, gpu)
+    first, second = (argmax(half, 1, device=gpu) for half in halves)
+    return _as_places(
+        where(equal(argmax(both, 1, device=gpu), 0, device=gpu), first, second + middle, device=gpu)
+    )
+
+
+def _as_places(places: Any) -> Any:
+    return places if isinstance(places, Array) else places.astype(np.intp)
+
+
+def cumulative_sum(
+    x: Input, axis: int | None = None, exclusive: bool = False, *, device: str = "auto"
+) -> Any:
+    """The running sums along ``axis``, which only a vector may leave out.
+
+    With ``exclusive``, each sum stops before its own element, so the first is zero.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.cumulative_sum([1.0, 2.0, 3.0], exclusive=True).tolist()
+    [0.0, 1.0, 3.0]
+    """
+    op = "cumulative_sum"
+    array = as_reals(op, "x", x)
+    array = array if array.ndim else array.reshape(1)
+    if axis is None and array.ndim > 1:
+        raise shape_error(op, {"x": array}, "only a vector may leave out axis")
+    along = checked_axis(op, axis or 0, array.shape)
+
+    def plan() -> Plan:
+        lines = as_lines(array, [along])
+
+        def in_halves(middle: int, gpu: str) -> Any:
+            first, second = (
+                cumulative_sum(half, 1, exclusive, device=gpu)
+                for half in (lines[:, :middle], lines[:, middle:])
+            )
+            add(
+                second, sum(lines[:, :middle], 1, keepdims=True, device=gpu), out=second, device=gpu
+            )
+            return concat([first, second], 1, device=gpu).reshape(array.shape)
+
+        dtype = np.float32 if array.dtype.kind == "f" else np.int32
+        return Plan(
+            lambda program, _, source, out: kernels.scan(program, source, out, exclusive=exclusive),
+            [(lines, "a.b")],
+            [Output(lines.shape, dtype, "a.b", array.shape)],
+            Halves(lines.shape[1], in_halves),
+        )
+
+    return run(op, device, {"x": array}, lambda x: _running_sums(x, along, exclusive), plan)
+
+
+def _running_sums(x: HostArray, axis: int, exclusive: bool) -> HostArray:
+    # One long float32 sum would drift, where a GPU's tree does not.
+    long = x.dtype.kind == "f" and x.shape[axis] > 256
+    sums = x.cumsum(axis, np.result_type(x, np.float64)).astype(x.dtype) if long else x.cumsum(axis)
+    if exclusive:
+        along = sums.swapaxes(0, axis)
+        along[1:], along[:1] = along[:-1], 0
+    return sums
+
+
+def topk(x: Input, k: int, largest: bool = True, *, device: str = "auto") -> Any:
+    """The ``k`` largest or smallest values along the last axis, in order, and their indices.
+
+    NaN counts as the largest value. Of equal values, the earlier comes first.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> values, indices = ops.topk([3.0, 9.0, 5.0], 2)
+    >>> values.tolist(), indices.tolist()
+    ([9.0, 5.0], [1, 2])
+    """
+    array, count = as_reals("topk", "x", x), whole_number("topk", "k", k, 0)
+    if array.ndim == 0 or count > array.shape[-1]:
+        raise shape_error("topk", {"x": array}, f"its last axis must have k={count} elements")
+    length, shape = array.shape[-1], (*array.shape[:-1], count)
+
+    def plan() -> Plan:
+        rows = array.reshape((math.prod(shape[:-1]), length))
+
+        def in_halves(middle: int, gpu: str) -> Any:
+            from scrygpu.ops._indexing import take
+
+            (low, early), (high, late) = (
+                topk(half, count, largest, device=gpu)
+                for half in (rows[:, :middle], rows[:, middle:])
+            )
+            values, picks = topk(concat([low, high], 1, device=gpu), count, largest, device=gpu)
+            picks = picks + 2 * count * np.arange(len(rows))[:, None]
+            places = take(concat([early, late + middle], 1, device=gpu), picks, device=gpu)
+            return values.reshape(shape), _as_places(places).reshape(shape)
+
+        return Plan(
+            lambda program, _, *tensors: topk_kernels.topk(program, *tensors, largest=largest),
+            [(rows, "a.")],
+            [
+                Output((len(rows), count), d, "a.", shape)
+                for d in (stored_dtype(array.dtype), np.intp)
+            ],
+            Halves(length, in_halves) if length > 4 * count else None,
+        )
+
+    def numpy_form(values: HostArray) -> Any:
+        return topk_kernels.topk_numpy(values, count, largest=largest)
+
+    work = 100 * array.size * builtins.max(1, count).bit_length()
+    values, places = run(
+        "topk", device, {"x": array}, numpy_form, plan, work=work, result_size=2 * math.prod(shape)
+    )
+    return values, lies_below(places, length)

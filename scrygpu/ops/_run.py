@@ -1,0 +1,195 @@
+"""Places an op, and runs its NumPy form or its kernels on whatever kind of operands it has."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from scrygpu._config import setting
+from scrygpu._errors import DeviceMemoryError
+from scrygpu._placement import Job, effective_device, place_and_build
+from scrygpu._precision import beyond_float32
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.profile import is_watched, note_decision
+from scrygpu._runtime.program import Device, HostArray
+from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
+from scrygpu.ops._operands import resident_device
+from scrygpu.ops._parts import Labelled, run_in_parts
+
+# The CPU does this much in less time than any GPU takes to answer.
+_TOO_LITTLE_WORK = 2e6
+# With less room than this, halving an axis would only lead to a flood of tiny calls.
+_LEAST_ROOM = 1024
+
+
+class Output(NamedTuple):
+    shape: tuple[int, ...]
+    """As the kernel sees it."""
+    dtype: DTypeLike
+    """One of the stored dtypes, or ``np.intp`` for places, which an Array holds as int32."""
+    labels: str
+    returned_shape: tuple[int, ...] | None = None
+
+
+class Halves(NamedTuple):
+    """Gets the result from two calls on halves of an axis that the kernel needs whole."""
+
+    length: int
+    compute: Callable[[int, str], Any]
+    """Takes the middle of the axis, and a ``device`` argument."""
+    first: bool = False
+    """Whether to prefer this to cutting the other axes."""
+    shortest: int = 16
+    """An axis no longer than this is not what keeps the op from fitting."""
+
+
+class Plan(NamedTuple):
+    """An op on a GPU."""
+
+    record: Callable[..., None]
+    """Takes a program, the part's starts, and tensors for the inputs and the outputs."""
+    inputs: Sequence[tuple[Any, str]]
+    """Each operand as the kernel sees it, or None, with its labels."""
+    outputs: Sequence[Output | tuple[Array, str]]
+    halves: Halves | None = None
+
+
+def is_plainly_for_cpu(op: str, requested: str, work: float = 0, family: str = "ops") -> bool:
+    """Decide the cases that need no cost model, in a microsecond or two."""
+    choice = effective_device(requested)
+    if choice == "auto" and work < _TOO_LITTLE_WORK and family not in setting("thresholds"):
+        reason = "below the size threshold: moving the operands takes longer than the work"
+    elif choice == "cpu":
+        reason = "device='cpu' " + ("is set" if requested == "auto" else "was asked for")
+    else:
+        return False
+    if is_watched():
+        note_decision(op, "cpu", reason)
+    return True
+
+
+def run(
+    op: str,
+    requested: str,
+    operands: dict[str, Any],
+    numpy_form: Callable[..., Any],
+    plan: Callable[[], Plan],
+    *,
+    work: float = 0,
+    result_size: int = 0,
+    family: str = "ops",
+    obstacle: Callable[[], str | None] = lambda: None,
+) -> Any:
+    """Return the op's result, or a tuple of them. ``numpy_form`` takes the operands in order.
+
+    ``work`` counts the arithmetic beyond a pass over the operands, in multiplications as BLAS does
+    them. Without any, "auto" has no reason to move NumPy operands.
+    """
+    if home := resident_device(op, operands, requested):
+        if home.is_gpu:
+            _check_storable(operands)
+            return _on_gpu(cast(GpuDevice, home), plan(), resident=True)
+        return _as_cpu_arrays(numpy_form(*(cpu_data(k, x) for k, x in operands.items())))
+    if is_plainly_for_cpu(op, requested, work, family):
+        return numpy_form(*operands.values())
+
+    moved = sum(x.size for x in operands.values())
+    moved += result_size or max((x.size for x in operands.values()), default=1)
+    job = Job(op, family, Cost(work or moved, 4 * moved, 1, 4 * moved, 1))
+    job.obstacle = lambda _: _storage_problem(operands) or obstacle()
+    dtypes = [x.dtype for x in operands.values()]
+    widest = np.result_type(*([d for d in dtypes if d.kind in "fc"] or dtypes or [float]))
+    job.itemsize = widest.itemsize
+    if widest.kind == "c":
+        job.unsupported = f"there is no GPU kernel for dtype {widest}"
+    elif widest.kind != "f" or widest.itemsize > 4:
+        job.prefers_cpu = f"{widest} stays {widest}, and GPUs compute in 32 bits"
+
+    def compute(device: Device) -> Any:
+        if device.is_gpu:
+            return _on_gpu(cast(GpuDevice, device), plan(), resident=False)
+        return numpy_form(*operands.values())
+
+    return place_and_build(job, requested, compute)
+
+
+def cpu_data(name: str, x: Any) -> HostArray:
+    """An operand as an Array on the CPU would hold it."""
+    data: HostArray = x._data if isinstance(x, Array) else x.astype(checked_dtype(x, name))
+    return data
+
+
+def _as_cpu_arrays(results: Any) -> Any:
+    if isinstance(results, tuple):
+        return tuple(map(_as_cpu_arrays, results))
+    dtype = stored_dtype(results.dtype)
+    return Array._wrap(CPU, np.asarray(results).astype(dtype, copy=False), dtype)
+
+
+def _check_storable(operands: dict[str, Any]) -> None:
+    for name, x in operands.items():
+        if not isinstance(x, Array):
+            checked_dtype(x, name)
+
+
+def _storage_problem(operands: dict[str, HostArray]) -> str | None:
+    if problem := beyond_float32(**operands):
+        return problem
+    try:
+        _check_storable(operands)
+    except ValueError as error:
+        return str(error).partition(",")[0]
+    return None
+
+
+def _on_gpu(gpu: GpuDevice, plan: Plan, *, resident: bool) -> Any:
+    halves = plan.halves
+    if halves and (halves.length <= halves.shortest or gpu.free_elements() < _LEAST_ROOM):
+        halves = None
+    results = [
+        (
+            empty(gpu, out.shape, _in_array(out.dtype))
+            if resident
+            else np.empty(out.shape, out.dtype)
+        )
+        if isinstance(out, Output)
+        else out[0]
+        for out in plan.outputs
+    ]
+    labels = [out.labels if isinstance(out, Output) else out[1] for out in plan.outputs]
+    if any(math.prod(result.shape) for result in results):
+        arrays = [
+            Labelled(_kernel_operand(gpu, x, resident), own)
+            for x, own in (*plan.inputs, *zip(results, labels, strict=True))
+        ]
+        try:
+            may_cut = not (halves and halves.first)
+            run_in_parts(gpu, plan.record, arrays, len(results), Counter(), may_cut=may_cut)
+        except DeviceMemoryError:
+            if halves is None:
+                raise
+            del arrays
+            results.clear()
+    if halves and not results:
+        return halves.compute(halves.length // 2, gpu.name)
+    for i, out in enumerate(plan.outputs):
+        if isinstance(out, Output) and out.returned_shape is not None:
+            results[i] = results[i].reshape(out.returned_shape)
+    # As from NumPy, a result with no axes is a scalar.
+    found = [result if resident or result.ndim else result[()] for result in results]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+def _in_array(dtype: DTypeLike) -> np.dtype[Any]:
+    return stored_dtype(np.dtype(dtype))
+
+
+def _kernel_operand(gpu: GpuDevice, x: Any, resident: bool) -> Any:
+    if resident and isinstance(x, np.ndarray):
+        x = upload(gpu, x)
+    return x._data if isinstance(x, Array) else x

@@ -1,0 +1,232 @@
+"""Convolution and pooling, channels first."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scrygpu._kernels import windows as kernels
+from scrygpu._kernels.windows import MOST_TERMS, Geometry
+from scrygpu.ops._layout import concat
+from scrygpu.ops._operands import Input, Operand, as_floats, shape_error, whole_number
+from scrygpu.ops._run import Halves, Output, Plan, run
+
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def conv(
+    x: Input,
+    weight: Input,
+    bias: Input | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    *,
+    device: str = "auto",
+) -> Any:
+    """PyTorch's convolution, a cross-correlation, over one to three spatial axes.
+
+    Parameters
+    ----------
+    x : array of shape (batch, channels, ...), or without the batch
+    weight : array of shape (out_channels, channels / groups, ...)
+    bias : array of shape (out_channels,), optional
+    stride, padding, dilation : int, or one for each spatial axis
+        ``padding`` adds zeros on both sides. It may also be "valid", or with stride 1 "same".
+    groups : int
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.conv([[[1.0, 4.0, 9.0, 16.0]]], [[[-1.0, 1.0]]]).tolist()
+    [[[3.0, 5.0, 7.0]]]
+    """
+    op = "conv"
+    given = {"x": as_floats(op, "x", x), "weight": as_floats(op, "weight", weight)}
+    given |= {} if bias is None else {"bias": as_floats(op, "bias", bias)}
+    shape, count = given["weight"].shape, whole_number(op, "groups", groups, 1)
+    rank = len(shape) - 2
+    if not 1 <= rank <= 3 or given["x"].ndim not in (rank + 1, rank + 2):
+        raise shape_error(op, given, "they must have the same 1 to 3 spatial axes")
+    *batch, channels = given["x"].shape[:-rank]
+    if channels != shape[1] * count or shape[0] % count:
+        problem = (
+            f"with groups={count}, x needs {shape[1] * count} channels, and the groups must "
+            f"divide the {shape[0]} outputs"
+        )
+        raise shape_error(op, given, problem)
+    if bias is not None and given["bias"].shape != shape[:1]:
+        raise shape_error(op, given, f"bias must have shape {shape[:1]}")
+    if math.prod(shape[1:]) > MOST_TERMS:
+        raise shape_error(op, given, f"an output may have at most {MOST_TERMS:,} terms")
+    at = _geometry(op, given, shape[2:], stride, padding, dilation)
+    grouped = (count, shape[0] // count)
+    operands = {
+        "x": given["x"].reshape((math.prod(batch), count, shape[1], *given["x"].shape[-rank:])),
+        "weight": given["weight"].reshape((*grouped, *shape[1:])),
+    } | ({} if bias is None else {"bias": given["bias"].reshape(grouped)})
+    return _conv(operands, at, device).reshape((*batch, shape[0], *at.out_size))
+
+
+def _conv(operands: dict[str, Operand], at: Geometry, device: str) -> Any:
+    x, weight, spatial = operands["x"], operands["weight"], "." * len(at.kernel)
+    shape = (len(x), *weight.shape[:2], *at.out_size)
+
+    def plan() -> Plan:
+        return Plan(
+            lambda program, _, *tensors: kernels.conv(program, at, *tensors),
+            [(x, f"ng.{spatial}"), (weight, f"go.{spatial}"), (operands.get("bias"), "go")],
+            [Output(shape, np.float32, f"ngo{spatial}")],
+            _halves(x, at, lambda part, own, gpu: _conv(operands | {"x": part}, own, gpu)),
+        )
+
+    size = math.prod(shape)
+    work = 2 * size * math.prod(weight.shape[2:]) * (1 + 30 / max(1, weight.shape[1]))
+    return run(
+        "conv",
+        device,
+        operands,
+        lambda *xs: kernels.conv_numpy(at, *xs),
+        plan,
+        work=work,
+        result_size=size,
+    )
+
+
+def max_pool(
+    x: Input,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    *,
+    device: str = "auto",
+) -> Any:
+    """The largest value in each window of (batch, channels, ...), over one to three spatial axes.
+
+    ``stride`` defaults to ``kernel_size``. ``padding`` is at most half a window, and never wins.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.max_pool([[[1.0, 4.0, 3.0, 2.0]]], 2).tolist()
+    [[[4.0, 3.0]]]
+    """
+    return _checked_pool("max", x, kernel_size, stride, padding, device)
+
+
+def avg_pool(
+    x: Input,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    *,
+    device: str = "auto",
+) -> Any:
+    """The mean of each window, as :func:`max_pool` has them. Padding counts as zeros.
+
+    Examples
+    --------
+    >>> from scrygpu import ops
+    >>> ops.avg_pool([[[1.0, 4.0, 3.0, 2.0]]], 2).tolist()
+    [[[2.5, 2.5]]]
+    """
+    return _checked_pool("avg", x, kernel_size, stride, padding, device)
+
+
+def _checked_pool(
+    kind: str, given: Input, kernel_size: Any, stride: Any, padding: Any, device: str
+) -> Any:
+    op = f"{kind}_pool"
+    x = as_floats(op, "x", given, 2)
+    rank = np.size(kernel_size) if np.ndim(kernel_size) else max(1, x.ndim - 2)
+    if not 1 <= rank <= 3 or x.ndim not in (rank + 1, rank + 2):
+        problem = f"kernel_size={kernel_size!r} needs (batch, channels) and its own 1 to 3 axes"
+        raise shape_error(op, {"x": x}, problem)
+    kernel = _sizes(op, "kernel_size", kernel_size, rank, 1)
+    at = _geometry(op, {"x": x}, kernel, kernel if stride is None else stride, padding, 1)
+    if any(2 * before > size for before, size in zip(at.padding, kernel, strict=True)):
+        raise ValueError(f"{op}: padding={padding!r} is more than half of kernel_size={kernel}.")
+    batched = x if x.ndim == rank + 2 else x[None]
+    return _pool(kind, batched, at, device).reshape((*x.shape[:-rank], *at.out_size))
+
+
+def _pool(kind: str, x: Operand, at: Geometry, device: str) -> Any:
+    shape, labels = (*x.shape[:2], *at.out_size), "nc" + "." * len(at.kernel)
+
+    def plan() -> Plan:
+        return Plan(
+            lambda program, _, source, out: kernels.pool(program, kind, at, source, out),
+            [(x, labels)],
+            [Output(shape, np.float32, labels)],
+            _halves(x, at, lambda part, own, gpu: _pool(kind, part, own, gpu)),
+        )
+
+    size = math.prod(shape)
+    work = 30 * size * math.prod(at.kernel)
+    return run(
+        f"{kind}_pool",
+        device,
+        {"x": x},
+        lambda x: kernels.pool_numpy(kind, at, x),
+        plan,
+        work=work,
+        result_size=size,
+    )
+
+
+def _sizes(op: str, name: str, given: Any, rank: int, least: int) -> tuple[int, ...]:
+    listed = list(given) if np.iterable(given) else [given] * rank
+    if len(listed) != rank:
+        raise ValueError(f"{op}: {name} must be one integer or {rank}, got {given!r}.")
+    return tuple(whole_number(op, name, size, least) for size in listed)
+
+
+def _geometry(
+    op: str,
+    operands: dict[str, Any],
+    kernel: tuple[int, ...],
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+) -> Geometry:
+    rank = len(kernel)
+    strides, gaps = _sizes(op, "stride", stride, rank, 1), _sizes(op, "dilation", dilation, rank, 1)
+    reaches = [(size - 1) * gap + 1 for size, gap in zip(kernel, gaps, strict=True)]
+    if not isinstance(padding, str):
+        added = [2 * each for each in _sizes(op, "padding", padding, rank, 0)]
+    elif padding == "valid" or (padding == "same" and max(strides) == 1):
+        added = [(reach - 1) * (padding == "same") for reach in reaches]
+    else:
+        raise ValueError(f"{op}: padding={padding!r} must be 'valid', or with stride 1 'same'.")
+    axes = zip(operands["x"].shape[-rank:], added, reaches, strides, strict=True)
+    out_size = tuple((n + more - reach) // step + 1 for n, more, reach, step in axes)
+    if min(*out_size, *kernel) < 1:
+        raise shape_error(op, operands, f"a window of {tuple(reaches)} does not fit the padded x")
+    return Geometry(out_size, kernel, strides, tuple(more // 2 for more in added), gaps)
+
+
+def _halves(x: Any, at: Geometry, compute: Callable[[Any, Geometry, str], Any]) -> Halves:
+    """For an image that is too large by itself. Each half takes what its windows cover."""
+    axis = next((i for i, n in enumerate(at.out_size) if n > 16), 0)
+    after = (slice(None),) * (len(at.kernel) - 1 - axis)
+
+    def replaced(values: tuple[int, ...], value: int) -> tuple[int, ...]:
+        return (*values[:axis], value, *values[axis + 1 :])
+
+    def half(begin: int, end: int, gpu: str) -> Any:
+        first = begin * at.stride[axis] - at.padding[axis]
+        own = at._replace(
+            out_size=replaced(at.out_size, end - begin),
+            padding=replaced(at.padding, max(0, -first)),
+        )
+        return compute(
+            x[(..., slice(max(0, first), max(0, first + own.reach[axis])), *after)], own, gpu
+        )
+
+    def both(middle: int, gpu: str) -> Any:
+        parts = [half(0, middle, gpu), half(middle, at.out_size[axis], gpu)]
+        return concat(parts, axis - len(at.kernel), device=gpu)
+
+    return Halves(at.out_size[axis], both)

@@ -1,0 +1,10 @@
+    // In each of these, `low` has the three spatial axes, slowest first.
+    source_size: Axes,
+    out_size: Axes,
+    kernel: Axes,
+    stride: Axes,
+    padding: Axes,
+    dilation: Axes,
+    // `high` has the steps between channels, groups and images.
+    source_steps: Axes,
+    source: View,
