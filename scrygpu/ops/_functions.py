@@ -5,13 +5,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from scrygpu._config import setting
 from scrygpu._kernels.formula import NUMPY_STEPS, single
-from scrygpu._placement import effective_device
-from scrygpu._runtime.profile import is_watched
 from scrygpu.ops._elementwise import apply
 from scrygpu.ops._fuse import Traced, compute, stand_in
 from scrygpu.ops._operands import Input
+from scrygpu.ops._run import is_plainly_for_cpu
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,10 +58,7 @@ def _is_numpy_work(args: Any, out: Any, device: str) -> bool:
     for x in args:
         if not (type(x) in (float, int) or (type(x) is np.ndarray and x.dtype.kind in "fiub")):
             return False
-    if (out is not None and type(out) is not np.ndarray) or is_watched():
-        return False
-    choice = effective_device(device)
-    return choice == "cpu" or (choice == "auto" and "ops" not in setting("thresholds"))
+    return (out is None or type(out) is np.ndarray) and is_plainly_for_cpu(device)
 
 
 def _named(function: Function, name: str, **about: Any) -> Function:

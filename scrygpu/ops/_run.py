@@ -15,7 +15,7 @@ from scrygpu._precision import beyond_float32
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import GpuDevice
-from scrygpu._runtime.profile import is_watched, note_decision
+from scrygpu._runtime.profile import is_watched
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
 from scrygpu.ops._operands import resident_device
@@ -59,18 +59,11 @@ class Plan(NamedTuple):
     halves: Halves | None = None
 
 
-def is_plainly_for_cpu(op: str, requested: str, work: float = 0, family: str = "ops") -> bool:
-    """Decide the cases that need no cost model, in a microsecond or two."""
+def is_plainly_for_cpu(requested: str, work: float = 0, family: str = "ops") -> bool:
+    """Decide what needs no cost model in a microsecond or two, unless the reason is wanted."""
     choice = effective_device(requested)
-    if choice == "auto" and work < _TOO_LITTLE_WORK and family not in setting("thresholds"):
-        reason = "below the size threshold: moving the operands takes longer than the work"
-    elif choice == "cpu":
-        reason = "device='cpu' " + ("is set" if requested == "auto" else "was asked for")
-    else:
-        return False
-    if is_watched():
-        note_decision(op, "cpu", reason)
-    return True
+    small = choice == "auto" and work < _TOO_LITTLE_WORK and family not in setting("thresholds")
+    return (small or choice == "cpu") and not is_watched()
 
 
 def run(
@@ -95,7 +88,7 @@ def run(
             _check_storable(operands)
             return _on_gpu(cast(GpuDevice, home), plan(), resident=True)
         return _as_cpu_arrays(numpy_form(*(cpu_data(k, x) for k, x in operands.items())))
-    if is_plainly_for_cpu(op, requested, work, family):
+    if is_plainly_for_cpu(requested, work, family):
         return numpy_form(*operands.values())
 
     moved = sum(x.size for x in operands.values())
