@@ -1,0 +1,3 @@
+"""Cases of the general array ops."""
+
+CASES = []

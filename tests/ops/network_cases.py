@@ -1,0 +1,3 @@
+"""Cases of the ops of neural networks and trees."""
+
+CASES = []
