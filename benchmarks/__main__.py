@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from argparse import Namespace
+from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from benchmarks.machine import describe
 from benchmarks.measure import measure
 from benchmarks.options import make_parser
 from benchmarks.suites import all_jobs
+from benchmarks.worker import Workers
 
 
 def choose_adapter(adapters: list[dict[str, Any]], args: Namespace) -> dict[str, Any] | None:
@@ -68,21 +70,22 @@ def main() -> int:
     document = {"argv": sys.argv[1:], "machine": machine, "adapter": adapter}
     document |= {"quick": settings.quick, "jobs": []}
     failed = False
-    for done, job in enumerate(jobs):
-        if time.monotonic() > deadline:
-            sys.exit(f"Out of time before {job.name}: raise --time-limit or choose fewer jobs.")
-        repeats = args.repeats or (1 if settings.quick else job.repeats)
-        # Repeats may use most of a job's share of the time left, so that every job gets its turn.
-        share = 0.7 * (deadline - time.monotonic()) / (len(jobs) - done)
-        enough = deadline if args.repeats else time.monotonic() + share
-        results = measure(
-            job, repeats=repeats, processes=args.processes, deadline=deadline, enough=enough
-        )
-        failed |= any(result.failure for result in results)
-        print(f"\n{report.table(job, results)}", flush=True)
-        document["jobs"].append(report.record(job, results))
-        if args.json:  # after every job, so that an interrupted run keeps what it measured
-            args.json.write_text(json.dumps(document, indent=2) + "\n")
+    with closing(Workers(deadline)) as running:
+        for done, job in enumerate(jobs):
+            if time.monotonic() > deadline:
+                sys.exit(f"Out of time before {job.name}: raise --time-limit or choose fewer jobs.")
+            repeats = args.repeats or (1 if settings.quick else job.repeats)
+            # Repeats may use most of a job's share of the time left, so every job gets its turn.
+            share = 0.7 * (deadline - time.monotonic()) / (len(jobs) - done)
+            enough = deadline if args.repeats else time.monotonic() + share
+            results = measure(
+                job, running, repeats=repeats, processes=args.processes, enough=enough
+            )
+            failed |= any(result.failure for result in results)
+            print(f"\n{report.table(job, results)}", flush=True)
+            document["jobs"].append(report.record(job, results))
+            if args.json:  # after every job, so that an interrupted run keeps what it measured
+                args.json.write_text(json.dumps(document, indent=2) + "\n")
     return int(failed)
 
 

@@ -52,6 +52,10 @@ class Job:
     repeats: int = 9
     error: Callable[[NDArray[Any], NDArray[Any]], float] = relative_error
     flops: float | None = None
+    bytes_moved: float | None = None
+    """The least that the job has to read and write."""
+    shares_processes: bool = False
+    """Whether it runs in the processes of neighbouring jobs that share, to spare their imports."""
 
 
 @dataclass(frozen=True)

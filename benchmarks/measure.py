@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from benchmarks.job import Contender, Job
 from benchmarks.sample import Sample
-from benchmarks.worker import CrashError, Worker
+from benchmarks.worker import CrashError, Worker, Workers
 
 
 class WrongAnswerError(Exception):
@@ -52,20 +52,24 @@ class Result:
 
 
 def measure(
-    job: Job, *, repeats: int, processes: int, deadline: float, enough: float
+    job: Job, running: Workers, *, repeats: int, processes: int, enough: float
 ) -> list[Result]:
     """Run each contender once cold and `repeats` times warm, in each of `processes` processes.
 
     After the time `enough`, a job that has one warm run takes no more.
     """
     results = [Result(contender.name, contender.software) for contender in job.contenders]
-    with suppress(TimeoutError):  # the runs so far still count
-        for _ in range(processes):
-            with ExitStack() as stack:
-                workers = [
-                    stack.enter_context(closing(Worker(c, deadline))) for c in job.contenders
-                ]
-                _take_turns(job, workers, results, repeats, enough)
+    shared = job.shares_processes
+    try:
+        for number in range(processes):
+            if number or not shared:
+                running.close()
+            workers = [running.preparing(c, shared=shared) for c in job.contenders]
+            _take_turns(job, workers, results, repeats, enough)
+    except TimeoutError:  # the runs so far still count
+        shared = False
+    if not shared:
+        running.close()
     for result in results:
         if not (result.warm_seconds or result.failure):
             result.failure = "out of time; raise --time-limit or choose fewer jobs"

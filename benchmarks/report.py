@@ -10,6 +10,7 @@ from benchmarks.measure import Result
 
 _LEGEND = """\
 cold      the first run in a fresh process: imports are left out, starting the device is counted
+          (the ops jobs share their processes, so only the first of them starts the device)
 warm      the median of the later runs, with half their range
 speed-up  the first row's time over this row's
 memory    how far resident memory rose during the cold run
@@ -62,6 +63,7 @@ def record(job: Job, results: list[Result]) -> dict[str, Any]:
         "name": job.name,
         "description": job.description,
         "flops": job.flops,
+        "bytes_moved": job.bytes_moved,
         "results": [asdict(result) for result in results],
     }
 
@@ -86,7 +88,9 @@ def _details(job: Job, result: Result) -> Iterator[str]:
         yield f"FAILED, {result.failure}"
         return
     if job.flops and not result.software:
-        yield f"{job.flops / result.warm / 1e9:,.0f} GFLOP/s"
+        yield f"{job.flops / result.warm / 1e9:,.1f} GFLOP/s"
+    if job.bytes_moved and not result.software:
+        yield f"{job.bytes_moved / result.warm / 1e9:,.2f} GB/s"
     for name, values in result.notes.items():
         yield f"{name} {statistics.median(values):.2f}"
     for name, count in result.counters.items():

@@ -1,5 +1,6 @@
 """Keeps each contender in a process of its own, so that none shares threads, memory or caches."""
 
+import gc
 import multiprocessing
 import signal
 import time
@@ -15,18 +16,24 @@ class CrashError(Exception):
 
 
 class Worker:
-    """A fresh process that prepares one contender, then runs it each time it is asked.
+    """A fresh process that prepares a contender, then runs it each time it is asked.
 
     Waiting past `deadline`, a `time.monotonic` value, raises TimeoutError.
     """
 
-    def __init__(self, contender: Contender, deadline: float) -> None:
+    def __init__(self, deadline: float, *, shared: bool) -> None:
         context = multiprocessing.get_context("spawn")
         self._deadline = deadline
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(contender, far_end))
+        self._process = context.Process(target=_serve, args=(far_end, shared))
         self._process.start()
         far_end.close()
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def prepare(self, contender: Contender) -> None:
+        self._pipe.send(contender)
 
     def wait_until_ready(self) -> None:
         self._receive()
@@ -46,18 +53,44 @@ class Worker:
             raise TimeoutError
         try:
             return self._pipe.recv()
-        except EOFError:
+        except (EOFError, ConnectionResetError):
             self._process.join()
             raise CrashError(f"crashed with exit code {self._process.exitcode}") from None
 
 
-def _serve(contender: Contender, pipe: Connection) -> None:
+class Workers:
+    """The processes that are running, one for each contender's name."""
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+        self._running: dict[str, Worker] = {}
+
+    def preparing(self, contender: Contender, *, shared: bool) -> Worker:
+        worker = self._running.get(contender.name)
+        if worker is None or not worker.is_alive():
+            worker = self._running[contender.name] = Worker(self._deadline, shared=shared)
+        worker.prepare(contender)
+        return worker
+
+    def close(self) -> None:
+        while self._running:
+            self._running.popitem()[1].close()
+
+
+def _serve(pipe: Connection, shared: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends this process
-    trial = contender.prepare()
-    release_free_memory()
-    reply = None
+    request = pipe.recv()
     while True:
-        wait_until_idle()
-        pipe.send(reply)
-        pipe.recv()
-        reply = take_sample(trial, shaders=contender.shaders)
+        contender = request
+        trial = contender.prepare()
+        if shared and not gc.get_freeze_count():
+            gc.freeze()  # collecting the imports' objects before each run would outlast short jobs
+        release_free_memory()
+        reply = None
+        while True:
+            wait_until_idle()
+            pipe.send(reply)
+            if isinstance(request := pipe.recv(), Contender):
+                break
+            reply = take_sample(trial, shaders=contender.shaders)
+        del trial
