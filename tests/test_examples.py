@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import runpy
 import struct
 import subprocess
 import sys
@@ -10,11 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
+
+import scrygpu
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # These are long in full, so they have a quick mode and a test of their own.
 WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table")
-SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS)
+# These are checked on each device, in the tests' own process.
+ON_OPS = ("time_series_features", "transformer_block")
+SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS + ON_OPS)
 
 # These send the Vulkan and EGL loaders to look for their drivers in a file that is not there.
 NO_DRIVER = dict.fromkeys(
@@ -105,3 +111,36 @@ def test_boosted_trees_stop_early_and_recover_the_rule(device, tmp_path):
     found, true = np.array(re.findall(r"(-?\d+) +(-?\d+)$", output, re.MULTILINE), float).T
     assert len(true) == 8
     assert np.abs(found - true).max() < 40
+
+
+def run_here(name, device, capsys):
+    """Return the example's names and its output."""
+    with scrygpu.config_context(device=device, strict=True):
+        names = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    return names, capsys.readouterr().out
+
+
+def test_convolution_features_find_what_raw_values_hide(device, capsys):
+    names, output = run_here("time_series_features", device, capsys)
+    raw, convolved = map(float, re.findall(r"Accuracy on .*: (\S+)", output))
+    assert raw < 0.5
+    assert convolved > 0.95
+    counts = re.search(rf"ran on the {device}: (\d+) dispatches in all, (\d+) readbacks", output)
+    assert (int(counts[1]) > 0, int(counts[2])) == ((True, 2) if device == "gpu" else (False, 0))
+
+    X = np.random.default_rng(1).normal(size=(3, 50))
+    transformer = clone(names["RandomConvolutions"](4, (3,), random_state=0, device=device))
+    features = transformer.fit_transform(X)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(X, [(0, 0), (12, 12)]), 25, 1)
+    found = windows[..., ::3] @ transformer.weights_[0, :, 0].T + transformer.biases_[0]
+    np.testing.assert_allclose(features, np.hstack([found.max(1), (found > 0).mean(1)]), 1e-5)
+
+
+def test_transformer_block_stays_on_its_device_and_matches_numpy(device, capsys):
+    _, output = run_here("transformer_block", device, capsys)
+    dispatches = int(re.search(rf"ran on the {device}: (\d+) dispatches, 0 submits", output)[1])
+    assert (dispatches > 0) == (device == "gpu")
+    assert "Bytes uploaded: 0, downloaded: 0\n" in output
+    if device == "gpu":
+        assert f"Reading the result: 1 submits, {4 * 2 * 70 * 128} bytes" in output
+    assert float(re.search(r"from NumPy: (\S+)", output)[1]) < 2e-5
