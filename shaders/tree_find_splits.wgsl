@@ -32,11 +32,7 @@ struct Feature {
 @group(0) @binding(6) var<storage, read_write> kept: array<Sums>;
 @group(0) @binding(7) var<storage, read_write> splits: array<Split>;
 
-// A category is ranked only if it holds this many rows' worth of hessian.
-const LEAST_SUPPORT = {{ least_support }};
-
 var<workgroup> running: array<Sums, 256>;
-var<workgroup> ranking: array<f32, 256>;
 var<workgroup> bins_left: array<atomic<u32>, 8>;
 
 // Leaves in `running` the sums over each place and all before it.
@@ -73,6 +69,11 @@ fn merit_of(left: Sums, whole: Sums) -> f32 {
     return max(select(gap * lighter * (heavier / (lighter + heavier)) * gap, 0.0, is_rounding), 1.0e-37);
 }
 
+{% if has_categories %}
+// A category is ranked only if it holds this many rows' worth of hessian.
+const LEAST_SUPPORT = {{ least_support }};
+var<workgroup> ranking: array<f32, 256>;
+
 // Returns this bin's place in the order of the categories' values, and how many have one.
 fn rank_categories(own: Sums, whole: Sums, thread: u32) -> vec2<u32> {
     const UNRANKED = 3.0e38;
@@ -88,6 +89,7 @@ fn rank_categories(own: Sums, whole: Sums, thread: u32) -> vec2<u32> {
     }
     return found;
 }
+{% endif %}
 
 fn search(own: Sums, feature: u32, out: u32, thread: u32) {
     let about = features[feature];
@@ -102,6 +104,7 @@ fn search(own: Sums, feature: u32, out: u32, thread: u32) {
         thread + 1u < about.bins + about.has_missing,
         thread + 1u < about.bins && about.has_missing == 1u,
     );
+{% if has_categories %}
     var ranked = 0u;
     if about.is_categorical == 1u {
         let found = rank_categories(own, whole, thread);
@@ -112,6 +115,7 @@ fn search(own: Sums, feature: u32, out: u32, thread: u32) {
         let half = select(0u, (ranked + 1u) / 2u, ranked > 1u);
         allowed = vec2(place < half, place < ranked && ranked - place < half);
     }
+{% endif %}
     let forward = running[place];
     var merits = vec2(0.0);
     if allowed.x {
@@ -129,9 +133,11 @@ fn search(own: Sums, feature: u32, out: u32, thread: u32) {
     let backward = best > 255u;
     let cut = select(best, 511u - best, backward);
     var goes_left = place <= cut || (backward && thread == missing_bin);
+{% if has_categories %}
     if about.is_categorical == 1u {
         goes_left = select(place <= cut, place >= cut && place < ranked, backward);
     }
+{% endif %}
     if goes_left {
         atomicOr(&bins_left[thread / 32u], 1u << (thread % 32u));
     }

@@ -14,6 +14,8 @@ MOST_OUTPUTS = 2048
 
 _LOG_STEP = 2.0**-36
 _RESIDUAL_BITS = 52
+# Rounding a tree whose largest leaf has fewer steps than this would cost it over 1e-5 of its size.
+_FEWEST_STEPS = 2**16
 # A Poisson target below this share of the mean is too small to measure its row's rate by.
 _NEGLIGIBLE = 1e-6
 
@@ -95,9 +97,11 @@ class Scores:
         )
 
     def rounded(self, values: HostArray) -> HostArray:
-        """To the nearest step, unless that is a residual's, which differs from start to start."""
+        """Round a tree's leaves to steps. A residual's step differs from start to start."""
+        if self._holds_residuals or np.abs(values).max() < _FEWEST_STEPS * self._step:
+            return values
         with np.errstate(all="ignore"):
-            return values if self._holds_residuals else np.rint(values / self._step) * self._step
+            return np.rint(values / self._step) * self._step
 
     def to_steps(self, values: HostArray, output: int) -> HostArray:
         """Convert values that will be added to an output's scores, unless those could overflow."""

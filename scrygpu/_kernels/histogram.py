@@ -9,7 +9,7 @@ import numpy as np
 from scrygpu._kernels.elementwise import convert
 from scrygpu._kernels.reductions import reduce
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
@@ -41,13 +41,18 @@ class Shard(NamedTuple):
 
 
 class PackedBins:
-    """A table of bin numbers on a GPU, at a byte a cell, cut by features to fit the bindings."""
+    """A table of bin numbers on a GPU, at a byte a cell.
+
+    It is cut by features, so that a shard fits a binding and no watchdog ends a pass over it.
+    """
 
     def __init__(self, gpu: GpuDevice, rows: int, features: int) -> None:
         self.gpu, self.rows, self.features = gpu, rows, features
+        passes = math.ceil(gpu.rates.seconds(histogram_cost(rows, features)) / SUBMIT_SECONDS)
+        words = min(gpu.max_elements // rows, math.ceil(features / 4 / passes))
         self.shards = [
             Shard(gpu.empty((rows, -(-len(own) // 4)), np.int32), own.start, len(own))
-            for part in spans(features, 4 * max(1, gpu.max_elements // rows))
+            for part in spans(features, 4 * max(1, words))
             for own in [range(features)[part]]
         ]
 

@@ -4,6 +4,7 @@ These kernels have no NumPy form: on the CPU, scikit-learn grows the trees.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ _LEAF = np.dtype([("start", "<u4"), ("half", "<u4"), ("value", "<i8")])
 # scikit-learn's constants: the least hessian of a leaf, and the support of a category.
 _LEAST_HESSIAN, _LEAST_SUPPORT = 1e-3, 10.0
 _PARTITION_TILE, _PARTITION_GROUPS = 2048, 512
+# A large tree's first splits move far more rows than its mean one. So that their submits stay
+# short, the splits are costed in stages, which end at these numbers of leaves.
+_STAGE_ENDS = (32, 1024)
 
 
 class Limits(NamedTuple):
@@ -57,15 +61,17 @@ class Grown(NamedTuple):
     hessian_step: float
 
 
-def rows_per_split(rows: int, leaves: int) -> float:
-    """The mean size of the nodes that are split, if the tree is roughly balanced."""
-    return rows * min(1, 1.5 * math.log2(leaves) / (leaves - 1)) if leaves > 1 else 0
+def rows_per_split(rows: int, leaves: int, since: int = 1) -> float:
+    """The mean size of the nodes split from ``since`` leaves on, in a roughly balanced tree."""
+    if leaves <= since:
+        return 0
+    return rows * min(1, 1.5 * math.log2(leaves / since) / (leaves - since))
 
 
 def tree_cost(rows: int, features: int, bins: int, leaves: int) -> Cost:
     parted = rows_per_split(rows, leaves)
     split = _partition_cost(parted) + histogram_cost(parted / 3, features)
-    search = _search_cost(features, bins) + Cost(dispatches=1)
+    search = _search_cost(features, bins) + _choice_cost(leaves)
     ends = histogram_cost(rows, features) + _partition_cost(rows)
     return ends + split * (leaves - 1) + search * leaves + Cost(dispatches=1, readbacks=1)
 
@@ -76,6 +82,11 @@ def _partition_cost(rows: float) -> Cost:
 
 def _search_cost(features: int, bins: int) -> Cost:
     return Cost(1000 * features * bins, 5 * SUMS.itemsize * features * bins, dispatches=1)
+
+
+def _choice_cost(leaves: int) -> Cost:
+    # One workgroup looks at every node, and gets only a part of the memory's speed.
+    return Cost(memory_bytes=4 * leaves * NODE.itemsize, dispatches=1)
 
 
 class Grower:
@@ -115,11 +126,17 @@ class Grower:
         self._memory["features"] = gpu.put(features)
 
         outputs = range(scores.values.shape[0])
-        parting, deciding = self._partition(), self._decide(bins)
+        deciding = self._decide(bins, has_categories=bool(features[:, 2].any()))
         self._roots = [self._root(output, deciding) for output in outputs]
-        self._splits = [self._split(output, parting, deciding) for output in outputs]
+        self._stages: dict[range, list[Program]] = {}
+        ends = [end for end in _STAGE_ENDS if end < limits.leaves]
+        for since, leaves in pairwise([1, *ends, limits.leaves]):
+            rows = rows_per_split(table.rows, leaves, since)
+            parting = self._partition(rows)
+            programs = [self._split(output, rows, parting, deciding) for output in outputs]
+            self._stages[range(since - 1, leaves - 1)] = programs
         self._additions = [self._addition(output) for output in outputs]
-        self._most_splits_seen = 0
+        self._likely_splits, self._most_splits_seen = _STAGE_ENDS[0], 0
 
     def grow(self, output: int, masks: HostArray | None, readbacks: int) -> Grown:
         """Grow a tree on an output's derivatives. ``masks`` is boolean, (searches, features).
@@ -133,9 +150,10 @@ class Grower:
             self.gpu.write(self._memory["masks"], packed)
         self._roots[output].run()
         splits = self._limits.leaves - 1
-        likely = min(splits, 2 * self._most_splits_seen + 32) if readbacks > 1 else splits
-        for count, done in ((likely, likely), (splits - likely, splits)):
-            self._splits[output].run(count)
+        likely = min(splits, self._likely_splits) if readbacks > 1 else splits
+        for begun, done in pairwise((0, likely, splits)):
+            for stage, programs in self._stages.items():
+                programs[output].run(max(0, min(done, stage.stop) - max(begun, stage.start)))
             known = self._memory["nodes"][: 2 * done + 1]
             words, nodes = self.gpu.read(self._memory["plan"], known)
             (plan,) = words.view(_PLAN)
@@ -144,6 +162,8 @@ class Grower:
         if plan["overflowed"]:
             raise ScoreOverflowError
         self._most_splits_seen = max(self._most_splits_seen, int(plan["nodes"]) // 2)
+        # The higher the limit, the more idle dispatches a guess that is too low would bring.
+        self._likely_splits = 2 * self._most_splits_seen + min(2 + splits // 32, 32)
         gradient_shift, hessian_shift = plan["request"]["shifts"].tolist()
         return Grown(
             nodes.view(NODE)[: plan["nodes"], 0],
@@ -192,10 +212,9 @@ class Grower:
         program.steps += deciding.steps
         return program
 
-    def _split(self, output: int, parting: Program, deciding: Program) -> Program:
+    def _split(self, output: int, rows: float, parting: Program, deciding: Program) -> Program:
         program = Program(self.gpu)
         program.steps += parting.steps
-        rows = rows_per_split(self._table.rows, self._limits.leaves)
         self._histogram(program, output, rows / 3 if self._keeps else rows)
         program.steps += deciding.steps
         return program
@@ -212,25 +231,25 @@ class Grower:
             unit_hessians=self._scores.unit_hessians,
         )
 
-    def _partition(self) -> Program:
+    def _partition(self, usual_rows: float) -> Program:
         program, rows = Program(self.gpu), self._table.rows
         for words, first, count in self._table.shards:
             program.dispatch(
                 shader("tree_partition"),
                 self._memory | {"binned": words},
                 min(_PARTITION_GROUPS, -(-rows // _PARTITION_TILE)),
-                _partition_cost(rows_per_split(rows, self._limits.leaves)),
+                _partition_cost(usual_rows),
                 features=count,
                 first_feature=first,
                 row_count=rows,
             )
         return program
 
-    def _decide(self, bins: int) -> Program:
+    def _decide(self, bins: int, *, has_categories: bool) -> Program:
         program, table = Program(self.gpu), self._table
         shared = {"least_rows": self._limits.rows_in_leaf, "keeps": self._keeps}
         program.dispatch(
-            shader("tree_find_splits", least_support=_LEAST_SUPPORT),
+            shader("tree_find_splits", least_support=_LEAST_SUPPORT, has_categories=has_categories),
             self._memory,
             table.features,
             _search_cost(table.features, bins),
@@ -242,7 +261,7 @@ class Grower:
             shader("tree_choose"),
             self._memory,
             1,
-            Cost(dispatches=1),
+            _choice_cost(self._limits.leaves),
             features=table.features,
             rows=table.rows,
             most_nodes=self._most_nodes,

@@ -47,9 +47,9 @@ def boosting_job(
     """``train`` is called only if a GPU is chosen, since it may repeat the split."""
     e, (rows, features) = estimator, shape
     outputs, leaves = e.n_trees_per_iteration_, _limits(e, rows).leaves
-    iterations = max(1, e.max_iter - len(e._predictors))
+    iterations = max(1, int(e.max_iter) - len(e._predictors))
     iterations = min(iterations, _ITERATIONS_COUNTED_ON) if e.do_early_stopping_ else iterations
-    iteration = tree_cost(rows, features, e.max_bins + 1, leaves) * outputs
+    iteration = tree_cost(rows, features, int(e.max_bins) + 1, leaves) * outputs
     cost = (iteration + loss_cost(rows, outputs)) * iterations
     cost += Cost(transfer_bytes=rows * (features + 8 * outputs + 8))
 
@@ -84,8 +84,8 @@ def _obstacle(loss: str, outputs: int, train: Binned) -> str | None:
 def _limits(estimator: Any, rows: int) -> Limits:
     e = estimator
     depth, least = int(min(e.max_depth or rows, rows)), int(min(e.min_samples_leaf, rows))
-    leaves = min(e.max_leaf_nodes or rows, rows // least, 2 ** min(depth, 32))
-    return Limits(int(leaves), depth, least, float(e.l2_regularization))
+    leaves = min(int(e.max_leaf_nodes or rows), rows // least, 2 ** min(depth, 32))
+    return Limits(leaves, depth, least, float(e.l2_regularization))
 
 
 class Booster:
@@ -95,6 +95,7 @@ class Booster:
         self._estimator = e = estimator
         self._rows, width = train.X.shape
         mapper, self._limits = e._bin_mapper, _limits(e, self._rows)
+        bins = int(mapper.n_bins)
         table = PackedBins(gpu, self._rows, width)
         loss = "softmax" if e.n_trees_per_iteration_ > 1 else _LOSSES[e.loss]
         self.scores = Scores(gpu, loss, train.y, train.weights, e._raw_predict(train.X))
@@ -106,9 +107,9 @@ class Booster:
 
         def grower(keeps: bool) -> Grower:
             options = {"masked": self._mask is not None, "keeps": keeps}
-            return Grower(table, self.scores, features, mapper.n_bins, self._limits, **options)
+            return Grower(table, self.scores, features, bins, self._limits, **options)
 
-        kept_bytes = self._limits.leaves * width * mapper.n_bins * SUMS.itemsize
+        kept_bytes = self._limits.leaves * width * bins * SUMS.itemsize
         self._grower = first_that_fits(
             grower, (kept_bytes <= max(_KEPT_BYTES, train.X.size), False)
         )
@@ -116,17 +117,18 @@ class Booster:
         # Put off until a result needs it, since work that is left in the queue holds its memory.
         self._put_off: list[Callable[[], None]] = [self.scores.differentiate.run]
 
-    def grow_iteration(self, readbacks_per_tree: int) -> list[Any]:
-        """Grow a tree for each output."""
+    def grow_iteration(self, *, reads_loss: bool) -> list[Any]:
+        """Grow a tree for each output. Reading the loss takes one of the first tree's readbacks."""
         e, predictors = self._estimator, []
         for output in range(e.n_trees_per_iteration_):
             self._catch_up()
             masks = self._draw_masks(2 * self._limits.leaves - 1, ahead=True)
-            tree = self._grower.grow(output, masks, readbacks_per_tree)
+            tree = self._grower.grow(output, masks, 1 if reads_loss and output == 0 else 2)
             self._draw_masks(tree.searches, ahead=False)
             values, gains = values_and_gains(tree, self._limits.penalty, e.learning_rate)
             # The tree keeps just what is added, so a warm start finds the same scores again.
-            values = np.where(tree.nodes["left"] == 0, self.scores.rounded(values), values)
+            leaves = tree.nodes["left"] == 0
+            values[leaves] = self.scores.rounded(values[leaves])
             self._put_off.append(partial(self._grower.add_to_scores, output, tree.nodes, values))
             predictors.append(
                 predictor_of(

@@ -21,7 +21,7 @@ def boost(estimator: Any, booster: Booster, train: Binned, validation: Binned | 
         iteration_began = time.time()
         if e.verbose >= 2:
             print(f"[{iteration + 1}/{e.max_iter}] ", end="", flush=True)  # noqa: T201
-        e._predictors.append(booster.grow_iteration(readbacks_per_tree=2 - reads_loss))
+        e._predictors.append(booster.grow_iteration(reads_loss=reads_loss))
         stops = watcher is not None and watcher.should_stop()
         if e.verbose >= 2:
             e._print_iteration_stats(iteration_began)

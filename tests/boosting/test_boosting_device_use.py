@@ -28,7 +28,7 @@ def wide():
     return data, options, bits(ours), p.dispatches
 
 
-@pytest.mark.parametrize("change", ["none", "pairs", "shards", "folded", "unkept"])
+@pytest.mark.parametrize("change", ["none", "pairs", "shards", "slow", "folded", "unkept"])
 def test_the_same_bits_however_the_work_is_cut(gpu, wide, monkeypatch, change):
     data, options, want, dispatches = wide
     if change == "pairs":
@@ -38,6 +38,9 @@ def test_the_same_bits_however_the_work_is_cut(gpu, wide, monkeypatch, change):
         options = options | {"max_bins": 20}
         want = bits(model(**options).fit(*data))
         monkeypatch.setattr(gpu, "max_elements", 14_000)
+    elif change == "slow":
+        # One pass over the whole table would now outlast a submit.
+        monkeypatch.setattr(gpu, "rates", gpu.rates._replace(flops=5e7))
     elif change == "folded":
         monkeypatch.setitem(gpu.adapter.limits, "max-compute-workgroups-per-dimension", 5)
     elif change == "unkept":
@@ -45,7 +48,7 @@ def test_the_same_bits_however_the_work_is_cut(gpu, wide, monkeypatch, change):
     ours, p = profiled(model(**options), *data)
     assert ours.device_ == "gpu"
     assert bits(ours) == want
-    assert (p.dispatches > dispatches) == (change == "shards")
+    assert (p.dispatches > dispatches) == (change in ("shards", "slow"))
 
 
 @pytest.mark.slow
@@ -64,6 +67,46 @@ def test_at_most_two_readbacks_a_tree(early_stopping):
     ours, p = profiled(model(**options), *table())
     assert trees(ours)[0].get_n_leaf_nodes() > 33
     assert 2 <= p.readbacks <= 4
+
+
+def test_small_trees_are_not_sent_the_dispatches_of_large_ones():
+    X = np.c_[np.arange(1000) % 2]
+    one, three = (profiled(model(max_leaf_nodes=31, max_iter=n), X, X[:, 0])[1] for n in (1, 3))
+    assert three.dispatches - one.dispatches < one.dispatches / 2
+    assert three.readbacks == 3
+
+
+def test_a_tree_that_outgrows_the_earlier_ones_is_completed():
+    X, y = table("multiclass")
+    y = np.where(X[:, 4] == 0, "apart", y)
+    ours, p = profiled(model("multiclass", max_leaf_nodes=12, max_iter=1), X, y)
+    assert [tree.get_n_leaf_nodes() for tree in trees(ours)] == [2, 12, 12, 12]
+    assert p.readbacks == 5
+
+
+def test_the_first_splits_of_a_large_tree_are_costed_as_those_of_a_small_one(gpu, monkeypatch):
+    """The queue goes by these costs to keep its submits from a watchdog."""
+    run, seconds = gpu.run, []
+
+    def noting(steps, repeats):
+        if repeats == 31:
+            seconds.append([step.seconds for step in steps[:2]])
+        run(steps, repeats)
+
+    monkeypatch.setattr(gpu, "run", noting)
+    X = np.c_[np.arange(3000) % 2]
+    for leaves in (32, None):
+        model(max_leaf_nodes=leaves, min_samples_leaf=1, max_iter=1).fit(X, X[:, 0])
+    small, large = seconds
+    assert small == large
+
+
+def test_scores_past_one_binding_fall_back(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "max_elements", 8000)
+    data = table("multiclass")
+    with pytest.warns(scrygpu.FallbackWarning, match=r"\(3, 1500, 2\).*binds at most"):
+        ours = model("multiclass", max_bins=5).fit(*data)
+    assert bits(ours) == bits(model("multiclass", None, max_bins=5).fit(*data))
 
 
 def test_bins_go_up_once_and_only_trees_come_down():

@@ -122,5 +122,12 @@ def test_overshooting_steps(loss):
     assert_allclose(*(own.train_score_ for own in pair), rtol=1e-3)
 
 
+@pytest.mark.parametrize("params", [{"learning_rate": 1e-12}, {"l2_regularization": 1e14}], ids=str)
+def test_leaves_below_one_step_still_tell_the_classes_apart(params):
+    X, signal = table()
+    pair = fit_both("binary", X, signal > np.median(signal), max_iter=1, **params)
+    assert_allclose(*(own.decision_function(X) for own in pair), rtol=1e-5)
+
+
 def test_a_fit_that_diverges_slowly_stays_on_the_gpu():
     check_parity("squared", *table(), learning_rate=2.5, max_iter=4, max_leaf_nodes=3)

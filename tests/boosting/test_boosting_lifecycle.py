@@ -82,6 +82,14 @@ def test_warm_start(loss, scoring, devices):
     assert_same_fit(ours, model(loss, None, **options).fit(X, y), X)
 
 
+@pytest.mark.parametrize("loss", ["binary", "multiclass"])
+def test_a_classifiers_warm_start_is_one_long_fit(loss):
+    X, y = table(loss)
+    ours = model(loss, max_iter=1, warm_start=True).fit(X, y).set_params(max_iter=3).fit(X, y)
+    assert ours.device_ == "gpu"
+    assert bits(ours) == bits(model(loss).fit(X, y))
+
+
 def test_warm_start_with_nothing_left_to_do():
     X, y = table()
     ours = model(warm_start=True).fit(X, y)

@@ -65,12 +65,29 @@ def test_options(params):
     check_parity("squared", *table(), **{"max_iter": 2} | params)
 
 
+@pytest.mark.parametrize("integer", [np.int64, np.uint8])
+def test_numpy_numbers_as_parameters(integer):
+    """A search over ``np.arange`` passes these."""
+    params = {"max_bins": 30, "max_depth": 3, "min_samples_leaf": 20, "max_leaf_nodes": 200}
+    params = {name: integer(value) for name, value in (params | {"max_iter": 2}).items()}
+    floats = dict.fromkeys(["learning_rate", "l2_regularization"], np.float32(0.5))
+    check_parity("squared", *table(), **params, **floats)
+
+
 @pytest.mark.parametrize("keeps", [True, False])
 def test_no_limit_on_leaves(monkeypatch, keeps):
     if not keeps:
         monkeypatch.setattr(_booster, "_KEPT_BYTES", 0)
     ours, _ = check_parity("squared", *table(), max_leaf_nodes=None, max_iter=2)
     assert trees(ours)[0].get_n_leaf_nodes() > 40
+
+
+@slow
+def test_a_tree_of_over_a_thousand_leaves():
+    X = np.c_[np.arange(1100) // 40, np.arange(1100) % 40]
+    options = {"max_leaf_nodes": None, "min_samples_leaf": 1, "learning_rate": 1.0, "max_iter": 1}
+    ours, _ = fit_both("squared", X, np.arange(1100), **options)
+    assert_allclose(ours.predict(X), np.arange(1100), atol=1e-4)
 
 
 @slow
