@@ -53,9 +53,12 @@ fn work(group: u32, thread: u32) {
 {% for x in arrays %}
     var at_{{ x.name }} = vec4(p.{{ x.name }}.offset);
 {% endfor %}
-    for (var axis = 0u; axis < p.rank; axis++) {
+    // Always p.rank. Given that plainly, Mesa 22 would compile the loop away for each dispatch,
+    // and never free the result.
+    let rank = select(0u, p.rank, group * 1024u < p.size);
+    for (var axis = 0u; axis < rank; axis++) {
         var position = rest;
-        if axis + 1u < p.rank {
+        if axis + 1u < rank {
             rest /= along(p.lengths, axis);
             position -= rest * along(p.lengths, axis);
         }

@@ -18,7 +18,10 @@ struct Params {
     is_float: u32,
     size: u32,
     inner: u32,
+    // Of `length` rows in all, `out` holds `rows`.
     length: u32,
+    first_row: u32,
+    rows: u32,
     // Enough bits to count the updates.
     headroom: i32,
     groups: u32,
@@ -63,7 +66,12 @@ fn work(group: u32, thread: u32) {
         return;
     }
     let index = indices[at(p.indices, 0u, 0u, row)];
-    let cell = (bitcast<u32>(index) + select(0u, p.length, index < 0)) * p.inner + col;
+    // A row before the first wraps around, and so is skipped too.
+    let out_row = bitcast<u32>(index) + select(0u, p.length, index < 0) - p.first_row;
+    if out_row >= p.rows {
+        return;
+    }
+    let cell = out_row * p.inner + col;
     let bits = updates[at(p.updates, 0u, row, col)];
     let magnitude = bits & 0x7fffffffu;
     if p.is_float == 0u {

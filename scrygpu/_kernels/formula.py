@@ -1,6 +1,7 @@
 """Formulas of elementwise steps: their dtypes, and their NumPy form."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ class TypedStep(NamedTuple):
 
 def _in_place(record: Callable[[Program, HostArray, str], None], activation: str, x: Any) -> Any:
     x = np.asarray(x)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{activation} is not defined for complex numbers.")
     y, program = x.astype(x.dtype if x.dtype.kind == "f" else np.float64, order="C"), Program(CPU)
     record(program, y, activation)
     program.run()
@@ -46,6 +49,12 @@ def _in_place(record: Callable[[Program, HostArray, str], None], activation: str
 
 def _quantize(x: Any) -> Any:
     return np.rint(np.nan_to_num(np.clip(x, -127, 127))).astype(np.int8)
+
+
+def _integer_power(x: Any, exponent: Any) -> Any:
+    """A negative power rounds toward zero as on a GPU, which cannot raise NumPy's error."""
+    vanishes = (exponent < 0) & (x != 1) & (x != -1)
+    return np.where(vanishes, 0, np.pow(x, np.where(exponent < 0, exponent & 1, exponent)))
 
 
 _UFUNCS = ("add", "subtract", "multiply", "divide", "pow", "maximum", "minimum", "negative", "abs")
@@ -71,12 +80,17 @@ def single(name: str, arity: int) -> Formula:
     return Formula(((name, tuple(range(arity))),), (arity,))
 
 
+def _first_promoted(name: str) -> int:
+    """The condition of ``where`` keeps its own dtype."""
+    return 1 if name == "where" else 0
+
+
 @functools.lru_cache(maxsize=1024)
 def typed(formula: Formula, inputs: tuple[str, ...]) -> tuple[TypedStep, ...]:
     """Follow NumPy's promotion within the stored dtypes. Python numbers are "int" or "float"."""
     dtypes, steps = list(inputs), []
     for name, values in formula.steps:
-        own = [dtypes[value] for value in values[name == "where" :]]
+        own = [dtypes[value] for value in values[_first_promoted(name) :]]
         strong = [dtype for dtype in own if dtype in _STORED]
         weak = [_WEAK[d] for d in own if d == "float" or (d == "int" and "int8" not in strong)]
         within = result = max(strong + weak, key=_STORED.index)
@@ -99,7 +113,7 @@ def evaluate(
     """Compute with NumPy, in its own dtypes or else in those of the typed ``steps``."""
     arrays = [x for x in inputs if np.ndim(x)]
     shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    size = np.prod(shape, dtype=int)
+    size = math.prod(shape)
     if len(formula.steps) < 2 or size < 4 * _BLOCK or size // shape[0] > 4 * _BLOCK:
         return _evaluate_whole(formula, inputs, steps)
     results: list[Any] = []
@@ -117,11 +131,12 @@ def _evaluate_whole(
 ) -> list[Any]:
     values = list(inputs)
     for number, (name, taken) in enumerate(formula.steps):
-        arguments = [values[value] for value in taken]
+        function, arguments = NUMPY_STEPS[name], [values[value] for value in taken]
         if steps:
-            first, within = name == "where", steps[number].within
-            arguments[first:] = [
-                np.asarray(x).astype(within, copy=False) for x in arguments[first:]
-            ]
-        values.append(NUMPY_STEPS[name](*arguments))
+            within = steps[number].within
+            for place in range(_first_promoted(name), len(arguments)):
+                arguments[place] = np.asarray(arguments[place]).astype(within, copy=False)
+            if name == "pow" and within != "float32":
+                function = _integer_power
+        values.append(function(*arguments))
     return [values[value] for value in formula.results]

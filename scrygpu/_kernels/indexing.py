@@ -24,12 +24,17 @@ def take(program: Program, x: Tensor, indices: Tensor, out: Tensor) -> None:
     )
 
 
-def scatter_add(program: Program, updates: Tensor, indices: Tensor, out: Tensor) -> None:
-    """Record ``out[i] = updates[indices == i].sum(axis=0)``, for two axes."""
+def scatter_add(
+    program: Program, updates: Tensor, indices: Tensor, out: Tensor, *, first_row: int, length: int
+) -> None:
+    """Record ``sums[i] = updates[indices == i].sum(axis=0)``, for two axes.
+
+    ``out`` holds the rows of ``sums`` from ``first_row`` on, of ``length`` in all.
+    """
     is_float = out.dtype.kind == "f"
     tensors = {"updates": as_words(program, updates), "indices": as_words(program, indices)}
     tensors |= {"out": out, "cells": program.gpu.zeros((out.size, 4), np.int32)}
-    for phase in (_MEASURE, _ADD, _FINISH)[not is_float :]:
+    for phase in (_MEASURE, _ADD, _FINISH) if is_float else (_ADD, _FINISH):
         size = out.size if phase == _FINISH else updates.size
         program.dispatch(
             shader("scatter_add"),
@@ -40,7 +45,9 @@ def scatter_add(program: Program, updates: Tensor, indices: Tensor, out: Tensor)
             is_float=is_float,
             size=size,
             inner=out.shape[1],
-            length=out.shape[0],
+            length=length,
+            first_row=first_row,
+            rows=out.shape[0],
             headroom=indices.size.bit_length(),
         )
 

@@ -22,10 +22,12 @@ def topk(program: Program, x: Tensor, values: Tensor, indices: Tensor, *, larges
     found = values if values.dtype == x.dtype else program.gpu.empty(values.shape, x.dtype)
     width = min(_BLOCK, power_of_two_from(x.shape[1]))
     # Each pass reads `count` runs of `width` for every row, and writes runs of `kept`.
-    passes = [(_SORT, count := -(-x.shape[1] // width), width, kept := min(k, width))]
+    count, kept = -(-x.shape[1] // width), min(k, width)
+    passes = [(_SORT, count, width, kept)]
     half = count * kept
     while count > 1:
-        passes.append((_MERGE, count, kept, kept := min(k, 2 * kept)))
+        width, kept = kept, min(k, 2 * kept)
+        passes.append((_MERGE, count, width, kept))
         count = -(-count // 2)
         half = max(half, count * kept)
     passes.append((_FINISH, 1, kept, k))

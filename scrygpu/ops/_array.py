@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -71,7 +72,7 @@ class Array(Operators):
 
     @property
     def device(self) -> str:
-        """ "cpu", "gpu" (the first adapter) or "gpu:N"; valid as a ``device`` argument."""
+        """One of "cpu", "gpu" (the first adapter) or "gpu:N"; valid as a ``device`` argument."""
         return self._device.name
 
     @property
@@ -83,7 +84,8 @@ class Array(Operators):
         """Wait for the work that produces this array, and copy it to the host."""
         if not self._device.is_gpu:
             return np.array(self._data, order="C")
-        (values,) = self._device.read((self if self._data.is_dense else self.__copy__())._data)
+        dense = self if self._data.is_dense else self.__copy__()
+        (values,) = self._device.read(dense._data)
         return values.astype(self._dtype, copy=False)
 
     def reshape(self, *shape: Any) -> "Array":
@@ -110,6 +112,9 @@ class Array(Operators):
         if not self.shape:
             raise TypeError("len() of a 0-d Array")
         return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(self.numpy())

@@ -1,23 +1,36 @@
 """Applies a formula of elementwise steps to NumPy arrays, resident arrays and numbers."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from scrygpu._kernels.elementwise import elementwise
-from scrygpu._kernels.formula import Formula, evaluate, single, typed
+from scrygpu._kernels.formula import Formula, TypedStep, evaluate, single, typed
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype
 from scrygpu.ops._operands import as_operand, resident_device, shape_error
 from scrygpu.ops._parts import letters
-from scrygpu.ops._run import Output, Plan, cpu_data, run
+from scrygpu.ops._run import Output, Plan, check_storable, cpu_data, run, run_plan
 
 _COPY = single("copy", 1)
 _NUMBERS = (bool, int, float)
 # NumPy takes about as long for one step of one element as BLAS does for this many multiplications.
 _STEP_WORK = 30
+
+
+class _Bound(NamedTuple):
+    """A formula with its inputs, in the dtypes that an Array can have."""
+
+    formula: Formula
+    steps: tuple[TypedStep, ...]
+    values: list[Any]
+    """The arrays as they were given, and the numbers as a kernel takes them."""
+    dtypes: list[str]
+    """Of the results."""
 
 
 def apply(
@@ -26,47 +39,52 @@ def apply(
     """Return the formula's results. If there are ``outs``, they are written and returned."""
     inputs = {k: x if type(x) in _NUMBERS else as_operand(op, k, x) for k, x in given.items()}
     arrays = {name: x for name, x in inputs.items() if type(x) not in _NUMBERS}
+    home = resident_device(op, arrays | outs, device)
+    _check_outs(op, outs, resident=home is not None)
     shape = _checked_shape(op, inputs, outs)
-    homes = [x._device for x in (*arrays.values(), *outs.values()) if isinstance(x, Array)]
-    if homes:
-        return _on_arrays(op, formula, inputs, outs, shape, homes[0], device)
+    if home is None:
+        return _on_numpy(op, formula, inputs, arrays, outs, shape, device)
 
-    def numpy_form(*_: Any) -> tuple[Any, ...]:
-        found = evaluate(formula, list(inputs.values()))
-        return tuple(x if outs or np.shape(x) == shape else _spread(x, shape) for x in found)
-
-    steps = len(formula.steps)
-    results = run(
-        op,
-        device,
-        arrays,
-        numpy_form,
-        lambda: _plan(op, formula, inputs, shape, []),
-        work=_STEP_WORK * steps * int(np.prod(shape)) * (steps > 1),
-        obstacle=lambda: _number_problem(inputs),
-    )
-    results = list(results) if isinstance(results, tuple) else [results]
-    return _store(op, results, outs) if outs else results
+    check_storable(op, arrays)
+    bound = _bind(op, formula, inputs)
+    _check_casts(op, bound.dtypes, outs)
+    for out in outs.values():
+        out._bounds.clear()
+    if home.is_gpu:
+        return _on_gpu_arrays(cast(GpuDevice, home), bound, shape, list(outs.values()))
+    return _on_cpu_arrays(home, bound, shape, list(outs.values()))
 
 
 def assign(target: Array, values: Any) -> None:
     """``target[...] = values``."""
+    if type(values) is int:
+        values = target.dtype.type(values)
+    elif type(values) not in _NUMBERS:
+        values = as_operand("assign", "values", values)
+        # As in NumPy, extra leading axes of length one are let through.
+        while values.ndim > target.ndim and len(values) == 1:
+            values = values[0]
     apply("assign", _COPY, {"values": values}, {"target": target}, "auto")
 
 
-def _spread(x: Any, shape: tuple[int, ...]) -> Any:
-    return np.broadcast_to(x, shape).copy()
-
-
-def _checked_shape(op: str, inputs: dict[str, Any], outs: dict[str, Any]) -> tuple[int, ...]:
-    resident = any(isinstance(x, Array) for x in (*inputs.values(), *outs.values()))
+def _check_outs(op: str, outs: dict[str, Any], *, resident: bool) -> None:
     for name, out in outs.items():
         if not isinstance(out, Array if resident else np.ndarray):
             kind = "an Array, as another operand is" if resident else "a NumPy array or an Array"
             raise TypeError(f"{op}: {name} must be {kind}, not {type(out).__name__}.")
-        data = out._data if isinstance(out, Array) else out
-        if not (_repeats_no_element(data) if isinstance(data, Tensor) else data.flags.writeable):
+        if _is_read_only(out):
             raise ValueError(f"{op}: {name} is read-only, as a broadcast array is.")
+
+
+def _is_read_only(x: Any) -> bool:
+    """An Array is read-only if it repeats an element."""
+    if not isinstance(x, Array):
+        return not x.flags.writeable
+    steps = x._data.steps if x._device.is_gpu else x._data.strides
+    return x.size > 0 and any(n > 1 and not step for n, step in zip(x.shape, steps, strict=True))
+
+
+def _checked_shape(op: str, inputs: dict[str, Any], outs: dict[str, Any]) -> tuple[int, ...]:
     shapes = {getattr(x, "shape", ()) for x in (*inputs.values(), *outs.values())}
     try:
         shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -77,10 +95,6 @@ def _checked_shape(op: str, inputs: dict[str, Any], outs: dict[str, Any]) -> tup
     return shape
 
 
-def _repeats_no_element(x: Tensor) -> bool:
-    return x.size == 0 or all(step or n == 1 for n, step in zip(x.shape, x.steps, strict=True))
-
-
 def _check_casts(op: str, dtypes: Sequence[Any], outs: dict[str, Any]) -> None:
     for dtype, (name, out) in zip(dtypes, outs.items(), strict=False):
         if not np.can_cast(dtype, out.dtype, "same_kind"):
@@ -89,109 +103,133 @@ def _check_casts(op: str, dtypes: Sequence[Any], outs: dict[str, Any]) -> None:
             )
 
 
-def _store(op: str, results: list[Any], outs: dict[str, Any]) -> list[Any]:
-    _check_casts(op, [np.asarray(result).dtype for result in results], outs)
-    for result, out in zip(results, outs.values(), strict=True):
-        np.copyto(out._data if isinstance(out, Array) else out, result)
-    return list(outs.values())
-
-
-def _number_problem(inputs: dict[str, Any]) -> str | None:
-    """A number beyond int32 can join a formula only as a float."""
-    if any(
-        type(x) is float or getattr(x, "dtype", np.dtype(int)).kind == "f" for x in inputs.values()
-    ):
-        return None
-    wide = (name for name, x in inputs.items() if type(x) is int and not -(2**31) <= x < 2**31)
-    return next((f"{name} is beyond int32's range" for name in wide), None)
-
-
-def _in_32_bits(name: str, x: Any) -> tuple[Any, str]:
-    """Return a number as a kernel takes it, or an array as it is, with the name of its dtype."""
-    if isinstance(x, Array):
-        return x, x.dtype.name
-    if isinstance(x, np.ndarray) and x.ndim:
-        return x, stored_dtype(x.dtype).name
-    if isinstance(x, np.ndarray):
-        x, dtype = x.item(), checked_dtype(x, name).name
-    else:
-        dtype = type(x).__name__ if -(2**31) <= x < 2**31 else "float"
-    with np.errstate(over="ignore"):
-        return float(np.float32(x)) if "float" in dtype else int(x), dtype
-
-
-def _typed(op: str, formula: Formula, inputs: dict[str, Any]) -> tuple[list[Any], Any, list[str]]:
-    """Return the inputs in 32 bits, the typed steps, and the results' dtypes."""
-    values, dtypes = zip(*(_in_32_bits(name, x) for name, x in inputs.items()), strict=True)
+def _bind(op: str, formula: Formula, inputs: dict[str, Any]) -> _Bound:
+    dtypes = tuple(_dtype_name(f"{op}: {name}", x) for name, x in inputs.items())
     try:
         steps = typed(formula, dtypes)
     except TypeError as error:
-        raise TypeError(f"{op}: {' and '.join(inputs)} are {dtypes}, but {error}") from None
-    return list(values), steps, [steps[i - len(inputs)].result for i in formula.results]
+        raise _dtype_error(op, inputs, error) from None
+    values = list(inputs.values())
+    for place, (name, x) in enumerate(inputs.items()):
+        if not isinstance(x, Array) and np.ndim(x) == 0:
+            uses = {step.within for step in steps if place in step.values}
+            values[place] = _kernel_number(f"{op}: {name}", x, uses)
+    return _Bound(formula, steps, values, [steps[i - len(inputs)].result for i in formula.results])
 
 
-def _plan(
-    op: str, formula: Formula, inputs: dict[str, Any], shape: tuple[int, ...], outs: list[Array]
-) -> Plan:
-    values, steps, dtypes = _typed(op, formula, inputs)
-    places = [i for i, x in enumerate(values) if type(x) not in _NUMBERS]
-    labels = letters(len(shape))
+def _dtype_name(name: str, x: Any) -> str:
+    if type(x) in _NUMBERS:
+        return type(x).__name__
+    return (
+        stored_dtype(x.dtype) if x.ndim or isinstance(x, Array) else checked_dtype(x, name)
+    ).name
+
+
+def _dtype_error(op: str, inputs: dict[str, Any], cause: Exception) -> TypeError:
+    dtypes = (f"{name} is {getattr(x, 'dtype', type(x).__name__)}" for name, x in inputs.items())
+    return TypeError(f"{op}: {', '.join(dtypes)}, but {cause}")
+
+
+def _kernel_number(name: str, x: Any, uses: set[str]) -> float:
+    """``uses`` are the dtypes of the steps that take the number."""
+    number = x if type(x) in _NUMBERS else x.item()
+    # Integers that meet only floats become floats here, so that 2 and 2.5 share a shader.
+    if uses == {"float32"} or not isinstance(number, int):
+        with np.errstate(over="ignore"):
+            return float(np.float32(number))
+    narrowest = "int8" if "int8" in uses and type(x) is int else "int32"
+    if not np.iinfo(narrowest).min <= number <= np.iinfo(narrowest).max:
+        raise OverflowError(f"{name} is {number}, which is beyond {narrowest}'s range.")
+    return int(number)
+
+
+def _plan(bound: _Bound, shape: tuple[int, ...], outs: Sequence[Array] = ()) -> Plan:
+    arrays, labels = [x for x in bound.values if type(x) not in _NUMBERS], letters(len(shape))
 
     def record(program: Program, _: Any, *tensors: Tensor) -> None:
-        own = dict(enumerate(values)) | dict(zip(places, tensors, strict=False))
-        elementwise(program, formula, steps, list(own.values()), tensors[len(places) :])
+        remaining = iter(tensors)
+        inputs = [x if type(x) in _NUMBERS else next(remaining) for x in bound.values]
+        elementwise(program, bound.formula, bound.steps, inputs, list(remaining))
 
-    outputs: list[Any] = [(out, labels) for out in outs]
-    outputs = outputs or [Output(shape, dtype, labels) for dtype in dtypes]
-    return Plan(record, [(values[i], labels) for i in places], outputs)
+    sources = [(x, labels) for x in arrays]
+    if outs:
+        return Plan(record, sources, [(out, labels) for out in outs])
+    return Plan(record, sources, [Output(shape, dtype, labels) for dtype in bound.dtypes])
 
 
-def _on_arrays(
+def _on_numpy(
     op: str,
     formula: Formula,
     inputs: dict[str, Any],
-    outs: dict[str, Array],
+    arrays: dict[str, Any],
+    outs: dict[str, Any],
     shape: tuple[int, ...],
-    home: Device,
     device: str,
+) -> list[Any]:
+    def checked_results(values: list[Any]) -> list[Any]:
+        try:
+            found = evaluate(formula, values)
+        except TypeError as error:
+            raise _dtype_error(op, inputs, error) from None
+        _check_casts(op, [x.dtype for x in found], outs)
+        return found
+
+    def numpy_form(*_: Any) -> tuple[Any, ...]:
+        found = checked_results(list(inputs.values()))
+        return tuple(
+            x if outs or x.shape == shape else np.broadcast_to(x, shape).copy() for x in found
+        )
+
+    def plan() -> Plan:
+        # A trial on no elements holds the operands and `outs` to NumPy's rules for dtypes.
+        with np.errstate(all="ignore"):
+            checked_results([np.empty(0, x.dtype) if k in arrays else x for k, x in inputs.items()])
+        return _plan(_bind(op, formula, inputs), shape)
+
+    def obstacle() -> str | None:
+        try:
+            _bind(op, formula, inputs)
+        except OverflowError as error:
+            return str(error)
+        return None
+
+    # One step never pays for the trip to a GPU, and there wide integers would not promote.
+    steps, promotes = len(formula.steps), any(x.dtype.kind in "iu" for x in arrays.values())
+    work = 0 if steps == 1 or promotes else _STEP_WORK * steps * math.prod(shape)
+    results = _listed(run(op, device, arrays, numpy_form, plan, work=work, obstacle=obstacle))
+    for out, result in zip(outs.values(), results, strict=False):
+        np.copyto(out, result, casting="unsafe")
+    return list(outs.values()) or results
+
+
+def _on_cpu_arrays(
+    cpu: Device, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
 ) -> list[Array]:
-    if problem := _number_problem(inputs):
-        raise OverflowError(f"{op}: {problem}, which an Array cannot hold.")
-    values, steps, dtypes = _typed(op, formula, inputs)
-    _check_casts(op, dtypes, outs)
-    operands = {name: x for name, x in inputs.items() if type(x) not in _NUMBERS} | outs
-    if not home.is_gpu:
-        resident_device(op, operands, device)
-        named = zip(inputs, values, strict=True)
-        found = evaluate(
-            formula, [x if type(x) in _NUMBERS else cpu_data(k, x) for k, x in named], steps
-        )
-        targets = list(outs.values()) or [empty(home, shape, dtype) for dtype in dtypes]
-        for target, result in zip(targets, found, strict=True):
-            target._data[...] = result
-    else:
-        targets = list(outs.values())
-        buffers = {id(out._data.buffer) for out in targets if out._device is home}
-        # A dispatch cannot write a buffer through two views, or read it through another.
-        tangled = len(buffers) < len(targets) or any(
-            isinstance(x, Array)
-            and x._device is home
-            and id(x._data.buffer) in buffers
-            and not any(x._data.is_same_view(out._data) for out in targets)
-            for x in values
-        )
-        direct = [] if tangled else targets
-        found = run(
-            op, device, operands, _no_numpy, lambda: _plan(op, formula, inputs, shape, direct)
-        )
-        found = list(found) if isinstance(found, tuple) else [found]
-        for target, result in zip(targets if tangled else (), found, strict=False):
-            assign(target, result)
-        targets = targets or found
-    for target in targets:
-        target._bounds.clear()
+    inputs = [x if type(x) in _NUMBERS else cpu_data("x", x) for x in bound.values]
+    results = evaluate(bound.formula, inputs, bound.steps)
+    targets = outs or [empty(cpu, shape, dtype) for dtype in bound.dtypes]
+    for target, result in zip(targets, results, strict=True):
+        target._data[...] = result
     return targets
 
 
-def _no_numpy(*_: Any) -> None:
-    raise AssertionError("Arrays on a GPU are computed there.")
+def _on_gpu_arrays(
+    gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
+) -> list[Array]:
+    if _can_write_directly(bound.values, outs):
+        return _listed(run_plan(gpu, _plan(bound, shape, outs), resident=True))
+    results = _listed(run_plan(gpu, _plan(bound, shape), resident=True))
+    for out, result in zip(outs, results, strict=True):
+        assign(out, result)
+    return outs
+
+
+def _can_write_directly(inputs: list[Any], outs: list[Array]) -> bool:
+    """A dispatch cannot write a buffer through two views, or read it through another."""
+    written = {out._data.buffer: out._data for out in outs}
+    read = (x._data for x in inputs if isinstance(x, Array))
+    return len(written) == len(outs) and all(x.is_same_view(written.get(x.buffer, x)) for x in read)
+
+
+def _listed(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]

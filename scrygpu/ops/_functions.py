@@ -145,13 +145,15 @@ def activation_backward(
     """
     name = activation_name("activation_backward", activation)
     nested = isinstance(grad, Traced) or isinstance(x, Traced)
-    flow, at = (
-        y if isinstance(y, Traced) else stand_in(k, y) for k, y in (("grad", grad), ("x", x))
-    )
+    flow = grad if isinstance(grad, Traced) else stand_in("grad", grad)
+    at = x if isinstance(x, Traced) else stand_in("x", x)
+    if nested and out is not None:
+        raise TypeError("activation_backward: inside a fused function, out= is not possible.")
     if name == "relu":
         # As in PyTorch, a NaN input lets the gradient through.
         result = Traced("where", [Traced("less_equal", [at, 0]), 0, flow])
     elif name == "identity":
+        # A copy of the gradient, which still broadcasts with x.
         result = Traced("where", [at, flow, flow])
     else:
         result = Traced("multiply", [flow, Traced(f"{name}_slope", [at])])

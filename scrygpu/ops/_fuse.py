@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,7 +39,7 @@ def fuse(fn: Callable[..., Any], *, device: str = "auto") -> Callable[..., Any]:
 
     ``fn`` is called each time with stand-ins for its array arguments. Its numbers may change from
     call to call without a new shader. It may return a tuple, whose arrays all get the broadcast
-    shape of the inputs. The fused function also takes ``out=`` and ``device=``.
+    shape of the inputs that it uses. The fused function also takes ``out=`` and ``device=``.
 
     Examples
     --------
@@ -55,12 +55,16 @@ def fuse(fn: Callable[..., Any], *, device: str = "auto") -> Callable[..., Any]:
     @functools.wraps(fn)
     def fused(*args: Any, out: Any = None, device: str = device, **kwargs: Any) -> Any:
         if any(isinstance(x, Traced) for x in (*args, *kwargs.values())):
+            if out is not None:
+                raise TypeError("fuse: inside a fused function, out= is not possible.")
             return fn(*args, **kwargs)
         returned = fn(
             *(stand_in(f"argument {i + 1}", x) for i, x in enumerate(args)),
             **{name: stand_in(name, x) for name, x in kwargs.items()},
         )
         several = isinstance(returned, tuple)
+        if returned is None or isinstance(returned, list) or (several and not returned):
+            raise TypeError("fuse: fn must return an array, or a tuple of arrays.")
         outs = {} if out is None else {"out": out}
         if several and out is not None:
             if not isinstance(out, tuple) or len(out) != len(returned):
@@ -79,37 +83,49 @@ def stand_in(name: str, x: Any) -> Any:
 
 def compute(op: str, results: Sequence[Any], outs: dict[str, Any], device: str) -> list[Any]:
     """Apply the formula that leads to these stand-ins."""
-    results = [
-        x
-        if isinstance(x, Traced) and x.step and not any(x is y for y in results[:i])
-        else Traced("copy", [x])
-        for i, x in enumerate(results)
-    ]
-    nodes, todo = dict[int, Traced](), list(results)
-    while todo:
-        node = todo.pop()
-        if node.step and node.serial not in nodes:
-            nodes[node.serial] = node
-            todo += (x for x in node.arguments if isinstance(x, Traced))
-    ordered = [nodes[serial] for serial in sorted(nodes)]
+    # Every result must be a step of its own, so that none shares memory with another or an input.
+    ends: dict[int, Traced] = {}
+    for x in results:
+        end = x if _is_step(x) and x.serial not in ends else Traced("copy", [x])
+        ends[end.serial] = end
+    nodes = _steps_before(ends.values())
 
     inputs: dict[str, Any] = {}
-    numbers: dict[Any, int] = {}
-
-    def key_of(x: Any, node: Traced, place: int) -> Any:
-        """Each use of a number is an input of its own, so that equal ones compile nothing new."""
-        return (node.serial, place) if isinstance(x, int | float) else id(x)
-
-    for node in ordered:
-        for place, x in enumerate(node.arguments):
-            if not (isinstance(x, Traced) and x.step) and key_of(x, node, place) not in numbers:
-                numbers[key_of(x, node, place)] = len(inputs)
+    numbers: dict[Hashable, int] = {}
+    for node in nodes:
+        for x, key in zip(node.arguments, _argument_keys(node), strict=True):
+            if not _is_step(x) and key not in numbers:
+                numbers[key] = len(inputs)
                 name, value = (x.name, x.arguments[0]) if isinstance(x, Traced) else ("", x)
-                inputs[name or f"constant {len(inputs) + 1}"] = value
-    numbers |= {id(node): len(inputs) + i for i, node in enumerate(ordered)}
+                taken = not name or name in inputs
+                inputs[f"{name or 'constant'} #{len(inputs) + 1}" if taken else name] = value
+    numbers |= {id(node): len(inputs) + i for i, node in enumerate(nodes)}
     steps = tuple(
-        (str(node.step), tuple(numbers[key_of(x, node, i)] for i, x in enumerate(node.arguments)))
-        for node in ordered
+        (str(node.step), tuple(numbers[key] for key in _argument_keys(node))) for node in nodes
     )
-    formula = Formula(steps, tuple(numbers[id(result)] for result in results))
+    formula = Formula(steps, tuple(numbers[id(end)] for end in ends.values()))
     return apply(op, formula, inputs, outs, device)
+
+
+def _is_step(x: Any) -> bool:
+    return isinstance(x, Traced) and x.step is not None
+
+
+def _steps_before(ends: Iterable[Traced]) -> list[Traced]:
+    """The steps that ``ends`` need, themselves included, in the order in which they were taken."""
+    found: dict[int, Traced] = {}
+    todo = list(ends)
+    while todo:
+        node = todo.pop()
+        if node.serial not in found:
+            found[node.serial] = node
+            todo += filter(_is_step, node.arguments)
+    return [found[serial] for serial in sorted(found)]
+
+
+def _argument_keys(node: Traced) -> list[Hashable]:
+    """Each use of a number is an input of its own, so that equal ones compile nothing new."""
+    return [
+        (node.serial, place) if isinstance(x, int | float | np.generic) else id(x)
+        for place, x in enumerate(node.arguments)
+    ]

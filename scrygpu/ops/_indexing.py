@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from scrygpu._kernels import indexing as kernels
-from scrygpu._runtime.program import HostArray
+from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, stored_dtype
-from scrygpu.ops._functions import add, less, maximum, minimum, where
+from scrygpu.ops._functions import add, maximum, minimum, where
 from scrygpu.ops._operands import (
     Input,
     Operand,
@@ -19,7 +20,8 @@ from scrygpu.ops._operands import (
     shape_error,
     whole_number,
 )
-from scrygpu.ops._reductions import as_lines, reduce
+from scrygpu.ops._parts import Starts
+from scrygpu.ops._reductions import as_lines, lies_below, reduce
 from scrygpu.ops._run import Halves, Output, Plan, run
 
 
@@ -56,7 +58,7 @@ def take(x: Input, indices: Input, axis: int | None = None, *, device: str = "au
     """
     array, places = as_operand("take", "x", x), as_integers("take", "indices", indices)
     array = array.reshape(array.size) if axis is None else array
-    along = checked_axis("take", axis or 0, array.shape)
+    along = checked_axis("take", 0 if axis is None else axis, array.shape)
     length = array.shape[along]
     check_range("take", "indices", places, range(-length, length))
     shape = (*array.shape[:along], *places.shape, *array.shape[along + 1 :])
@@ -65,21 +67,16 @@ def take(x: Input, indices: Input, axis: int | None = None, *, device: str = "au
         lines, flat = as_lines(array, [along]), places.reshape(places.size)
 
         def in_halves(middle: int, gpu: str) -> Any:
-            own = flat if isinstance(flat, Array) else flat.astype(np.intp)
-            own = where(less(own, 0), own + length, own)
-            first = take(lines[:, :middle], minimum(own, middle - 1), 1, device=gpu)
-            second = take(lines[:, middle:], maximum(own - middle, 0), 1, device=gpu)
-            return where(less(own, middle)[:, None], first, second, device=gpu).reshape(shape)[()]
+            return _take_in_halves(lines, flat, middle, gpu).reshape(shape)[()]
 
+        outer, _, inner = lines.shape
+        # Cutting the indices would upload a large NumPy operand once for each part.
+        travels = not (isinstance(array, Array) or isinstance(places, Array))
         return Plan(
             lambda program, _, *tensors: kernels.take(program, *tensors),
             [(lines, "a.b"), (flat, "i")],
-            [
-                Output(
-                    (len(lines), flat.size, lines.shape[2]), stored_dtype(array.dtype), "aib", shape
-                )
-            ],
-            Halves(length, in_halves, first=length > math.prod(shape)),
+            [Output((outer, flat.size, inner), stored_dtype(array.dtype), "aib", shape)],
+            Halves(length, in_halves, first=travels and length > math.prod(shape)),
         )
 
     def numpy_form(values: HostArray, at: HostArray) -> Any:
@@ -91,11 +88,24 @@ def take(x: Input, indices: Input, axis: int | None = None, *, device: str = "au
     return result
 
 
+def _take_in_halves(lines: Any, places: Any, middle: int, gpu: str) -> Any:
+    """Take from both halves of the middle axis, and keep for each index the half that it is in."""
+    length = lines.shape[1]
+    # NumPy's int32, unlike Python's int, widens int8 indices.
+    wide = add(places, np.int32(0), device=gpu)
+    wide = where(wide < 0, wide + length, wide, device=gpu)
+    early = lies_below(minimum(wide, middle - 1, device=gpu), middle)
+    late = lies_below(maximum(wide - middle, 0, device=gpu), length - middle)
+    first = take(lines[:, :middle], early, 1, device=gpu)
+    second = take(lines[:, middle:], late, 1, device=gpu)
+    return where((wide < middle)[:, None], first, second, device=gpu)
+
+
 def scatter_add(updates: Input, indices: Input, size: int, *, device: str = "auto") -> Any:
     """Add each ``updates[i]`` to row ``indices[i]`` of ``size`` rows of zeros.
 
-    Each sum is rounded once, so it does not depend on the order of the updates. ``indices`` may
-    have several axes, which are then the first of ``updates``.
+    A GPU adds in fixed point and rounds once, so the order of the updates changes no bit; the CPU
+    adds in float64. ``indices`` may have several axes, which are then the first of ``updates``.
 
     Examples
     --------
@@ -120,12 +130,12 @@ def scatter_add(updates: Input, indices: Input, size: int, *, device: str = "aut
 
     def plan() -> Plan:
         dtype = np.float32 if values.dtype.kind == "f" else np.int32
-        return Plan(
-            lambda program, _, *tensors: kernels.scatter_add(program, *tensors),
-            [(rows, ".b"), (flat, ".")],
-            [Output((length, rows.shape[1]), dtype, ".b", shape)],
-            Halves(flat.size, in_halves) if flat.size > length else None,
-        )
+
+        def record(program: Program, starts: Starts, *tensors: Tensor) -> None:
+            kernels.scatter_add(program, *tensors, first_row=starts["r"], length=length)
+
+        output = Output((length, rows.shape[1]), dtype, "rb", shape)
+        return Plan(record, [(rows, ".b"), (flat, ".")], [output], Halves(flat.size, in_halves))
 
     def numpy_form(*operands: HostArray) -> Any:
         return kernels.scatter_add_numpy(operands[0], operands[1], length).reshape(shape)

@@ -16,13 +16,14 @@ from scrygpu.ops._operands import (
     Input,
     Operand,
     as_operand,
+    as_sequence,
     checked_axis,
     resident_device,
     shape_error,
     whole_number,
 )
 from scrygpu.ops._parts import WHOLE, letters
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Halves, Output, Plan, check_storable, run
 
 
 def permute_dims(x: Input, axes: Sequence[int], *, device: str = "auto") -> Any:
@@ -36,7 +37,8 @@ def permute_dims(x: Input, axes: Sequence[int], *, device: str = "auto") -> Any:
     (4, 2, 3)
     """
     array = as_operand("permute_dims", "x", x)
-    order = [checked_axis("permute_dims", axis, array.shape) for axis in axes]
+    listed = as_sequence("permute_dims", "axes", axes)
+    order = [checked_axis("permute_dims", axis, array.shape) for axis in listed]
     if sorted(order) != list(range(array.ndim)):
         raise shape_error("permute_dims", {"x": array}, f"axes={axes!r} is no order of its axes")
     return _rearranged("permute_dims", array, order, None, device)
@@ -125,7 +127,8 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
     [[1.0, 3.0], [2.0, 4.0]]
     """
     op = "concat"
-    operands = {f"arrays[{i}]": as_operand(op, f"arrays[{i}]", x) for i, x in enumerate(arrays)}
+    given = {f"arrays[{i}]": x for i, x in enumerate(as_sequence(op, "arrays", arrays))}
+    operands = {name: as_operand(op, name, x) for name, x in given.items()}
     if not operands:
         raise ValueError("concat: arrays is empty, but there must be at least one.")
     if axis is None:
@@ -143,6 +146,7 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
         return stored_dtype(np.result_type(*(stored_dtype(x.dtype) for x in parts)))
 
     if home := resident_device(op, operands, device):
+        check_storable(op, operands)
         joined = empty(home, shape, result_dtype())
         for slot, x in zip(slots, parts, strict=True):
             assign(joined[slot], x)
@@ -161,10 +165,8 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
 
     def plan() -> Plan:
         labels = letters(len(shape)).replace(letters(len(shape))[axis], WHOLE)
-        output, halves = (
-            Output(shape, result_dtype(), labels),
-            Halves(math.prod(shape), one_by_one, True),
-        )
+        output = Output(shape, result_dtype(), labels)
+        halves = Halves(math.prod(shape), one_by_one, first=True)
         return Plan(record, [(x, labels) for x in parts], [output], halves)
 
     return run(op, device, operands, lambda *xs: np.concatenate(xs, axis), plan)
@@ -194,11 +196,12 @@ def _rearranged(
         moved = data.transpose(axes)
         if wanted is None:
             return moved
-        return (
-            moved.broadcast_to(wanted)
-            if isinstance(data, Tensor)
-            else np.broadcast_to(moved, wanted)
-        )
+        if isinstance(data, Tensor):
+            return moved.broadcast_to(wanted)
+        spread = np.broadcast_to(moved, wanted)
+        # An Array is read-only just where it repeats an element, on the CPU as on a GPU.
+        spread.flags.writeable = isinstance(x, Array)
+        return spread
 
     if isinstance(x, Array):
         resident_device(op, {"x": x}, device)

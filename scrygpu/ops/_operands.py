@@ -63,6 +63,12 @@ def whole_number(op: str, name: str, value: Any, least: float = -np.inf) -> int:
     return number
 
 
+def as_sequence(op: str, name: str, value: Any) -> list[Any]:
+    if not np.iterable(value):
+        raise TypeError(f"{op}: {name} must be a sequence, got {value!r}.")
+    return list(value)
+
+
 def real_number(op: str, name: str, value: Any, least: float = -np.inf) -> float:
     if not (type(value) is float or isinstance(value, Real)):
         raise TypeError(f"{op}: {name} must be a number, got {value!r}.")

@@ -4,7 +4,14 @@ from typing import Any
 
 from scrygpu.ops._functions import sqrt
 from scrygpu.ops._fuse import Traced, compute
-from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
+from scrygpu.ops._operands import (
+    Input,
+    as_floats,
+    as_sequence,
+    real_number,
+    shape_error,
+    whole_number,
+)
 
 
 def sgd_step(
@@ -33,11 +40,16 @@ def sgd_step(
     """
     op = "sgd_step"
     lr, momentum = real_number(op, "lr", lr, 0), real_number(op, "momentum", momentum, 0)
-    state = {"param": param} | ({"velocity": velocity} if momentum or velocity is not None else {})
-    g, p, *kept = _stand_ins(op, grad, state)
-    kept = [momentum * v + g for v in kept]
-    direction = g if not kept else g + momentum * kept[0] if nesterov else kept[0]
-    compute(op, [p - lr * direction, *kept], state, device)
+    state = {"param": param}
+    if not momentum and velocity is None:
+        g, p = _stand_ins(op, grad, state)
+        compute(op, [p - lr * g], state, device)
+        return
+    state["velocity"] = velocity
+    g, p, v = _stand_ins(op, grad, state)
+    v = momentum * v + g
+    direction = g + momentum * v if nesterov else v
+    compute(op, [p - lr * direction, v], state, device)
 
 
 def adamw_step(
@@ -69,7 +81,7 @@ def adamw_step(
     op = "adamw_step"
     step, lr = whole_number(op, "step", step, 1), real_number(op, "lr", lr, 0)
     eps, decay = real_number(op, "eps", eps, 0), real_number(op, "weight_decay", weight_decay, 0)
-    rates = [real_number(op, "betas", beta, 0) for beta in betas]
+    rates = [real_number(op, "betas", beta, 0) for beta in as_sequence(op, "betas", betas)]
     if len(rates) != 2 or max(rates) >= 1:
         raise ValueError(f"{op}: betas must be two numbers in [0, 1), got {betas!r}.")
     state, (first, second) = {"param": param, "m": m, "v": v}, rates
@@ -77,7 +89,7 @@ def adamw_step(
     mean = first * mean + (1 - first) * g
     square = second * square + (1 - second) * g * g
     size = sqrt(square) * (1 - second**step) ** -0.5 + eps
-    moved = p - (lr * decay * p + lr / (1 - first**step) * (mean / size))
+    moved = p * (1 - lr * decay) - lr / (1 - first**step) * (mean / size)
     compute(op, [moved, mean, square], state, device)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrygpu._errors import DeviceMemoryError
+from scrygpu._kernels.copy import copy
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
@@ -20,8 +21,8 @@ Starts = Counter[str]
 
 
 def letters(count: int) -> str:
-    """Labels for this many axes, all capitals or beyond."""
-    return "".join(chr(ord("A") + axis + 200 * (axis > 25)) for axis in range(count))
+    """Labels for this many axes, apart from the Latin letters that ops write out."""
+    return "".join(chr(0x100 + axis) for axis in range(count))
 
 
 class Labelled(NamedTuple):
@@ -60,7 +61,7 @@ def run_in_parts(
     The last ``outputs`` arrays are written. Host arrays travel a part at a time.
     """
     try:
-        _run(gpu, record, [x.array for x in arrays], outputs, starts)
+        _run_gathered(gpu, record, arrays, outputs, starts)
         return
     except DeviceMemoryError:
         if not may_cut or not (choice := _axis_to_cut(gpu, arrays)):
@@ -69,6 +70,40 @@ def run_in_parts(
     for half in (slice(0, length // 2), slice(length // 2, length)):
         halves = [x.cut(label, half) for x in arrays]
         run_in_parts(gpu, record, halves, outputs, starts + Counter({label: half.start}))
+
+
+def _run_gathered(
+    gpu: GpuDevice,
+    record: Callable[..., None],
+    arrays: Sequence[Labelled],
+    outputs: int,
+    starts: Starts,
+) -> None:
+    gathered = [_gathered(gpu, x) for x in arrays]
+    _run(gpu, record, gathered, outputs, starts)
+    for dense, out in zip(gathered[-outputs:], arrays[-outputs:], strict=True):
+        if dense is not out.array:
+            _copy_in_parts(gpu, dense, out.array)
+
+
+def _gathered(gpu: GpuDevice, x: Labelled) -> Any:
+    """The array, or a dense copy if its whole axes alone stride beyond one binding."""
+    if not isinstance(x.array, Tensor) or gpu.can_bind(x.array):
+        return x.array
+    smallest = x
+    for _, label in x.axes():
+        smallest = smallest.cut(label, slice(1))
+    # Near a binding's size, cutting would work, but only in slivers.
+    if 2 * len(smallest.array.extent) * x.array.dtype.itemsize <= 4 * gpu.max_elements:
+        return x.array
+    dense = gpu.empty(x.array.shape, x.array.dtype)
+    _copy_in_parts(gpu, x.array, dense)
+    return dense
+
+
+def _copy_in_parts(gpu: GpuDevice, source: Tensor, out: Tensor) -> None:
+    arrays = [Labelled(x, letters(out.ndim)) for x in (source, out)]
+    run_in_parts(gpu, lambda program, _, *tensors: copy(program, *tensors), arrays, 1, Counter())
 
 
 def _axis_to_cut(gpu: GpuDevice, arrays: Sequence[Labelled]) -> tuple[str, int] | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from scrygpu._kernels import reductions as kernels
 from scrygpu._kernels import topk as topk_kernels
@@ -93,11 +94,8 @@ def argmax(
 
 def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> Any:
     x = as_reals(op, "x", given)
-    listed: Any = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
-    axes = sorted(checked_axis(op, each, x.shape) for each in listed)
+    axes = _checked_axes(op, axis, x.shape)
     length = math.prod(x.shape[each] for each in axes)
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"{op}: axis={axis!r} names an axis twice.")
     if length == 0 and op not in ("sum", "mean"):
         raise shape_error(op, {"x": x}, f"there is no {op} of an empty axis")
 
@@ -106,16 +104,16 @@ def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> An
         shape = tuple(
             1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes
         )
-        dtype = {"mean": np.float32, "argmax": np.intp}.get(op, stored_dtype(x.dtype))
-        dtype = np.int32 if op == "sum" and x.dtype.kind != "f" else dtype
         kind, divisor = ("sum", length) if op == "mean" else (op, 1)
+
+        def in_halves(middle: int, gpu: str) -> Any:
+            return _reduce_in_halves(op, lines, middle, gpu).reshape(shape)[()]
+
         return Plan(
             lambda program, _, source, out: kernels.reduce(program, kind, source, out, divisor),
             [(lines, "a.b")],
-            [Output((lines.shape[0], 1, lines.shape[2]), dtype, "a.b", shape)],
-            Halves(
-                length, lambda middle, gpu: _in_halves(op, lines, middle, gpu).reshape(shape)[()]
-            ),
+            [Output((lines.shape[0], 1, lines.shape[2]), _result_dtype(op, x), "a.b", shape)],
+            Halves(length, in_halves),
         )
 
     along = axis if axis is None or op == "argmax" else tuple(axes)
@@ -123,6 +121,25 @@ def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> An
         op, device, {"x": x}, lambda x: _NUMPY_FORMS[op](x, axis=along, keepdims=keepdims), plan
     )
     return lies_below(result, length) if op == "argmax" else result
+
+
+def _checked_axes(op: str, axis: Axes, shape: tuple[int, ...]) -> list[int]:
+    if axis is None:
+        return list(range(len(shape)))
+    listed = axis if isinstance(axis, Sequence) else [axis]
+    axes = sorted(checked_axis(op, each, shape) for each in listed)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"{op}: axis={axis!r} names an axis twice.")
+    return axes
+
+
+def _result_dtype(op: str, x: Operand) -> DTypeLike:
+    """What a GPU gives."""
+    if op == "argmax":
+        return np.intp
+    if op == "mean" or x.dtype.kind == "f":
+        return np.float32
+    return np.int32 if op in ("sum", "cumulative_sum") else stored_dtype(x.dtype)
 
 
 def as_lines(x: Operand, axes: Sequence[int]) -> Any:
@@ -141,22 +158,20 @@ def lies_below(places: Any, length: int) -> Any:
     return places
 
 
-def _in_halves(op: str, lines: Any, middle: int, gpu: str) -> Any:
+def _reduce_in_halves(op: str, lines: Any, middle: int, gpu: str) -> Any:
     halves = lines[:, :middle], lines[:, middle:]
     if op == "mean":
         # Multiplying by one makes floats, so that no sum of integers can wrap.
-        sums = (
-            sum(half if half.dtype.kind == "f" else half * 1.0, 1, device=gpu) for half in halves
-        )
+        floats = (half if half.dtype.kind == "f" else half * 1.0 for half in halves)
+        sums = (sum(half, 1, device=gpu) for half in floats)
         return divide(add(*sums, device=gpu), lines.shape[1], device=gpu)
     kind = "max" if op == "argmax" else op
     both = concat([reduce(kind, half, 1, True, gpu) for half in halves], 1, device=gpu)
     if op != "argmax":
         return reduce(op, both, 1, False, gpu)
     first, second = (argmax(half, 1, device=gpu) for half in halves)
-    return _as_places(
-        where(equal(argmax(both, 1, device=gpu), 0, device=gpu), first, second + middle, device=gpu)
-    )
+    first_wins = equal(argmax(both, 1, device=gpu), 0, device=gpu)
+    return _as_places(where(first_wins, first, second + middle, device=gpu))
 
 
 def _as_places(places: Any) -> Any:
@@ -181,26 +196,22 @@ def cumulative_sum(
     array = array if array.ndim else array.reshape(1)
     if axis is None and array.ndim > 1:
         raise shape_error(op, {"x": array}, "only a vector may leave out axis")
-    along = checked_axis(op, axis or 0, array.shape)
+    along = checked_axis(op, 0 if axis is None else axis, array.shape)
 
     def plan() -> Plan:
         lines = as_lines(array, [along])
 
         def in_halves(middle: int, gpu: str) -> Any:
-            first, second = (
-                cumulative_sum(half, 1, exclusive, device=gpu)
-                for half in (lines[:, :middle], lines[:, middle:])
-            )
-            add(
-                second, sum(lines[:, :middle], 1, keepdims=True, device=gpu), out=second, device=gpu
-            )
+            halves = lines[:, :middle], lines[:, middle:]
+            first, second = (cumulative_sum(half, 1, exclusive, device=gpu) for half in halves)
+            carry = sum(halves[0], 1, keepdims=True, device=gpu)
+            add(second, carry, out=second, device=gpu)
             return concat([first, second], 1, device=gpu).reshape(array.shape)
 
-        dtype = np.float32 if array.dtype.kind == "f" else np.int32
         return Plan(
             lambda program, _, source, out: kernels.scan(program, source, out, exclusive=exclusive),
             [(lines, "a.b")],
-            [Output(lines.shape, dtype, "a.b", array.shape)],
+            [Output(lines.shape, _result_dtype(op, array), "a.b", array.shape)],
             Halves(lines.shape[1], in_halves),
         )
 
@@ -209,8 +220,10 @@ def cumulative_sum(
 
 def _running_sums(x: HostArray, axis: int, exclusive: bool) -> HostArray:
     # One long float32 sum would drift, where a GPU's tree does not.
-    long = x.dtype.kind == "f" and x.shape[axis] > 256
-    sums = x.cumsum(axis, np.result_type(x, np.float64)).astype(x.dtype) if long else x.cumsum(axis)
+    if x.dtype.kind == "f" and x.shape[axis] > 256:
+        sums = x.cumsum(axis, np.result_type(x, np.float64)).astype(x.dtype, copy=False)
+    else:
+        sums = x.cumsum(axis)
     if exclusive:
         along = sums.swapaxes(0, axis)
         along[1:], along[:1] = along[:-1], 0
@@ -238,24 +251,14 @@ def topk(x: Input, k: int, largest: bool = True, *, device: str = "auto") -> Any
         rows = array.reshape((math.prod(shape[:-1]), length))
 
         def in_halves(middle: int, gpu: str) -> Any:
-            from scrygpu.ops._indexing import take
+            values, places = _topk_in_halves(rows, count, largest, middle, gpu)
+            return values.reshape(shape), places.reshape(shape)
 
-            (low, early), (high, late) = (
-                topk(half, count, largest, device=gpu)
-                for half in (rows[:, :middle], rows[:, middle:])
-            )
-            values, picks = topk(concat([low, high], 1, device=gpu), count, largest, device=gpu)
-            picks = picks + 2 * count * np.arange(len(rows))[:, None]
-            places = take(concat([early, late + middle], 1, device=gpu), picks, device=gpu)
-            return values.reshape(shape), _as_places(places).reshape(shape)
-
+        dtypes = stored_dtype(array.dtype), np.intp
         return Plan(
             lambda program, _, *tensors: topk_kernels.topk(program, *tensors, largest=largest),
             [(rows, "a.")],
-            [
-                Output((len(rows), count), d, "a.", shape)
-                for d in (stored_dtype(array.dtype), np.intp)
-            ],
+            [Output((len(rows), count), dtype, "a.", shape) for dtype in dtypes],
             Halves(length, in_halves) if length > 4 * count else None,
         )
 
@@ -267,3 +270,16 @@ def topk(x: Input, k: int, largest: bool = True, *, device: str = "auto") -> Any
         "topk", device, {"x": array}, numpy_form, plan, work=work, result_size=2 * math.prod(shape)
     )
     return values, lies_below(places, length)
+
+
+def _topk_in_halves(rows: Any, k: int, largest: bool, middle: int, gpu: str) -> tuple[Any, Any]:
+    """The best of all are among the best of each half."""
+    from scrygpu.ops._indexing import take
+
+    early_values, early_places = topk(rows[:, :middle], k, largest, device=gpu)
+    late_values, late_places = topk(rows[:, middle:], k, largest, device=gpu)
+    candidates = concat([early_values, late_values], 1, device=gpu)
+    places = concat([early_places, late_places + middle], 1, device=gpu)
+    values, picks = topk(candidates, k, largest, device=gpu)
+    flat_picks = lies_below(picks + 2 * k * np.arange(len(rows))[:, None], places.size)
+    return values, _as_places(take(places, flat_picks, device=gpu))

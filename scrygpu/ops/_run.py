@@ -1,6 +1,6 @@
 """Places an op, and runs its NumPy form or its kernels on whatever kind of operands it has."""
 
-import math
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
@@ -84,9 +84,9 @@ def run(
     them. Without any, "auto" has no reason to move NumPy operands.
     """
     if home := resident_device(op, operands, requested):
+        check_storable(op, operands)
         if home.is_gpu:
-            _check_storable(operands)
-            return _on_gpu(cast(GpuDevice, home), plan(), resident=True)
+            return run_plan(cast(GpuDevice, home), plan(), resident=True)
         return _as_cpu_arrays(numpy_form(*(cpu_data(k, x) for k, x in operands.items())))
     if is_plainly_for_cpu(requested, work, family):
         return numpy_form(*operands.values())
@@ -100,12 +100,12 @@ def run(
     job.itemsize = widest.itemsize
     if widest.kind == "c":
         job.unsupported = f"there is no GPU kernel for dtype {widest}"
-    elif widest.kind != "f" or widest.itemsize > 4:
+    elif widest.kind != "f" or widest.itemsize != 4:
         job.prefers_cpu = f"{widest} stays {widest}, and GPUs compute in 32 bits"
 
     def compute(device: Device) -> Any:
         if device.is_gpu:
-            return _on_gpu(cast(GpuDevice, device), plan(), resident=False)
+            return run_plan(cast(GpuDevice, device), plan(), resident=False)
         return numpy_form(*operands.values())
 
     return place_and_build(job, requested, compute)
@@ -124,62 +124,58 @@ def _as_cpu_arrays(results: Any) -> Any:
     return Array._wrap(CPU, np.asarray(results).astype(dtype, copy=False), dtype)
 
 
-def _check_storable(operands: dict[str, Any]) -> None:
+def check_storable(op: str, operands: dict[str, Any]) -> None:
     for name, x in operands.items():
         if not isinstance(x, Array):
-            checked_dtype(x, name)
+            checked_dtype(x, f"{op}: {name}")
 
 
 def _storage_problem(operands: dict[str, HostArray]) -> str | None:
     if problem := beyond_float32(**operands):
         return problem
     try:
-        _check_storable(operands)
+        for name, x in operands.items():
+            checked_dtype(x, name)
     except ValueError as error:
         return str(error).partition(",")[0]
     return None
 
 
-def _on_gpu(gpu: GpuDevice, plan: Plan, *, resident: bool) -> Any:
+def run_plan(gpu: GpuDevice, plan: Plan, *, resident: bool) -> Any:
+    """Return the result, or a tuple of them: Arrays if ``resident``, and NumPy's otherwise."""
     halves = plan.halves
-    if halves and (halves.length <= halves.shortest or gpu.free_elements() < _LEAST_ROOM):
-        halves = None
-    results = [
-        (
-            empty(gpu, out.shape, _in_array(out.dtype))
-            if resident
-            else np.empty(out.shape, out.dtype)
-        )
-        if isinstance(out, Output)
-        else out[0]
-        for out in plan.outputs
-    ]
-    labels = [out.labels if isinstance(out, Output) else out[1] for out in plan.outputs]
-    if any(math.prod(result.shape) for result in results):
+    if halves is None or halves.length <= halves.shortest or gpu.free_elements() < _LEAST_ROOM:
+        return _fill_outputs(gpu, plan, resident, may_cut=True)
+    with contextlib.suppress(DeviceMemoryError):
+        return _fill_outputs(gpu, plan, resident, may_cut=not halves.first)
+    return halves.compute(halves.length // 2, gpu.name)
+
+
+def _fill_outputs(gpu: GpuDevice, plan: Plan, resident: bool, *, may_cut: bool) -> Any:
+    outputs = [_labelled_output(gpu, out, resident) for out in plan.outputs]
+    if any(result.size for result, _ in outputs):
         arrays = [
-            Labelled(_kernel_operand(gpu, x, resident), own)
-            for x, own in (*plan.inputs, *zip(results, labels, strict=True))
+            Labelled(_kernel_operand(gpu, x, resident), labels)
+            for x, labels in (*plan.inputs, *outputs)
         ]
-        try:
-            may_cut = not (halves and halves.first)
-            run_in_parts(gpu, plan.record, arrays, len(results), Counter(), may_cut=may_cut)
-        except DeviceMemoryError:
-            if halves is None:
-                raise
-            del arrays
-            results.clear()
-    if halves and not results:
-        return halves.compute(halves.length // 2, gpu.name)
-    for i, out in enumerate(plan.outputs):
-        if isinstance(out, Output) and out.returned_shape is not None:
-            results[i] = results[i].reshape(out.returned_shape)
-    # As from NumPy, a result with no axes is a scalar.
-    found = [result if resident or result.ndim else result[()] for result in results]
-    return found[0] if len(found) == 1 else tuple(found)
+        run_in_parts(gpu, plan.record, arrays, len(outputs), Counter(), may_cut=may_cut)
+    results = []
+    for (filled, _), out in zip(outputs, plan.outputs, strict=True):
+        shape = out.returned_shape if isinstance(out, Output) else None
+        result = filled if shape is None else filled.reshape(shape)
+        # As from NumPy, a result with no axes is a scalar.
+        results.append(result if resident or result.ndim else result[()])
+    return results[0] if len(results) == 1 else tuple(results)
 
 
-def _in_array(dtype: DTypeLike) -> np.dtype[Any]:
-    return stored_dtype(np.dtype(dtype))
+def _labelled_output(
+    gpu: GpuDevice, out: Output | tuple[Array, str], resident: bool
+) -> tuple[Any, str]:
+    if not isinstance(out, Output):
+        return out
+    if resident:
+        return empty(gpu, out.shape, stored_dtype(np.dtype(out.dtype))), out.labels
+    return np.empty(out.shape, out.dtype), out.labels
 
 
 def _kernel_operand(gpu: GpuDevice, x: Any, resident: bool) -> Any:

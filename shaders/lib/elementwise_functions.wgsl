@@ -65,7 +65,12 @@ fn where_{{ t }}(condition: vec4<bool>, a: vec_{{ t }}, b: vec_{{ t }}) -> vec_{
 
 {% for name in ("logistic", "tanh", "silu", "gelu") %}
 fn {{ name }}_f32(x: vec_f32) -> vec_f32 {
+{% if name == "tanh" %}
+    // The series would lose the sign of a zero.
+    return select(tanh4(x), x, is_nan4(x) | (x == vec4(0.0)));
+{% else %}
     return keep_nan({{ name }}4(x), x);
+{% endif %}
 }
 fn {{ name }}_slope_f32(x: vec_f32) -> vec_f32 {
     return keep_nan({{ name }}_slope4(x), x);
