@@ -28,7 +28,7 @@ class Case:
     rtol: float = 1e-5
     atol: float = 1e-6
     call: Callable | None = None
-    """Stands in for the op if that is not called plainly, as ``fuse`` and the optimisers are not."""
+    """Stands in for an op that is not called plainly, such as ``fuse`` or an optimiser."""
 
     def __str__(self):
         return f"{self.op}-{self.label}"
@@ -76,6 +76,15 @@ def mapped(convert, value):
     return convert(value) if isinstance(value, np.ndarray) else value
 
 
+def as_read_only_view(x):
+    """The same values, backwards in memory, with gaps, and locked against writing."""
+    block = np.zeros((*x.shape, 2), x.dtype)
+    view = block[(*[slice(None, None, -1)] * x.ndim, 0, ...)]
+    view[...] = x
+    view.flags.writeable = False
+    return view
+
+
 def as_strided_view(x, device):
     """A resident view off any vector's boundary, among values that poison a stray read."""
     filler = np.nan if x.dtype.kind == "f" else x.flat[0] if x.size else 0
@@ -101,9 +110,9 @@ def sentinels_around_outputs():
         assert_array_equal(block.numpy()[np.r_[:MARGIN, -MARGIN:0]], SENTINEL, "a stray write")
 
 
-def check_numpy_operands(case, device):
+def check_numpy_operands(case, device, *, convert=np.copy):
     with scrygpu.profile() as p, scrygpu.config_context(strict=True), np.errstate(all="ignore"):
-        got = case.run(np.copy, device=device.name)
+        got = case.run(convert, device=device.name)
     case.check(got)
     assert {decision.device for decision in p.decisions} == {device.kind}
     results = got if isinstance(got, tuple) else [got]
