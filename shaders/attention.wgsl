@@ -21,6 +21,8 @@ struct Params {
     v: View,
     mask: View,
     out: View,
+    totals: View,
+    has_totals: u32,
     phase: u32,
     mask_kind: u32,
     matrices: u32,
@@ -32,9 +34,9 @@ struct Params {
     n: u32,
     k: u32,
     width: u32,
-    // How far from its own position a query sees.
-    behind: u32,
-    ahead: u32,
+    // How far from its own position a query sees. For a later part of the keys, ahead may be negative.
+    behind: i32,
+    ahead: i32,
     scale: f32,
     span: u32,
     spans: u32,
@@ -48,6 +50,8 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;
 // (matrix, row, span, width + 2): the sums of values, the maximum score and the sum of weights.
 @group(0) @binding(6) var<storage, read_write> partials: array<f32>;
+// (matrix, row, 2): the maximum score and the sum of weights, for a caller that has more keys.
+@group(0) @binding(7) var<storage, read_write> totals: array<f32>;
 
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/combine.wgsl" %}
@@ -56,8 +60,8 @@ var<workgroup> scores: array<f32, {{ 64 * 17 }}>;
 var<workgroup> values: array<vec4<f32>, 256>;
 
 fn score_of(product: f32, batch: u32, row: u32, key: u32, end: u32) -> f32 {
-    let position = p.first_query + row % p.queries;
-    var hidden = row >= p.m || key >= end || key > position + p.ahead || key + p.behind < position;
+    let lead = i32(key) - i32(p.first_query + row % p.queries);
+    var hidden = row >= p.m || key >= end || lead > p.ahead || lead < -p.behind;
     var score = product * p.scale;
     if !hidden && p.mask_kind != 0u {
         let terms = p.mask_steps.low * vec4(batch / p.heads, batch % p.heads, row / p.queries, row % p.queries);
@@ -93,6 +97,13 @@ fn store(batch: u32, row: u32, part: u32, col: u32, sums: vec4<f32>, weight: f32
     }
 }
 
+fn store_totals(batch: u32, row: u32, top: f32, weight: f32) {
+    if p.has_totals == 1u {
+        totals[at(p.totals, batch, row, 0u)] = top;
+        totals[at(p.totals, batch, row, 1u)] = weight;
+    }
+}
+
 fn attend(number: u32, thread: u32) {
     let slices = ceil_div(p.width, 64u);
     let tiles = ceil_div(p.m, 64u);
@@ -102,9 +113,9 @@ fn attend(number: u32, thread: u32) {
     let batch = number / slices / p.spans / tiles;
     let ends = vec2(origin_a, min(origin_a + 63u, p.m - 1u));
     let one_head = ends.x / p.queries == ends.y / p.queries;
-    let positions = p.first_query + select(vec2(0u, p.queries - 1u), ends % p.queries, one_head);
-    let begin = max(part * p.span, positions.x - min(positions.x, p.behind));
-    let end = min(min(p.n, (part + 1u) * p.span), positions.y + p.ahead + 1u);
+    let positions = vec2<i32>(p.first_query + select(vec2(0u, p.queries - 1u), ends % p.queries, one_head));
+    let begin = max(part * p.span, u32(max(0, positions.x - p.behind)));
+    let end = min(min(p.n, (part + 1u) * p.span), u32(max(0, positions.y + p.ahead + 1)));
     let k_begin = 0u;
     let k_end = p.k;
 
@@ -152,6 +163,8 @@ fn attend(number: u32, thread: u32) {
         if p.spans > 1u && first_col == 0u {
             partials[partial_at(batch, row, part) + p.width] = top;
             partials[partial_at(batch, row, part) + p.width + 1u] = weight;
+        } else if first_col == 0u {
+            store_totals(batch, row, top, weight);
         }
     }
 }
@@ -173,6 +186,9 @@ fn merge_spans(number: u32) {
         sums = sums * safe_exp(before - top) + own * safe_exp(partials[start + p.width] - top);
     }
     out[at(p.out, batch, row, col)] = average(sums.x, sums.y);
+    if col == 0u {
+        store_totals(batch, row, top, sums.y);
+    }
 }
 
 @compute @workgroup_size(64)

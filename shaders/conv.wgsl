@@ -1,6 +1,7 @@
 // A convolution in up to three dimensions, as a tiled product of its windows and its weights.
 //
 // A workgroup computes a tile of output positions by output channels, within one group of channels.
+// A long sum takes several dispatches, and each after the first adds to the output.
 
 {% include "lib/common.wgsl" %}
 
@@ -14,7 +15,8 @@ struct Params {
     biased: u32,
     m: u32,
     n: u32,
-    k: u32,
+    k_begin: u32,
+    k_end: u32,
     first_group: u32,
     groups: u32,
 }
@@ -33,7 +35,9 @@ fn store(group: u32, row: u32, col: u32, sums: vec4<f32>) {
 {% for lane in range(4) %}
     if row < p.m && col + {{ lane }}u < p.n {
         var value = sums[{{ lane }}];
-        if p.biased == 1u {
+        if p.k_begin > 0u {
+            value += out[start + (col + {{ lane }}u) * steps.y];
+        } else if p.biased == 1u {
             value += bias[at(p.bias, 0u, group, col + {{ lane }}u)];
         }
         out[start + (col + {{ lane }}u) * steps.y] = value;
@@ -56,8 +60,8 @@ fn main(
     let origin = tile_origin(number % tiles, p.m, p.n);
     let origin_a = origin.x;
     let origin_b = origin.y;
-    let k_begin = 0u;
-    let k_end = p.k;
+    let k_begin = p.k_begin;
+    let k_end = p.k_end;
 
 {% include "lib/tile_multiply.wgsl" %}
 

@@ -2,7 +2,8 @@
 //
 // The rows come sorted by group, through `lines`, so a tile of them holds few groups. It is
 // multiplied once for each, and keeps the rows that belong to it. `ways` workgroups share out a
-// tile's groups, for when there are about as many groups as rows.
+// tile's groups, for when there are about as many groups as rows. A long sum takes several
+// dispatches, and each after the first adds to the output.
 
 {% include "lib/common.wgsl" %}
 
@@ -13,7 +14,8 @@ struct Params {
     out: View,
     m: u32,
     n: u32,
-    k: u32,
+    k_begin: u32,
+    k_end: u32,
     ways: u32,
     first_group: u32,
     groups: u32,
@@ -31,7 +33,8 @@ fn store(matrix: u32, row: u32, col: u32, sums: vec4<f32>) {
     if row < p.m && sorted[row] == matrix {
 {% for lane in range(4) %}
         if col + {{ lane }}u < p.n {
-            out[at(p.out, 0u, lines[row], col + {{ lane }}u)] = sums[{{ lane }}];
+            let place = at(p.out, 0u, lines[row], col + {{ lane }}u);
+            out[place] = select(0.0, out[place], p.k_begin > 0u) + sums[{{ lane }}];
         }
 {% endfor %}
     }
@@ -50,8 +53,8 @@ fn main(
     let origin = tile_origin(number / p.ways, p.m, p.n);
     let origin_a = origin.x;
     let origin_b = origin.y;
-    let k_begin = 0u;
-    let k_end = p.k;
+    let k_begin = p.k_begin;
+    let k_end = p.k_end;
     var seen = 0u;
     for (var row = origin_a; row < min(p.m, origin_a + {{ tile.rows }}u); row++) {
         let batch = sorted[row];

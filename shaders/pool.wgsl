@@ -1,5 +1,6 @@
 // The maximum or the mean of each window. A window is a line in the sense of lib/lanes.wgsl, so a
-// small one has a thread to itself and a large one a workgroup.
+// small one has a thread to itself and a large one a workgroup. A still larger one is cut into spans,
+// whose results lie side by side for a reduction to join.
 
 {% include "lib/common.wgsl" %}
 
@@ -30,12 +31,12 @@ fn work(group: u32, thread: u32) {
     let corner = corner_of(own.inner);
     let padding = {{ "float_of(MINUS_INFINITY)" if kind == "max" else "0.0" }};
     var total: f32 = padding;
-    for (var tap = own.lane; tap < own.end; tap += p.lanes) {
+    for (var tap = own.begin + own.lane; tap < own.end; tap += p.lanes) {
         total = merge(total, value_at(plane, corner + reach_of(tap), padding));
     }
     total = merge_lanes(total, own, thread);
     if own.live && own.lane == 0u {
-        out[at(p.out, image, channel, own.inner)] = {{ "total" if kind == "max" else "total / f32(p.length)" }};
+        out[at(p.out, image, channel, own.inner * p.spans + own.part)] = {{ "total" if kind == "max" else "total / f32(p.length)" }};
     }
 }
 

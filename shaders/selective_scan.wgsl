@@ -9,6 +9,8 @@
 const SUMMARISE = 0u;
 const CARRY = 1u;
 const EMIT = 2u;
+const STATE = 0u;
+const RATE = 1u;
 
 struct Params {
 {% for name in ("x", "dt", "A", "B", "C", "out") %}
@@ -21,13 +23,9 @@ struct Params {
     states: u32,
     chunk: u32,
     chunks: u32,
+    // Zero if there is one chunk, which starts from zero and whose last state nobody wants.
+    has_summaries: u32,
     groups: u32,
-}
-
-// A chunk turns a state h into exp(rate) h + state.
-struct Summary {
-    state: vec4<f32>,
-    rate: vec4<f32>,
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -35,7 +33,9 @@ struct Summary {
 @group(0) @binding({{ loop.index }}) var<storage, read> {{ name }}: array<f32>;
 {% endfor %}
 @group(0) @binding(6) var<storage, read_write> out: array<f32>;
-@group(0) @binding(7) var<storage, read_write> summaries: array<Summary>;
+// (batch, chunks + 1, STATE or RATE, padded states, channel). Slot 0 has the first state. Slot i + 1
+// first says that chunk i turns h into exp(rate) h + state, and then has the state after that chunk.
+@group(0) @binding(7) var<storage, read_write> summaries: array<f32>;
 
 {% for name in "ABC" %}
 // Four states from `first` on, and zeros past the last.
@@ -50,27 +50,39 @@ fn decay(rate: vec4<f32>) -> vec4<f32> {
     return select(exp(max(rate, vec4(-110.0))), rate, is_nan4(rate));
 }
 
-fn summary_at(batch: u32, part: u32, quad: u32, channel: u32) -> u32 {
-    return ((batch * p.chunks + part) * ceil_div(p.states, 16u) * 4u + quad) * p.channels + channel;
+// Where four states from `first` on lie.
+fn summary_at(batch: u32, slot: u32, field: u32, first: u32, channel: u32) -> vec4<u32> {
+    let plane = (batch * (p.chunks + 1u) + slot) * 2u + field;
+    return (plane * ceil_div(p.states, 16u) * 16u + first + vec4(0u, 1u, 2u, 3u)) * p.channels + channel;
 }
 
-fn carry(batch: u32, quad: u32, channel: u32) {
-    var state = vec4(0.0);
-    for (var part = 0u; part < p.chunks; part++) {
-        let place = summary_at(batch, part, quad, channel);
-        let own = summaries[place];
-        summaries[place].state = state;
-        state = select(decay(own.rate) * state, vec4(0.0), state == vec4(0.0)) + own.state;
+fn load(i: vec4<u32>) -> vec4<f32> {
+    return vec4(summaries[i.x], summaries[i.y], summaries[i.z], summaries[i.w]);
+}
+
+fn store(i: vec4<u32>, values: vec4<f32>) {
+{% for lane in "xyzw" %}
+    summaries[i.{{ lane }}] = values.{{ lane }};
+{% endfor %}
+}
+
+fn carry(batch: u32, first: u32, channel: u32) {
+    var state = load(summary_at(batch, 0u, STATE, first, channel));
+    for (var slot = 1u; slot < p.chunks; slot++) {
+        let place = summary_at(batch, slot, STATE, first, channel);
+        let kept = decay(load(summary_at(batch, slot, RATE, first, channel))) * state;
+        // A whole chunk's growth can overflow where no single step's does.
+        state = select(kept, vec4(0.0), state == vec4(0.0)) + load(place);
+        store(place, state);
     }
 }
 
 fn run(batch: u32, part: u32, channel: u32, first: u32) {
 {% for q in range(4) %}
     let rates{{ q }} = four_of_A(0u, channel, first + {{ 4 * q }}u);
-    let place{{ q }} = summary_at(batch, part, first / 4u + {{ q }}u, channel);
     var state{{ q }} = vec4(0.0);
-    if p.phase == EMIT && part > 0u {
-        state{{ q }} = summaries[place{{ q }}].state;
+    if p.phase == EMIT && p.has_summaries == 1u {
+        state{{ q }} = load(summary_at(batch, part, STATE, first + {{ 4 * q }}u, channel));
     }
 {% endfor %}
     var elapsed = 0.0;
@@ -97,9 +109,10 @@ fn run(batch: u32, part: u32, channel: u32, first: u32) {
             out[at(p.out, batch, t, channel)] = y;
         }
     }
-    if p.phase == SUMMARISE {
+    if p.has_summaries == 1u && (p.phase == SUMMARISE || part + 1u == p.chunks) {
 {% for q in range(4) %}
-        summaries[place{{ q }}] = Summary(state{{ q }}, elapsed * rates{{ q }});
+        store(summary_at(batch, part + 1u, STATE, first + {{ 4 * q }}u, channel), state{{ q }});
+        store(summary_at(batch, part + 1u, RATE, first + {{ 4 * q }}u, channel), elapsed * rates{{ q }});
 {% endfor %}
     }
 }
@@ -113,7 +126,7 @@ fn work(group: u32, thread: u32) {
     }
     if p.phase == CARRY {
         let quads = ceil_div(p.states, 16u) * 4u;
-        carry(rest / quads, rest % quads, channel);
+        carry(rest / quads, rest % quads * 4u, channel);
         return;
     }
     for (var first = 0u; first < p.states; first += 16u) {

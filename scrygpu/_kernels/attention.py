@@ -1,9 +1,11 @@
 """Scaled dot-product attention that never stores a whole matrix of scores.
 
 Queries are (batch, key head, query head, query, width), and keys and values lack the third axis.
+A query's totals are its largest score and its sum of weights, by which parts of the keys join.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +19,13 @@ from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
 UNLIMITED = 2**30
+DEEPEST = 2**19
+"""The widest keys whose product stays within Mesa's limit on loops."""
 
 _ATTEND, _MERGE = range(2)
+_NO_MASK, _BOOLEAN, _ADDED = range(3)
 _SHORTEST_SPAN = 256
+_KEYS_PER_ROUND, _COLUMNS_PER_GROUP, _THREADS = 16, 64, 64
 # Keeps a thread's loops within Mesa's limit.
 _MOST_ITERATIONS = 60_000
 _HOST_QUERIES, _HOST_SCORES = 256, 2**20
@@ -33,6 +39,10 @@ class Sight(NamedTuple):
     scale: float
     mask_is_boolean: bool
 
+    def from_key(self, first: int) -> "Sight":
+        """The same, with the keys counted from this one."""
+        return self._replace(behind=min(UNLIMITED, self.behind + first), ahead=self.ahead - first)
+
 
 def attention_cost(rows: int, keys: int, key_width: int, value_width: int) -> Cost:
     flops = rows * keys * (2 * (key_width + value_width) + 100)
@@ -42,13 +52,17 @@ def attention_cost(rows: int, keys: int, key_width: int, value_width: int) -> Co
 def attention(
     program: Program,
     sight: Sight,
-    operands: tuple[Tensor, Tensor, Tensor],
-    mask: Tensor | None,
-    out: Tensor,
     first_query: int,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    *outputs: Tensor,
 ) -> None:
-    """``mask`` broadcasts to (batch, key head, query head, query, key)."""
-    q, k, v = operands
+    """Record the result and, given a second output, the totals.
+
+    ``mask`` broadcasts to (batch, key head, query head, query, key).
+    """
     (batch, heads, repeats, queries, depth), (*_, keys, width) = q.shape, v.shape
     if keys == 0:
         return
@@ -56,27 +70,33 @@ def attention(
     mask = mask and mask.broadcast_to((*q.shape[:4], keys))
     q = reshaped(program, q, (matrices, rows, depth))
     k, v = (reshaped(program, x, (matrices, *x.shape[2:])) for x in (k, v))
-    result = out.reshaped_or_none((matrices, rows, width))
-    target = result or program.gpu.empty((matrices, rows, width))
+    shapes = [(matrices, rows, out.shape[-1]) for out in outputs]
+    targets = [
+        out.reshaped_or_none(shape) or program.gpu.empty(shape)
+        for out, shape in zip(outputs, shapes, strict=True)
+    ]
+    target, has_totals = targets[0], len(targets) > 1
+    totals = targets[1] if has_totals else program.gpu.empty((1,))
 
-    tiles = matrices * -(-rows // NARROW.rows) * -(-width // 64)
-    longest = 16 * max(1, _MOST_ITERATIONS // (20 + depth // NARROW.depth))
-    span = min(longest, max(_SHORTEST_SPAN, -(-keys * tiles // BUSY_GROUPS)))
+    tiles = matrices * -(-rows // NARROW.rows) * -(-width // _COLUMNS_PER_GROUP)
+    span = _span(keys, depth, tiles)
     count = -(-keys // span)
     partials = program.gpu.empty((matrices, rows, count, width + 2) if count > 1 else (1,))
     loaders, tensors = load_operands(program, NARROW, q, k.mT, b_along_depth=True)
+    tensors |= {"v": v, "mask": mask or v, "out": target, "partials": partials, "totals": totals}
     work = {_ATTEND: (tiles * count, attention_cost(matrices * rows, keys, depth, width))}
     if count > 1:
-        work[_MERGE] = -(-target.size // 64), Cost(memory_bytes=4 * partials.size, dispatches=1)
+        work[_MERGE] = -(-target.size // _THREADS), Cost(0, 4 * partials.size, dispatches=1)
     for phase, (groups, cost) in work.items():
         dispatch_tiles(
             program,
             shader("attention", tile=NARROW, operands=loaders, form="product"),
-            tensors | {"v": v, "mask": mask or v, "out": target, "partials": partials},
+            tensors,
             groups,
             cost,
             phase=phase,
-            mask_kind=0 if mask is None else 2 - sight.mask_is_boolean,
+            has_totals=has_totals,
+            mask_kind=_NO_MASK if mask is None else _BOOLEAN if sight.mask_is_boolean else _ADDED,
             mask_steps=(*(mask.steps if mask else [0] * 5), 0, 0, 0),
             matrices=matrices,
             heads=heads,
@@ -92,47 +112,81 @@ def attention(
             span=span,
             spans=count,
         )
-    if result is None:
-        copy(program, target.reshape(out.shape), out)
+    for folded, out in zip(targets, outputs, strict=True):
+        if folded.buffer is not out.buffer:
+            copy(program, folded.reshape(out.shape), out)
+
+
+def _span(keys: int, depth: int, tiles: int) -> int:
+    """How many keys one workgroup takes."""
+    iterations_per_round = _KEYS_PER_ROUND + depth // NARROW.depth + 5
+    longest = _KEYS_PER_ROUND * (_MOST_ITERATIONS // iterations_per_round)
+    return min(longest, max(_SHORTEST_SPAN, -(-keys * tiles // BUSY_GROUPS)))
 
 
 def attention_numpy(
     sight: Sight, q: HostArray, k: HostArray, v: HostArray, mask: HostArray | None = None
-) -> HostArray:
+) -> tuple[HostArray, HostArray]:
+    """Return the result and the totals."""
     dtype, keys = np.result_type(q, k, v), k.shape[2]
     q, k, v = (np.asarray(x, np.result_type(dtype, np.float32)) for x in (q, k, v))
-    out = np.zeros((*q.shape[:4], v.shape[3]), dtype)
+    out, totals = np.zeros((*q.shape[:4], v.shape[3]), dtype), np.zeros((*q.shape[:4], 2), q.dtype)
+    totals[..., 0] = lowest = np.finfo(q.dtype).min
     mask = None if mask is None else np.broadcast_to(mask, (*q.shape[:4], keys))
     k, v = k[:, :, None], v[:, :, None]
-    block = max(1, min(_HOST_QUERIES, 4 * _HOST_SCORES // max(1, keys * q.shape[2])))
-    per_head = max(1, min(block, q.shape[3]) * keys * q.shape[2])
-    heads = max(1, _HOST_SCORES // per_head)
-    for b in spans(len(q), max(1, heads // max(1, q.shape[1]))):
-        for h in spans(q.shape[1], heads):
-            for i in spans(q.shape[3], block):
-                j = slice(max(0, i.start - sight.behind), min(keys, i.stop + sight.ahead))
-                if j.start < j.stop:
-                    scores = (q[b, h, :, i] * sight.scale) @ k[b, h, :, j].mT
-                    _hide(scores, sight, i, j, None if mask is None else mask[b, h, :, i, j])
-                    out[b, h, :, i] = _average(scores, v[b, h, :, j])
-    return out
+
+    def scores_of(b: slice, h: slice, i: slice, j: slice) -> HostArray:
+        scores: HostArray = (q[b, h, :, i] * sight.scale) @ k[b, h, :, j].mT
+        _hide(scores, sight, i, j, None if mask is None else mask[b, h, :, i, j])
+        return scores
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        for b, h, i in _host_blocks(q.shape, keys):
+            j = slice(max(0, i.start - sight.behind), min(keys, i.stop + sight.ahead))
+            if j.start >= j.stop:
+                continue
+            shares, values = scores_of(b, h, i, j), v[b, h, :, j]
+            top = shares.max(axis=-1, keepdims=True, initial=lowest)
+            shares -= top
+            weight = np.exp(shares, shares).sum(axis=-1, keepdims=True)
+            sums = shares @ values
+            if np.isnan(sums).any():
+                sums = _sums_of_seen(shares, values, scores_of(b, h, i, j) != -math.inf)
+            # A query that sees no key gets zeros.
+            out[b, h, :, i] = sums / np.where(weight == 0, 1, weight)
+            totals[b, h, :, i, :1], totals[b, h, :, i, 1:] = top, weight
+    return out, totals
+
+
+def _host_blocks(shape: tuple[int, ...], keys: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Batches, key heads and queries whose scores are small enough to hold."""
+    batch, heads, repeats, queries, _ = shape
+    per_query = max(1, keys * repeats)
+    block = max(1, min(_HOST_QUERIES, queries, 4 * _HOST_SCORES // per_query))
+    together = max(1, _HOST_SCORES // (block * per_query))
+    for b in spans(batch, max(1, together // max(1, heads))):
+        for h in spans(heads, together):
+            for i in spans(queries, block):
+                yield b, h, i
 
 
 def _hide(scores: HostArray, sight: Sight, i: slice, j: slice, mask: HostArray | None) -> None:
     if mask is not None and sight.mask_is_boolean:
         np.copyto(scores, -math.inf, where=~mask)
     elif mask is not None:
-        with np.errstate(over="ignore"):
-            scores += mask
-    if min(sight.behind, sight.ahead) < UNLIMITED:
+        scores += mask
+        if np.isnan(scores).any():
+            np.copyto(scores, -math.inf, where=mask == -math.inf)
+    if j.stop - 1 - i.start > sight.ahead or i.stop - 1 - j.start > sight.behind:
         lead = np.arange(j.start, j.stop) - np.arange(i.start, i.stop)[:, None]
         np.copyto(scores, -math.inf, where=(lead > sight.ahead) | (lead < -sight.behind))
 
 
-def _average(scores: HostArray, values: HostArray) -> HostArray:
-    """A query that sees no key gets zeros."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        scores -= scores.max(axis=-1, keepdims=True, initial=np.finfo(scores.dtype).min)
-        weights = np.exp(scores, scores).sum(axis=-1, keepdims=True)
-        average: HostArray = scores @ values / np.where(weights == 0, 1, weights)
-    return average
+def _sums_of_seen(shares: HostArray, values: HostArray, seen: HostArray) -> HostArray:
+    """``shares @ values``, except that a hidden value has no effect even if it is not finite."""
+    sums: HostArray = shares @ np.where(np.isfinite(values), values, 0)
+    counted = seen.astype(np.float32)
+    for special in (math.inf, -math.inf, math.nan):
+        places = np.isnan(values) if math.isnan(special) else values == special
+        sums[counted @ places > 0] += special
+    return sums

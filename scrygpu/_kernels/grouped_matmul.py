@@ -6,9 +6,13 @@ from scrygpu._kernels.copy import as_words, dense_copy
 from scrygpu._kernels.matmul import matmul_cost
 from scrygpu._kernels.tiles import MEDIUM, Gathered, dispatch_tiles, load_operands
 from scrygpu._kernels.topk import topk
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
+
+# A tile can hold as many groups as rows, and all its passes must stay within Mesa's limit on loops.
+_LONGEST_SPAN = 2**13
 
 
 def grouped_matmul(
@@ -22,19 +26,20 @@ def grouped_matmul(
     loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
     tensors["lines"] = lines[0]
     row_tiles = -(-m // MEDIUM.rows)
-    # A tile can hold as many groups as rows, and each costs Mesa's limit a pass over k.
-    ways = min(MEDIUM.rows, count, max(-(-count // row_tiles), -(-k // 2**13)))
-    dispatch_tiles(
-        program,
-        shader("grouped_matmul", tile=MEDIUM, operands=loaders, form="product"),
-        tensors | {"sorted": ordered, "out": out},
-        MEDIUM.covering(m, n) * ways,
-        matmul_cost(1, m + MEDIUM.rows * min(m, count), k, n),
-        m=m,
-        n=n,
-        k=k,
-        ways=ways,
-    )
+    ways = min(MEDIUM.rows, -(-count // row_tiles))
+    for terms in spans(k, _LONGEST_SPAN):
+        dispatch_tiles(
+            program,
+            shader("grouped_matmul", tile=MEDIUM, operands=loaders, form="product"),
+            tensors | {"sorted": ordered, "out": out},
+            MEDIUM.covering(m, n) * ways,
+            matmul_cost(1, m + MEDIUM.rows * min(m, count), terms.stop - terms.start, n),
+            m=m,
+            n=n,
+            k_begin=terms.start,
+            k_end=terms.stop,
+            ways=ways,
+        )
 
 
 def grouped_matmul_numpy(x: HostArray, weights: HostArray, group: HostArray) -> HostArray:

@@ -9,6 +9,7 @@ from scrygpu._kernels import activations
 from scrygpu._kernels.copy import gather_rows
 from scrygpu._kernels.tiles import (
     BUSY_GROUPS,
+    LONGEST_SPAN,
     Gathered,
     Quantized,
     Tile,
@@ -21,8 +22,6 @@ from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
-# Bounds a float32 running sum, and keeps under Mesa's silent limit of 65,535 loop iterations.
-_LONGEST_SPAN = 16384
 # A shorter inner dimension is done before a second pass could be launched.
 _WORTH_SPLITTING = 512
 _SHORTEST_SPAN = 128
@@ -158,7 +157,7 @@ def _span(tile: Tile, tiles: int, k: int) -> int:
     span = k
     if k >= _WORTH_SPLITTING and 2 * tiles <= BUSY_GROUPS:
         span = max(_SHORTEST_SPAN, -(-k * tiles // BUSY_GROUPS))
-    return max(1, -(-min(span, _LONGEST_SPAN) // tile.depth)) * tile.depth
+    return max(1, -(-min(span, LONGEST_SPAN) // tile.depth)) * tile.depth
 
 
 def _epilogue_arguments(

@@ -15,6 +15,7 @@ from scrygpu._runtime.tensor import Tensor
 
 _WHOLE, _GATHER, _APPLY = range(3)
 _PER_LANE, _MOST_PER_LANE = 32, 512
+_LONGEST_RUN = 256
 
 
 def softmax(
@@ -65,7 +66,10 @@ def softmax_numpy(x: HostArray, axis: int, *, causal: bool = False) -> HostArray
     with np.errstate(invalid="ignore", over="ignore"):
         shares: HostArray = x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
         np.exp(shares, shares)
-        shares /= np.add.reduce(shares, axis, keepdims=True)
+        # NumPy sums in pairs only along memory, and float16 cannot count far.
+        exact = shares.strides[axis] == shares.itemsize >= 4 or x.shape[axis] <= _LONGEST_RUN
+        sums = np.add.reduce(shares, axis, None if exact else np.float64, keepdims=True)
+        shares /= sums.astype(np.result_type(shares, np.float32), copy=False)
     return shares
 
 

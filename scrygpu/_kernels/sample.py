@@ -18,7 +18,8 @@ class Draw(NamedTuple):
     temperature: float
     ranked: int | None
     """How many of the best tokens to draw from, or None for all in their own order."""
-    top_p: float | None
+    top_p: float
+    """Above one, so that no running sum reaches it, to draw from all."""
     key: tuple[int, int]
 
 
@@ -43,8 +44,16 @@ def sample(program: Program, draw: Draw, logits: Tensor, out: Tensor, first_row:
         first_row=first_row,
         key_low=draw.key[0],
         key_high=draw.key[1],
-        top_p=draw.top_p or 2.0,
+        top_p=draw.top_p,
     )
+
+
+def fractions(draw: Draw, rows: int) -> HostArray:
+    """Each row's random number, above 0 and at most 1, as the shader finds it."""
+    numbers, spare = np.arange(rows, dtype=np.uint32), np.empty(rows, np.uint32)
+    numbers = scramble(numbers ^ np.uint32(draw.key[0]), spare)
+    numbers = scramble(numbers + np.uint32(draw.key[1]), spare)
+    return np.asarray(((numbers >> 8) + 1) / 2**24)
 
 
 def sample_numpy(draw: Draw, logits: HostArray) -> HostArray:
@@ -54,9 +63,7 @@ def sample_numpy(draw: Draw, logits: HostArray) -> HostArray:
     with np.errstate(invalid="ignore", over="ignore"):
         scaled = (logits - logits.max(axis=1, keepdims=True).astype(np.float64)) / draw.temperature
     running = softmax_numpy(scaled, 1).cumsum(axis=1)
-    last = np.count_nonzero(running[:, :-1] < (draw.top_p or 2.0), axis=1)
-    numbers, spare = rows.astype(np.uint32) ^ np.uint32(draw.key[0]), np.empty(len(rows), np.uint32)
-    numbers = scramble(scramble(numbers, spare) + np.uint32(draw.key[1]), spare)
-    goals = ((numbers >> 8) + 1) / 2**24 * running[rows, last]
+    last = np.count_nonzero(running[:, :-1] < draw.top_p, axis=1)
+    goals = fractions(draw, len(rows)) * running[rows, last]
     places: HostArray = np.count_nonzero(running < goals[:, None], axis=1)
     return places if tokens is None else tokens[rows, places]

@@ -14,6 +14,8 @@ from scrygpu._runtime.tensor import Tensor
 
 BUSY_GROUPS = 128
 """Workgroups that keep a mid-sized GPU busy."""
+LONGEST_SPAN = 16384
+"""Bounds a float32 running sum, and keeps under Mesa's silent limit of 65,535 loop iterations."""
 
 
 class Tile(NamedTuple):

@@ -7,18 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._kernels.copy import dense_copy, reshaped
+from scrygpu._kernels.copy import copy, dense_copy, reshaped
 from scrygpu._kernels.lanes import Lanes, power_of_two_from
 from scrygpu._kernels.matmul import matmul_cost
-from scrygpu._kernels.tiles import MEDIUM, NARROW, Loader, dispatch_tiles
+from scrygpu._kernels.reductions import reduce
+from scrygpu._kernels.tiles import LONGEST_SPAN, MEDIUM, NARROW, Loader, dispatch_tiles
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
-
-MOST_TERMS = 10**6
-"""The longest sum of a convolution that stays within Mesa's limit on loops."""
 
 _TAPS_PER_LANE = 32
 _HOST_BLOCK = 2**21
@@ -40,6 +38,22 @@ class Geometry(NamedTuple):
         """How much of the padded input the windows cover."""
         axes = zip(self.out_size, self.kernel, self.stride, self.dilation, strict=True)
         return tuple((n - 1) * stride + (k - 1) * gap + 1 for n, k, stride, gap in axes)
+
+    def part(self, axis: int, outputs: slice, taps: slice) -> tuple[slice, "Geometry"]:
+        """For some of the outputs and taps along an axis: what they cover, and their geometry."""
+        own_outputs, own_taps = range(self.out_size[axis])[outputs], range(self.kernel[axis])[taps]
+        first = own_outputs.start * self.stride[axis] + own_taps.start * self.dilation[axis]
+        first -= self.padding[axis]
+
+        def replaced(values: tuple[int, ...], value: int) -> tuple[int, ...]:
+            return (*values[:axis], value, *values[axis + 1 :])
+
+        own = self._replace(
+            out_size=replaced(self.out_size, len(own_outputs)),
+            kernel=replaced(self.kernel, len(own_taps)),
+            padding=replaced(self.padding, max(0, -first)),
+        )
+        return slice(max(0, first), max(0, first + own.reach[axis])), own
 
     def params(self, x: Tensor, outer_steps: tuple[int, int, int]) -> dict[str, Any]:
         """For shaders/lib/window_fields.wgsl."""
@@ -65,35 +79,46 @@ def conv(
         Loader("b", "n", tile.cols, along_depth=True),
     )
     out = out.reshape((images, groups, n, math.prod(at.out_size)))
-    dispatch_tiles(
-        program,
-        shader("conv", tile=tile, operands=loaders, form="product"),
-        {"source": x, "b": weight, "bias": bias or weight, "out": out},
-        groups * tile.covering(m, n),
-        matmul_cost(groups, m, k, max(n, tile.cols)),
-        out_steps=(*out.steps[::-1], 0, 0, 0, 0),
-        biased=bias is not None,
-        m=m,
-        n=n,
-        k=k,
-        **at.params(x, (x.steps[2], x.steps[1], x.steps[0])),
-    )
+    # Even a sum of no terms has its bias.
+    for terms in spans(k, LONGEST_SPAN) if k else [slice(0, 0)]:
+        dispatch_tiles(
+            program,
+            shader("conv", tile=tile, operands=loaders, form="product"),
+            {"source": x, "b": weight, "bias": bias or weight, "out": out},
+            groups * tile.covering(m, n),
+            matmul_cost(groups, m, terms.stop - terms.start, max(n, tile.cols)),
+            out_steps=(*out.steps[::-1], 0, 0, 0, 0),
+            biased=bias is not None,
+            m=m,
+            n=n,
+            k_begin=terms.start,
+            k_end=terms.stop,
+            **at.params(x, (x.steps[2], x.steps[1], x.steps[0])),
+        )
 
 
 def pool(program: Program, kind: str, at: Geometry, x: Tensor, out: Tensor) -> None:
     """Record "max" or "avg" for (image, channel, ...) arrays."""
     taps, positions = math.prod(at.kernel), math.prod(at.out_size)
     threads = min(256, power_of_two_from(-(-taps // _TAPS_PER_LANE)))
-    lanes = Lanes(out.size, taps, positions, threads, along=True, span=taps)
+    lanes = Lanes(out.size, taps, positions, threads, along=True, span=threads * _TAPS_PER_LANE)
+    shape = (*out.shape[:2], positions * lanes.spans)
+    target = out.reshape(shape) if lanes.spans == 1 else program.gpu.empty(shape)
     program.dispatch(
         shader("pool", kind=kind),
-        {"source": x, "out": out.reshape((*out.shape[:2], positions))},
+        {"source": x, "out": target},
         lanes.groups,
         Cost(20 * out.size * taps, 4 * (x.size + out.size), dispatches=1),
         channels=x.shape[1],
         **lanes.params,
         **at.params(x, (x.steps[1], 0, x.steps[0])),
     )
+    if lanes.spans > 1:
+        partials, joined = target.reshape((out.size, lanes.spans, 1)), program.gpu.empty(out.shape)
+        reduce(
+            program, "max" if kind == "max" else "sum", partials, joined.reshape((out.size, 1, 1))
+        )
+        copy(program, joined, out)
 
 
 def conv_numpy(at: Geometry, x: HostArray, weight: HostArray, bias: Any = None) -> HostArray:
@@ -127,21 +152,25 @@ def pool_numpy(kind: str, at: Geometry, x: HostArray) -> HostArray:
         )
         out = next(shifted).copy()
         for values in shifted:
-            combine(out, values, out)
+            combine(out, values, out=out)
     return np.asarray(out if kind == "max" else out / taps, x.dtype)
 
 
 def _windows(at: Geometry, x: HostArray, fill: float) -> Any:
     """A view of (..., positions..., taps...)."""
     rank = len(at.kernel)
-    sizes = zip(x.shape[-rank:], at.padding, at.reach, strict=True)
-    spots = [(before, max(before + n, reach), n) for n, before, reach in sizes]
-    if any(total > n for _, total, n in spots):
-        padded: Any = np.full((*x.shape[:-rank], *(total for _, total, _ in spots)), fill, x.dtype)
-        padded[(..., *(slice(before, before + n) for before, _, n in spots))] = x
+    outer, sizes = x.shape[:-rank], x.shape[-rank:]
+    inside = [slice(before, before + n) for before, n in zip(at.padding, sizes, strict=True)]
+    padded_sizes = tuple(max(own.stop, reach) for own, reach in zip(inside, at.reach, strict=True))
+    if padded_sizes != sizes:
+        padded: Any = np.full((*outer, *padded_sizes), fill, x.dtype)
+        padded[(..., *inside)] = x
         x = padded
-    strides = [*(np.multiply(x.strides[-rank:], by) for by in (at.stride, at.dilation))]
-    shape = (*x.shape[:-rank], *at.out_size, *at.kernel)
+    between_windows = np.multiply(x.strides[-rank:], at.stride)
+    between_taps = np.multiply(x.strides[-rank:], at.dilation)
     return np.lib.stride_tricks.as_strided(
-        x, shape, (*x.strides[:-rank], *strides[0], *strides[1]), writeable=False
+        x,
+        (*outer, *at.out_size, *at.kernel),
+        (*x.strides[:-rank], *between_windows, *between_taps),
+        writeable=False,
     )

@@ -4,6 +4,7 @@ NumPy arrays in give a NumPy array out, placed by size. If any operand is an ``A
 result is an ``Array`` on its device and nothing returns to the host.
 """
 
+from scrygpu.ops._attention import attention
 from scrygpu.ops._distances import squared_distances
 from scrygpu.ops._functions import (
     abs,
@@ -50,7 +51,7 @@ from scrygpu.ops._optimizers import adamw_step, sgd_step
 from scrygpu.ops._products import grouped_matmul, linear, matmul
 from scrygpu.ops._reductions import argmax, cumulative_sum, max, mean, min, sum, topk
 from scrygpu.ops._sampling import sample
-from scrygpu.ops._sequences import attention, rope, selective_scan
+from scrygpu.ops._sequences import rope, selective_scan
 from scrygpu.ops._windows import avg_pool, conv, max_pool
 
 __all__ = [

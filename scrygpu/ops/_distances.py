@@ -9,13 +9,14 @@ from scrygpu._distances.index import gpu_problem
 from scrygpu._distances.metric import Metric
 from scrygpu._distances.pairwise import distance_job, empty_matrix, fill_distances
 from scrygpu._kernels.distances import power_sums
-from scrygpu._placement import effective_device, fall_back, place_and_build
+from scrygpu._placement import effective_device, place_and_build
 from scrygpu._precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.program import Device, HostArray
-from scrygpu.ops._array import Array, upload
-from scrygpu.ops._operands import as_floats, as_operand, resident_device
-from scrygpu.ops._run import Output, Plan, run
+from scrygpu.ops._array import Array
+from scrygpu.ops._functions import add
+from scrygpu.ops._operands import as_floats, as_operand
+from scrygpu.ops._run import Halves, Output, Plan, run
 
 _OP = "squared_distances"
 _METRIC = Metric(squared=True)
@@ -69,23 +70,28 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
 
 def _resident(operands: dict[str, Any], requested: str) -> Any:
     left, right = operands.values()
-    shape = (len(left), len(right))
+    shape, width = (len(left), len(right)), left.shape[1]
 
     def numpy_form(X: HostArray, Y: HostArray) -> HostArray:
         return _fill(CPU, X, Y, np.empty(shape, np.float32))
+
+    def in_halves(middle: int, gpu: str) -> Any:
+        first, second = (
+            _resident({name: x[:, half] for name, x in operands.items()}, gpu)
+            for half in (slice(middle), slice(middle, None))
+        )
+        return add(first, second, out=first)
 
     def plan() -> Plan:
         return Plan(
             lambda program, _, *tensors: power_sums(program, 2, *tensors),
             [(left, "m."), (right, "n.")],
             [Output(shape, np.float32, "mn")],
+            Halves(width, in_halves, shortest=1),
         )
 
-    if problem := gpu_problem(_METRIC, left.shape[1]):
-        home = resident_device(_OP, operands, requested)
-        if home and home.is_gpu:
-            fall_back(_OP, requested, problem)
-            return upload(home, numpy_form(*(np.asarray(x, np.float32) for x in (left, right))))
+    if gpu_problem(_METRIC, width):  # too wide for one float32 sum
+        return in_halves(width // 2, requested)
     return run(_OP, requested, operands, numpy_form, plan)
 
 

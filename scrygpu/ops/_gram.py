@@ -17,10 +17,12 @@ from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
 from scrygpu.ops._operands import as_floats, as_operand
+from scrygpu.ops._products import matmul
 from scrygpu.ops._run import Halves, Output, Plan, run
 
 # BLAS adds a matrix-vector product up in one run, which drifts in float32 beyond this many rows.
 _LONGEST_RUN = 512
+_ROWS_PER_PRODUCT = 2048
 
 
 def gram(X: ArrayLike | Array, y: ArrayLike | Array | None = None, *, device: str = "auto") -> Any:
@@ -92,13 +94,25 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
             job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
 
     def compute(device: Device) -> list[HostArray]:
-        if device.is_gpu and X.size:
+        if device.is_gpu and X.size and width * max(width, targets) > device.max_elements:
+            sums = _by_plain_products(X, y, device.name)
+        elif device.is_gpu and X.size:
             sums = gram_on_gpu(device, lambda part: (X[part], y[part]), rows, width, targets)
         else:
             sums = _on_cpu(X, y, dtype)
         return [total.astype(np.float32 if device.is_gpu else dtype, copy=False) for total in sums]
 
     return place_and_build(job, requested, compute)
+
+
+def _by_plain_products(X: HostArray, y: HostArray, gpu: str) -> list[HostArray]:
+    """For a result past one binding, which matmul can cut and the symmetric kernel cannot."""
+    sums = [np.zeros((X.shape[1], right.shape[1])) for right in (X, y)]
+    for part in spans(len(X), _ROWS_PER_PRODUCT):
+        blocks = np.asarray(X[part], np.float32), np.asarray(y[part], np.float32)
+        for total, right in zip(sums, blocks, strict=True):
+            np.add(total, matmul(blocks[0].T, right, device=gpu), out=total)
+    return sums
 
 
 def _on_cpu(X: HostArray, y: HostArray, dtype: np.dtype[Any]) -> list[HostArray]:
@@ -133,6 +147,9 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
             reduce(program, "sum", lines, total)
 
     def in_halves(middle: int, gpu: str) -> Any:
+        if len(X) <= max(x.shape[1] for x in operands.values()):
+            # Halving the rows would not shrink the result, which is by now the larger.
+            return tuple(matmul(X.T, x, device=gpu) for x in operands.values())
         first, second = (
             _resident({name: x[half] for name, x in operands.items()}, gpu)
             for half in (slice(middle), slice(middle, None))
@@ -141,9 +158,8 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
 
     def plan() -> Plan:
         outputs = [Output((X.shape[1], x.shape[1]), np.float32, "") for x in operands.values()]
-        return Plan(
-            record, [(x, "") for x in operands.values()], outputs, Halves(len(X), in_halves)
-        )
+        inputs = [(x, "") for x in operands.values()]
+        return Plan(record, inputs, outputs, Halves(len(X), in_halves, shortest=-1))
 
     results = run("gram", requested, operands, numpy_form, plan)
     return results if isinstance(results, tuple) else (results,)

@@ -22,6 +22,7 @@ from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.ops._array import Array
+from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._indexing import check_range, take
 from scrygpu.ops._operands import (
     Input,
@@ -134,7 +135,9 @@ def _resident(operands: dict[str, Any], bins: int, device: str) -> Any:
             lambda program, _, *tensors: histogram_of_arrays(program, tensors[:3], tensors[3:]),
             list(zip(operands.values(), (".f", ".", "."), strict=True)),
             [Output((features, bins), dtype, "f.") for dtype in (np.float32, np.float32, np.int32)],
-            Halves(rows, in_halves, first=rows > features * bins),
+            Halves(
+                rows, in_halves, first=rows > features * bins and halving_helps(operands.values())
+            ),
         )
 
     return run(_OP, device, operands, lambda *xs: histogram_numpy(xs[0], xs[1], xs[2], bins), plan)

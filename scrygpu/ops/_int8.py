@@ -14,6 +14,7 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, empty
 from scrygpu.ops._functions import add, divide, multiply, where
 from scrygpu.ops._fuse import Traced, compute
+from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import (
     Input,
@@ -46,17 +47,16 @@ def quantize_int8(x: Input, block_size: int | None = None, *, device: str = "aut
     ([[127, -50, 0, 127]], [[2.0, 1.0]])
     """
     op = "quantize_int8"
-    array = as_floats(op, "x", x, least_axes=block_size is not None)
+    array = as_floats(op, "x", x, least_axes=0 if block_size is None else 1)
     q = _new(array, array.shape, np.int8)
 
     def quantize(values: Any, axis: int | None, out: Any) -> Any:
         kind = "magnitude" if values.size else "sum"
         scale = divide(reduce(kind, values, axis, axis is not None, device), 127, device=device)
         given, size = Traced(None, [values], "x"), Traced(None, [scale], "scale")
+        nearest = Traced("quantize", [given / where(size == 0, 1, size)])
         with np.errstate(invalid="ignore"):
-            compute(
-                op, [Traced("quantize", [given / where(size == 0, 1, size)])], {"q": out}, device
-            )
+            compute(op, [nearest], {"q": out}, device)
         return scale
 
     if block_size is None:
@@ -104,10 +104,8 @@ def quantized_matmul(x: Input, q: Input, scale: Input, *, device: str = "auto") 
     if values.ndim != 2 or array.shape[-1] != values.shape[0]:
         raise shape_error(op, {"x": array, "q": values}, "q must be (n_in, n_out), with x's n_in")
     (k, n), shape = values.shape, (*array.shape[:-1], values.shape[1])
-    rows, block = (
-        array.reshape((math.prod(shape[:-1]), k)),
-        max(1, -(-n // max(1, scales.shape[1]))),
-    )
+    rows = array.reshape((math.prod(shape[:-1]), k))
+    block = _block_size(n, scales.shape[1])
 
     def record(program: Program, starts: Starts, *tensors: Tensor) -> None:
         left, right, factors, out = tensors
@@ -125,16 +123,16 @@ def quantized_matmul(x: Input, q: Input, scale: Input, *, device: str = "auto") 
 
     def plan() -> Plan:
         output = Output((len(rows), n), np.float32, "mn", shape)
-        halves = Halves(k, in_halves, first=isinstance(values, Array) or k > max(len(rows), n))
+        first = k > max(len(rows), n) and halving_helps((rows, values, scales))
+        halves = Halves(k, in_halves, first, shortest=1)
         return Plan(record, [(rows, "m."), (values, ".n"), (scales, "..")], [output], halves)
 
     def numpy_form(left: HostArray, right: HostArray, factors: HostArray) -> HostArray:
         out = np.zeros((len(left), n), np.result_type(left, factors))
         for part in spans(k, max(64, _HOST_BLOCK // max(1, n))):
             own = factors[part] if len(factors) > 1 else factors
-            out += left[:, part] @ (
-                right[part] * (own if block >= n else own.repeat(block, 1)[:, :n])
-            )
+            per_column = own if block >= n else own.repeat(block, 1)[:, :n]
+            out += left[:, part] @ (right[part] * per_column)
         return out.reshape(shape)
 
     operands = {"x": rows, "q": values, "scale": scales}
@@ -158,11 +156,7 @@ def _checked(op: str, q: Input, scale: Input) -> tuple[Operand, Operand]:
     fits = scales.ndim == values.ndim
     if fits and values.ndim:
         (*rows, length), (*own, blocks) = values.shape, scales.shape
-        even = (
-            blocks == -(-length // -(-length // blocks))
-            if blocks and length
-            else blocks <= 1 and not length
-        )
+        even = blocks == -(-length // _block_size(length, blocks)) or (length, blocks) == (0, 1)
         fits = even and all(m in (1, n) for m, n in zip(own, rows, strict=True))
     if not fits:
         problem = "scale must broadcast to q, apart from having one for each block of the last axis"
@@ -170,9 +164,13 @@ def _checked(op: str, q: Input, scale: Input) -> tuple[Operand, Operand]:
     return values, scales
 
 
+def _block_size(length: int, blocks: int) -> int:
+    return max(1, -(-length // max(1, blocks)))
+
+
 def _even_runs(length: int, blocks: int) -> Iterator[tuple[slice, slice, int]]:
     """The whole blocks, and then a shorter last one: their columns, their numbers and how many."""
-    size = -(-length // blocks) if blocks else 1
+    size = _block_size(length, blocks)
     whole = length // size
     yield slice(whole * size), slice(whole), whole
     if whole < blocks:

@@ -9,6 +9,7 @@ from scrygpu._kernels import normalize as kernels
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._functions import add, divide, exp, multiply, sqrt, subtract, where
+from scrygpu.ops._fuse import fuse
 from scrygpu.ops._operands import Input, as_floats, checked_axis, real_number, shape_error
 from scrygpu.ops._parts import Starts
 from scrygpu.ops._reductions import as_lines, reduce
@@ -37,30 +38,30 @@ def softmax(x: Input, axis: int = -1, causal: bool = False, *, device: str = "au
             return
         shape = (source.shape[0] * source.shape[1], source.shape[2], 1)
         lines, target = source.reshaped_or_none(shape), out.reshaped_or_none(shape)
-        pairs = (
-            [(lines, target)]
-            if lines and target
-            else [(source[i, ..., None], out[i, ..., None]) for i in range(out.shape[0])]
-        )
-        for own, into in pairs:
-            kernels.softmax(program, own, into, causal=(source.shape[1], starts["i"]))
+        sight = (source.shape[1], starts["i"])
+        if lines and target:
+            kernels.softmax(program, lines, target, causal=sight)
+            return
+        for i in range(out.shape[0]):
+            kernels.softmax(program, source[i, ..., None], out[i, ..., None], causal=sight)
 
     def by_steps(_: int, gpu: str) -> Any:
-        seen = (
-            where(np.tri(*array.shape[-2:], dtype=bool), array, -math.inf, device=gpu)
-            if causal
-            else array
-        )
+        seen = array
+        if causal:
+            rows, columns = map(np.arange, array.shape[-2:])
+            seen = _hide_later(array, rows[:, None], columns, device=gpu)
         shares = subtract(seen, reduce("max", seen, along, True, gpu), device=gpu)
         exp(shares, out=shares, device=gpu)
         return divide(shares, reduce("sum", shares, along, True, gpu), out=shares, device=gpu)
 
     def plan() -> Plan:
         lines, labels = (
-            (as_lines(array, [along - 1]), "ai.") if causal else (as_lines(array, [along]), "a.b")
+            as_lines(array, [along - 1 if causal else along]),
+            "ai." if causal else "a.b",
         )
         output = Output(lines.shape, np.float32, labels, array.shape)
-        return Plan(record, [(lines, labels)], [output], Halves(array.shape[along], by_steps))
+        halves = Halves(array.shape[along], by_steps, shortest=1)
+        return Plan(record, [(lines, labels)], [output], halves)
 
     return run(
         "softmax",
@@ -69,6 +70,11 @@ def softmax(x: Input, axis: int = -1, causal: bool = False, *, device: str = "au
         lambda x: kernels.softmax_numpy(x, along, causal=causal),
         plan,
     )
+
+
+@fuse
+def _hide_later(x: Any, row: Any, column: Any) -> Any:
+    return where(column > row, -math.inf, x)
 
 
 def layer_norm(
@@ -124,8 +130,9 @@ def _norm(kind: str, given: Input, options: dict[str, Any], eps: float, device: 
 
     def by_steps(_: int, gpu: str) -> Any:
         y = add(x, extras.get("residual", 0.0), device=gpu)
-        for _ in range(2 * (kind == "layer")):  # the second pass takes out the first's rounding
-            subtract(y, reduce("mean", y, -1, True, gpu), out=y, device=gpu)
+        if kind == "layer":
+            for _ in range(2):  # the second pass takes out the first's rounding
+                subtract(y, reduce("mean", y, -1, True, gpu), out=y, device=gpu)
         square = reduce("mean", multiply(y, y, device=gpu), -1, True, gpu)
         divide(y, sqrt(square + epsilon, device=gpu), out=y, device=gpu)
         multiply(y, extras.get("weight", 1.0), out=y, device=gpu)
@@ -137,7 +144,7 @@ def _norm(kind: str, given: Input, options: dict[str, Any], eps: float, device: 
             for name, y in ({"x": x} | extras).items()
         ]
         output = Output(inputs[0][0].shape, np.float32, "a..", x.shape)
-        return Plan(record, inputs, [output], Halves(x.shape[-1], by_steps))
+        return Plan(record, inputs, [output], Halves(x.shape[-1], by_steps, shortest=1))
 
     def numpy_form(values: HostArray, *others: HostArray) -> HostArray:
         return kernels.norm_numpy(kind, values, dict(zip(extras, others, strict=True)), epsilon)

@@ -16,6 +16,7 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
 from scrygpu.ops._elementwise import apply
 from scrygpu.ops._functions import activation_name, add, maximum, minimum, where
+from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._indexing import check_range
 from scrygpu.ops._operands import Input, as_floats, as_integers, as_operand, shape_error
 from scrygpu.ops._parts import letters
@@ -116,7 +117,10 @@ def grouped_matmul(x: Input, weights: Input, group: Input, *, device: str = "aut
     rows, flat = left.reshape((m, k)), numbers.reshape(m)
 
     def in_halves(middle: int, gpu: str) -> Any:
-        own = flat if isinstance(flat, Array) else flat.astype(np.intp)
+        if len(right) == 1:
+            return matmul(rows, right[0], device=gpu).reshape(shape)
+        # Narrow integers could not hold the differences.
+        own = add(flat, np.int32(0)) if isinstance(flat, Array) else flat.astype(np.intp)
         first = grouped_matmul(rows, right[:middle], minimum(own, middle - 1), device=gpu)
         second = grouped_matmul(rows, right[middle:], maximum(own - middle, 0), device=gpu)
         return where((own < middle)[:, None], first, second, device=gpu).reshape(shape)
@@ -126,7 +130,7 @@ def grouped_matmul(x: Input, weights: Input, group: Input, *, device: str = "aut
             lambda program, _, *tensors: grouped_kernels.grouped_matmul(program, *tensors),
             [(rows, "m."), (right, "..n"), (flat, "m")],
             [Output((m, n), np.float32, "mn", shape)],
-            Halves(len(right), in_halves, shortest=1),
+            Halves(len(right), in_halves, shortest=0),
         )
 
     def numpy_form(*operands: HostArray) -> HostArray:
@@ -156,12 +160,12 @@ def _product(op: str, operands: dict[str, Any], activation: str, requested: str)
                 apply(op, single(activation, 1), {"x": total}, {"out": total}, gpu)
             return total.reshape(shape)[()]
 
-        labels = letters(len(batch))
+        labels, is_deep = letters(len(batch)), k > max(m, n) and math.prod(batch) == 1
         return Plan(
             lambda program, _, *tensors: _record(program, activation, *tensors),
             [(left, f"{labels}m."), (right, f"{labels}.n"), (bias, "n")],
             [Output((*batch, m, n), np.float32, f"{labels}mn", shape)],
-            Halves(k, in_halves, first=k > max(m, n) and math.prod(batch) == 1),
+            Halves(k, in_halves, first=is_deep and halving_helps((left, right)), shortest=1),
         )
 
     return run(
@@ -196,7 +200,8 @@ def _sizes(
     op: str, operands: dict[str, Any]
 ) -> tuple[tuple[int, ...], int, int, int, tuple[int, ...]]:
     """Return the batch shape, m, k, n and the result's shape."""
-    (left_name, left), (right_name, right), *_ = ((k, x.shape) for k, x in operands.items())
+    left_name, right_name, *_ = operands
+    left, right = operands[left_name].shape, operands[right_name].shape
     problem, batch = None, left[:-2]
     if not left or not right:
         problem = "a product needs at least one axis on each side"

@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 
 from scrygpu._kernels import sample as kernels
+from scrygpu._kernels.sample import Draw
+from scrygpu._precision import FLOAT32_MAX
+from scrygpu._runtime.program import Program
+from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
+from scrygpu.ops._functions import greater_equal, where
+from scrygpu.ops._fuse import fuse
+from scrygpu.ops._indexing import take
+from scrygpu.ops._normalization import softmax
 from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
-from scrygpu.ops._reductions import lies_below
-from scrygpu.ops._run import Output, Plan, run
+from scrygpu.ops._parts import Starts
+from scrygpu.ops._reductions import argmax, cumulative_sum, lies_below, reduce, topk
+from scrygpu.ops._run import Halves, Output, Plan, run
 
 
 def sample(
@@ -49,23 +58,62 @@ def sample(
         raise ValueError(f"sample: top_p must be above 0 and at most 1, got {top_p!r}.")
     if not isinstance(array, Array) and not np.isfinite(array.max(axis=-1)).all():
         raise ValueError("sample: logits has a row with NaN, with infinity, or with only -inf.")
-    share = None if top_p is None or top_p == 1 else float(top_p)
     kept = length if top_k is None else min(length, whole_number(op, "top_k", top_k, 1))
-    ranked = 1 if heat == 0 else kept if share or kept < length else None
-    low, high = np.random.default_rng(seed).integers(2**32, size=2).tolist()
-    draw, rows = (
-        kernels.Draw(heat or 1.0, ranked, share, (low, high)),
-        array.reshape((math.prod(batch), length)),
+    kept = kept if heat else 1
+    has_nucleus = top_p is not None and top_p < 1
+    draw = Draw(
+        temperature=heat or 1.0,
+        ranked=kept if has_nucleus or kept < length else None,
+        top_p=float(top_p) if top_p is not None and has_nucleus else 2.0,
+        key=_key(seed),
     )
+    drawn = _draw(array.reshape((math.prod(batch), length)), draw, device)
+    return lies_below(drawn.reshape(batch)[()], length)
+
+
+def _key(seed: Any) -> tuple[int, int]:
+    try:
+        low, high = np.random.default_rng(seed).integers(2**32, size=2).tolist()
+    except (TypeError, ValueError) as error:
+        problem = f"sample: seed must be an integer from 0 up or a Generator, got {seed!r}."
+        raise type(error)(problem) from None
+    return low, high
+
+
+def _draw(logits: Any, draw: Draw, device: str) -> Any:
+    rows, length = logits.shape
+
+    def record(program: Program, starts: Starts, source: Tensor, out: Tensor) -> None:
+        kernels.sample(program, draw, source, out, starts["a"])
+
+    def from_the_best(_: int, gpu: str) -> Any:
+        count = draw.ranked or length
+        best, tokens = topk(logits, count, device=gpu)
+        return take(tokens, _draw(best, draw, gpu) + count * np.arange(rows), device=gpu)
+
+    def by_steps(_: int, gpu: str) -> Any:
+        top, factor = reduce("max", logits, 1, True, gpu), min(1 / draw.temperature, FLOAT32_MAX)
+        shares = softmax(_tempered(logits, top, factor, device=gpu), device=gpu)
+        reached = _where_possible(shares, cumulative_sum(shares, 1, device=gpu), device=gpu)
+        fractions = kernels.fractions(draw, rows).astype(np.float32)[:, None]
+        goals = reduce("max", reached, 1, True, gpu) * fractions
+        return argmax(greater_equal(reached, goals, device=gpu), 1, device=gpu)
 
     def plan() -> Plan:
-        return Plan(
-            lambda program, starts, source, out: kernels.sample(
-                program, draw, source, out, starts["a"]
-            ),
-            [(rows, "a.")],
-            [Output((len(rows),), np.intp, "a")],
-        )
+        # A row that is too long has no way to be ranked in full.
+        halves = Halves(length, from_the_best if draw.ranked else by_steps)
+        output = Output((rows,), np.intp, "a")
+        return Plan(record, [(logits, "a.")], [output], None if draw.ranked == length else halves)
 
-    drawn = run(op, device, {"logits": rows}, lambda x: kernels.sample_numpy(draw, x), plan)
-    return lies_below(drawn.reshape(batch)[()], length)
+    return run("sample", device, {"logits": logits}, lambda x: kernels.sample_numpy(draw, x), plan)
+
+
+@fuse
+def _tempered(logits: Any, top: Any, factor: float) -> Any:
+    return (logits - top) * factor
+
+
+@fuse
+def _where_possible(shares: Any, running: Any) -> Any:
+    """A parallel scan can rise by a rounding where there is no chance at all."""
+    return where(shares > 0, running, 0.0)

@@ -1,125 +1,21 @@
-"""The ops of sequence models."""
+"""Position embedding and the recurrence of sequence models."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import attention as attention_kernels
 from scrygpu._kernels import rope as rope_kernels
 from scrygpu._kernels import selective_scan as scan_kernels
-from scrygpu._kernels.attention import UNLIMITED, Sight, attention_cost
-from scrygpu._runtime.program import Program
+from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
-from scrygpu.ops._array import Array
-from scrygpu.ops._operands import (
-    Input,
-    Operand,
-    as_floats,
-    as_reals,
-    real_number,
-    shape_error,
-    whole_number,
-)
+from scrygpu.ops._halving import halving_helps
+from scrygpu.ops._layout import concat
+from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
 from scrygpu.ops._parts import Starts
-from scrygpu.ops._run import Output, Plan, run
+from scrygpu.ops._run import Halves, Output, Plan, run
 
-
-def attention(
-    q: Input,
-    k: Input,
-    v: Input,
-    mask: Input | None = None,
-    causal: bool = False,
-    window: int | None = None,
-    scale: float | None = None,
-    *,
-    device: str = "auto",
-) -> Any:
-    """``softmax(q @ k.mT * scale + mask) @ v``, without ever storing the matrix of scores.
-
-    Parameters
-    ----------
-    q : array of shape (..., heads, queries, dim)
-    k, v : arrays of shape (..., key_heads, keys, dim)
-        Each key head serves ``heads / key_heads`` neighbouring heads. ``v`` may have its own dim.
-    mask : array that broadcasts to (..., heads, queries, keys), optional
-        True lets a query see a key; floats are added to the scores. A query that sees no key
-        gets zeros.
-    causal : bool
-        Query i sees only the keys up to i, as in PyTorch, however many keys there are.
-    window : int, optional
-        Query i sees only the keys less than this far from i.
-    scale : float, default 1 / sqrt(dim)
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from scrygpu import ops
-    >>> q = np.zeros((1, 2, 4))
-    >>> ops.attention(q, q, [[[2.0], [4.0]]], causal=True).tolist()
-    [[[2.0], [3.0]]]
-    """
-    op = "attention"
-    given = {name: as_floats(op, name, x, 3) for name, x in (("q", q), ("k", k), ("v", v))}
-    (*batch, heads, queries, depth), (*key_batch, key_heads, keys, key_depth) = (
-        given[x].shape for x in "qk"
-    )
-    width = given["v"].shape[-1]
-    if given["k"].shape[:-1] != given["v"].shape[:-1] or (batch, depth) != (key_batch, key_depth):
-        problem = "k must match q in its leading axes and dim, and v in all but dim"
-        raise shape_error(op, given, problem)
-    if heads % key_heads if key_heads else heads:
-        raise shape_error(op, given, f"{heads} heads cannot share {key_heads} key heads evenly")
-    reach = (
-        UNLIMITED if window is None else min(UNLIMITED, whole_number(op, "window", window, 1) - 1)
-    )
-    factor = max(depth, 1) ** -0.5 if scale is None else real_number(op, "scale", scale)
-    grouped = (math.prod(batch), key_heads, heads // max(1, key_heads), queries)
-    operands = {"q": given["q"].reshape((*grouped, depth))}
-    operands |= {x: given[x].reshape((*grouped[:2], *given[x].shape[-2:])) for x in "kv"}
-    if mask is not None:
-        operands["mask"] = _grouped_mask(mask, (*batch, heads, queries, keys), grouped)
-    is_boolean = mask is not None and operands["mask"].dtype == bool
-    sight = Sight(reach, 0 if causal else reach, factor, is_boolean)
-
-    def record(program: Program, starts: Starts, *tensors: Any) -> None:
-        attention_kernels.attention(
-            program, sight, tensors[:3], tensors[3], tensors[4], starts["i"]
-        )
-
-    def plan() -> Plan:
-        labels = {"q": "bhri.", "k": "bh..", "v": "bh.c", "mask": "bhri."}
-        inputs = [(operands.get(name), own) for name, own in labels.items()]
-        return Plan(record, inputs, [Output((*grouped, width), np.float32, "bhric")])
-
-    work = attention_cost(math.prod(grouped), min(keys, 2 * reach + 1), depth, width).flops
-    result = run(
-        op,
-        device,
-        operands,
-        lambda *xs: attention_kernels.attention_numpy(sight, *xs),
-        plan,
-        work=work,
-    )
-    return result.reshape((*batch, heads, queries, width))
-
-
-def _grouped_mask(given: Input, scores: tuple[int, ...], grouped: tuple[int, ...]) -> Operand:
-    """As (batch, key head, query head, query, key), with lengths of one where it broadcasts."""
-    mask = as_reals("attention", "mask", given)
-    if mask.dtype.kind not in "fb":
-        raise TypeError(f"attention: mask must be boolean or float, not {mask.dtype}.")
-    shape = (1,) * (len(scores) - mask.ndim) + mask.shape
-    if len(shape) > len(scores) or any(n not in (1, m) for n, m in zip(shape, scores, strict=True)):
-        raise shape_error("attention", {"mask": mask}, f"it must broadcast to {scores}")
-    batch = 1
-    if any(n != 1 for n in shape[:-3]):
-        from scrygpu.ops._layout import broadcast_to
-
-        device = "auto" if isinstance(mask, Array) else "cpu"
-        mask, batch = broadcast_to(mask, scores[:-3] + shape[-3:], device=device), grouped[0]
-    return mask.reshape((batch, *((1, 1) if shape[-3] == 1 else grouped[1:3]), *shape[-2:]))
+_SCAN_LABELS = {"x": "b.c", "dt": "b.c", "A": "c.", "B": "b..", "C": "b..", "state": "bc."}
 
 
 def rope(
@@ -192,17 +88,42 @@ def selective_scan(
     if [value.shape for value in given.values()] != wanted:
         problem = "x and dt must be (..., seq, d), A (d, n), and B and C (..., seq, n)"
         raise shape_error(op, given, problem)
-    batch = math.prod(shape[:-2])
-    operands = {k: y if k == "A" else y.reshape((batch, *y.shape[-2:])) for k, y in given.items()}
+    if states > scan_kernels.MOST_STATES:
+        raise shape_error(op, given, f"there may be at most {scan_kernels.MOST_STATES:,} states")
+    for name in ("x", "dt", "B", "C"):
+        given[name] = given[name].reshape((math.prod(shape[:-2]), *given[name].shape[-2:]))
+    return _scan(given, device, with_state=False).reshape(shape)
+
+
+def _scan(operands: dict[str, Any], device: str, *, with_state: bool) -> Any:
+    """Return y, or with it the last state. ``operands`` may end with a "state" to start from."""
+    batch, length, channels = shape = operands["x"].shape
+    states = operands["A"].shape[1]
 
     def record(program: Program, _: Starts, *tensors: Tensor) -> None:
-        scan_kernels.selective_scan(program, dict(zip(named, tensors, strict=False)), tensors[-1])
+        named = dict(zip(operands, tensors, strict=False))
+        scan_kernels.selective_scan(program, named, *tensors[len(operands) :])
+
+    def during(part: slice) -> dict[str, Any]:
+        return operands | {name: operands[name][:, part] for name in ("x", "dt", "B", "C")}
+
+    def in_halves(middle: int, gpu: str) -> Any:
+        early, state = _scan(during(slice(middle)), gpu, with_state=True)
+        late, state = _scan(during(slice(middle, None)) | {"state": state}, gpu, with_state=True)
+        y = concat([early, late], 1, device=gpu)
+        return (y, state) if with_state else y
 
     def plan() -> Plan:
-        inputs = list(zip(operands.values(), ("b.c", "b.c", "c.", "b..", "b.."), strict=True))
-        return Plan(record, inputs, [Output(operands["x"].shape, np.float32, "b.c")])
+        outputs = [Output(shape, np.float32, "b.c")]
+        if with_state:
+            outputs.append(Output((batch, channels, states), np.float32, "bc."))
+        inputs = [(x, _SCAN_LABELS[name]) for name, x in operands.items()]
+        first = batch == 1 and length > channels and halving_helps(operands.values())
+        return Plan(record, inputs, outputs, Halves(length, in_halves, first, shortest=1))
+
+    def numpy_form(*values: HostArray) -> Any:
+        found = scan_kernels.selective_scan_numpy(*values)
+        return found if with_state else found[0]
 
     work = 300 * math.prod(shape) * states
-    return run(op, device, operands, scan_kernels.selective_scan_numpy, plan, work=work).reshape(
-        shape
-    )
+    return run("selective_scan", device, operands, numpy_form, plan, work=work)

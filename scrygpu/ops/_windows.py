@@ -7,12 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from scrygpu._kernels import windows as kernels
-from scrygpu._kernels.windows import MOST_TERMS, Geometry
+from scrygpu._kernels.windows import Geometry
+from scrygpu.ops._functions import add, maximum, multiply
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import Input, Operand, as_floats, shape_error, whole_number
 from scrygpu.ops._run import Halves, Output, Plan, run
 
 Sizes: TypeAlias = int | Sequence[int]
+
+_ALL = slice(None)
 
 
 def conv(
@@ -59,8 +62,6 @@ def conv(
         raise shape_error(op, given, problem)
     if bias is not None and given["bias"].shape != shape[:1]:
         raise shape_error(op, given, f"bias must have shape {shape[:1]}")
-    if math.prod(shape[1:]) > MOST_TERMS:
-        raise shape_error(op, given, f"an output may have at most {MOST_TERMS:,} terms")
     at = _geometry(op, given, shape[2:], stride, padding, dilation)
     grouped = (count, shape[0] // count)
     operands = {
@@ -72,18 +73,39 @@ def conv(
 
 def _conv(operands: dict[str, Operand], at: Geometry, device: str) -> Any:
     x, weight, spatial = operands["x"], operands["weight"], "." * len(at.kernel)
-    shape = (len(x), *weight.shape[:2], *at.out_size)
+    shape, terms = (len(x), *weight.shape[:2], *at.out_size), weight.shape[2:]
+    term_axis = terms.index(max(terms))
+
+    def of_outputs(axis: int, part: slice, gpu: str) -> Any:
+        covered, own = _cut(x, at, axis, part, _ALL)
+        return _conv(operands | {"x": covered}, own, gpu)
+
+    def in_halves_of_terms(middle: int, gpu: str) -> Any:
+        sums = []
+        for part in (slice(0, middle), slice(middle, None)):
+            if term_axis == 0:
+                covered, own = x[:, :, part], at
+            else:
+                covered, own = _cut(x, at, term_axis - 1, _ALL, part)
+            half = {"x": covered, "weight": weight[(*[_ALL] * (2 + term_axis), part)]}
+            # Only the first half gets the bias.
+            sums.append(_conv(half if part.start else operands | half, own, gpu))
+        return add(*sums, device=gpu)
 
     def plan() -> Plan:
+        halves = Halves(terms[term_axis], in_halves_of_terms, shortest=1)
+        if math.prod(at.out_size) >= math.prod(terms):
+            halves = _halves_of_outputs(at, of_outputs)
         return Plan(
             lambda program, _, *tensors: kernels.conv(program, at, *tensors),
             [(x, f"ng.{spatial}"), (weight, f"go.{spatial}"), (operands.get("bias"), "go")],
             [Output(shape, np.float32, f"ngo{spatial}")],
-            _halves(x, at, lambda part, own, gpu: _conv(operands | {"x": part}, own, gpu)),
+            halves,
         )
 
     size = math.prod(shape)
-    work = 2 * size * math.prod(weight.shape[2:]) * (1 + 30 / max(1, weight.shape[1]))
+    # NumPy copies the windows, which costs as much as 30 more output channels.
+    work = 2 * size * math.prod(terms) * (1 + 30 / max(1, weight.shape[1]))
     return run(
         "conv",
         device,
@@ -145,7 +167,8 @@ def _checked_pool(
         problem = f"kernel_size={kernel_size!r} needs (batch, channels) and its own 1 to 3 axes"
         raise shape_error(op, {"x": x}, problem)
     kernel = _sizes(op, "kernel_size", kernel_size, rank, 1)
-    at = _geometry(op, {"x": x}, kernel, kernel if stride is None else stride, padding, 1)
+    margins = _sizes(op, "padding", padding, rank, 0)
+    at = _geometry(op, {"x": x}, kernel, kernel if stride is None else stride, margins, 1)
     if any(2 * before > size for before, size in zip(at.padding, kernel, strict=True)):
         raise ValueError(f"{op}: padding={padding!r} is more than half of kernel_size={kernel}.")
     batched = x if x.ndim == rank + 2 else x[None]
@@ -155,12 +178,29 @@ def _checked_pool(
 def _pool(kind: str, x: Operand, at: Geometry, device: str) -> Any:
     shape, labels = (*x.shape[:2], *at.out_size), "nc" + "." * len(at.kernel)
 
+    def of_outputs(axis: int, part: slice, gpu: str) -> Any:
+        return _pool(kind, *_cut(x, at, axis, part, _ALL), gpu)
+
+    def in_halves_of_taps(middle: int, gpu: str) -> Any:
+        taps = max(at.kernel)
+        first, second = (
+            _pool(kind, *_cut(x, at, at.kernel.index(taps), _ALL, part), gpu)
+            for part in (slice(middle), slice(middle, None))
+        )
+        if kind == "max":
+            return maximum(first, second, device=gpu)
+        multiply(first, middle / taps, out=first, device=gpu)
+        return add(first, multiply(second, 1 - middle / taps, device=gpu), device=gpu)
+
     def plan() -> Plan:
+        halves = Halves(max(at.kernel), in_halves_of_taps, shortest=1)
+        if math.prod(at.out_size) >= math.prod(at.kernel):
+            halves = _halves_of_outputs(at, of_outputs)
         return Plan(
             lambda program, _, source, out: kernels.pool(program, kind, at, source, out),
             [(x, labels)],
             [Output(shape, np.float32, labels)],
-            _halves(x, at, lambda part, own, gpu: _pool(kind, part, own, gpu)),
+            halves,
         )
 
     size = math.prod(shape)
@@ -204,29 +244,24 @@ def _geometry(
     out_size = tuple((n + more - reach) // step + 1 for n, more, reach, step in axes)
     if min(*out_size, *kernel) < 1:
         raise shape_error(op, operands, f"a window of {tuple(reaches)} does not fit the padded x")
+    # A step that is never taken may be too large for a kernel's integers.
+    strides = tuple(step if n > 1 else 1 for step, n in zip(strides, out_size, strict=True))
+    gaps = tuple(gap if n > 1 else 1 for gap, n in zip(gaps, kernel, strict=True))
     return Geometry(out_size, kernel, strides, tuple(more // 2 for more in added), gaps)
 
 
-def _halves(x: Any, at: Geometry, compute: Callable[[Any, Geometry, str], Any]) -> Halves:
-    """For an image that is too large by itself. Each half takes what its windows cover."""
-    axis = next((i for i, n in enumerate(at.out_size) if n > 16), 0)
-    after = (slice(None),) * (len(at.kernel) - 1 - axis)
+def _cut(x: Any, at: Geometry, axis: int, outputs: slice, taps: slice) -> tuple[Any, Geometry]:
+    """What some of the outputs and taps along a spatial axis read, and their geometry."""
+    covered, own = at.part(axis, outputs, taps)
+    return x[(..., covered, *[_ALL] * (len(at.kernel) - 1 - axis))], own
 
-    def replaced(values: tuple[int, ...], value: int) -> tuple[int, ...]:
-        return (*values[:axis], value, *values[axis + 1 :])
 
-    def half(begin: int, end: int, gpu: str) -> Any:
-        first = begin * at.stride[axis] - at.padding[axis]
-        own = at._replace(
-            out_size=replaced(at.out_size, end - begin),
-            padding=replaced(at.padding, max(0, -first)),
-        )
-        return compute(
-            x[(..., slice(max(0, first), max(0, first + own.reach[axis])), *after)], own, gpu
-        )
+def _halves_of_outputs(at: Geometry, compute: Callable[[int, slice, str], Any]) -> Halves:
+    """For an image that is too large by itself. ``compute`` takes an axis and a part of it."""
+    axis = at.out_size.index(max(at.out_size))
 
     def both(middle: int, gpu: str) -> Any:
-        parts = [half(0, middle, gpu), half(middle, at.out_size[axis], gpu)]
+        parts = [compute(axis, part, gpu) for part in (slice(middle), slice(middle, None))]
         return concat(parts, axis - len(at.kernel), device=gpu)
 
-    return Halves(at.out_size[axis], both)
+    return Halves(at.out_size[axis], both, shortest=1)
