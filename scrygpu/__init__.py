@@ -15,6 +15,7 @@ from scrygpu._runtime.profile import profile
 from scrygpu.ops._array import Array, to_device
 
 if TYPE_CHECKING:
+    from scrygpu._patching import patch_sklearn, unpatch_sklearn
     from scrygpu.cluster import DBSCAN, KMeans
     from scrygpu.decomposition import PCA
     from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -50,9 +51,11 @@ __all__ = [
     "get_config",
     "ops",
     "pairwise_distances",
+    "patch_sklearn",
     "profile",
     "set_config",
     "to_device",
+    "unpatch_sklearn",
 ]
 
 _MODULE_OF = {
@@ -78,6 +81,8 @@ _MODULE_OF = {
 def __getattr__(name: str) -> Any:
     if name in _MODULE_OF:
         return getattr(importlib.import_module(f"scrygpu.{_MODULE_OF[name]}"), name)
+    if name in ("patch_sklearn", "unpatch_sklearn"):
+        return getattr(importlib.import_module("scrygpu._patching"), name)
     if name in _MODULE_OF.values():
         return importlib.import_module(f"scrygpu.{name}")
     raise AttributeError(f"module 'scrygpu' has no attribute {name!r}")

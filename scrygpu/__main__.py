@@ -1,58 +1,71 @@
 """The ``scrygpu`` command."""
 
 import argparse
-import platform
 import sys
 from collections.abc import Sequence
-from importlib import metadata
+from pathlib import Path
 
 from scrygpu import __version__
-from scrygpu._config import get_config
+from scrygpu._config import is_device_name, setting
 from scrygpu._errors import DeviceError
-from scrygpu._runtime.adapters import Adapter, best_hardware, devices, find_adapter, install_hint
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    options = _parser().parse_args(argv)
+    if options.command == "run":
+        from scrygpu._commands.run import run
+
+        return run(options.script, options.arguments, profiled=options.profile)
+
+    from scrygpu._commands.check import check
+    from scrygpu._commands.info import info
+    from scrygpu._commands.tune import tune
+
+    try:
+        if options.command == "info":
+            return info()
+        device = options.device or _adapter_in_environment()
+        return tune(device) if options.command == "tune" else check(device or "gpu")
+    except (DeviceError, ValueError) as error:
+        print(f"scrygpu: {error}", file=sys.stderr)
+        return 1
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scrygpu", description="scikit-learn on any GPU.")
     parser.add_argument("--version", action="version", version=f"scrygpu {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="list the adapters and say which one would be used")
-    parser.parse_args(argv)
-    try:
-        _print_info()
-    except (DeviceError, ValueError) as error:
-        print(f"scrygpu: {error}", file=sys.stderr)
-        return 1
-    return 0
+    for name, purpose in {
+        "tune": 'measure this machine, so that device="auto" knows when a GPU pays',
+        "check": "run every kernel against NumPy, and print a report",
+    }.items():
+        commands.add_parser(name, help=purpose, description=purpose).add_argument(
+            "--device", type=_adapter, help="gpu or gpu:N (default: SCRYGPU_DEVICE, or the best)"
+        )
+    run = commands.add_parser("run", help="run a scikit-learn program with scrygpu's estimators")
+    run.add_argument("--profile", action="store_true", help="then print what ran where, and why")
+    run.add_argument("script", type=_script)
+    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    return parser
 
 
-def _print_info() -> None:
-    libraries = (f"{name} {metadata.version(name)}" for name in ("scikit-learn", "wgpu", "numpy"))
-    print(f"scrygpu {__version__} on Python {platform.python_version()}, {platform.platform()}")
-    print(", ".join(libraries), end="\n\n")
-    if not devices():
-        print(f"No GPU adapter was found, so everything runs on the CPU.\n{install_hint()}")
-        return
-    for adapter in devices():
-        binding = adapter.limits["max-storage-buffer-binding-size"] / 2**20
-        print(f"{_label(adapter)}\n       driver {adapter.driver}, bindings to {binding:.0f} MiB")
-    print(f'\ndevice="gpu" uses {_label(find_adapter("gpu"))}')
-    print(f'device="auto" uses {_automatic_choice()}')
+def _adapter(name: str) -> str:
+    if not (is_device_name(name) and name.startswith("gpu")):
+        raise argparse.ArgumentTypeError(f"must be gpu or gpu:N, not {name!r}")
+    return name
 
 
-def _automatic_choice() -> str:
-    setting = get_config()["device"]
-    if setting != "auto":
-        chosen = "the CPU" if setting == "cpu" else _label(find_adapter(setting))
-        return f"{chosen}, because SCRYGPU_DEVICE={setting}"
-    if adapter := best_hardware():
-        return f"{_label(adapter)} for large jobs, and the CPU for small ones"
-    return f"the CPU, because every adapter here is software.\n{install_hint()}"
+def _adapter_in_environment() -> str | None:
+    chosen: str = setting("device")
+    return chosen if chosen.startswith("gpu") else None
 
 
-def _label(adapter: Adapter) -> str:
-    return f"gpu:{adapter.index}  {adapter}"
+def _script(path: str) -> str:
+    if not Path(path).exists():
+        raise argparse.ArgumentTypeError(f"there is no file {path!r}")
+    return path
 
 
 if __name__ == "__main__":

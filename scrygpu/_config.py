@@ -95,7 +95,14 @@ def config_context(**settings: Any) -> Iterator[None]:
     """
     checked = _checked(settings)
     _reach_joblib_workers()
-    token = _context_changes.set(_changes() | checked)
+    with overridden(**checked):
+        yield
+
+
+@contextlib.contextmanager
+def overridden(**settings: Any) -> Iterator[None]:
+    """Change settings for our own code, with no checks and no wrapping of joblib."""
+    token = _context_changes.set(_changes() | settings)
     try:
         yield
     finally:

@@ -11,12 +11,20 @@ class DeviceError(RuntimeError):
     __module__ = "scrygpu"
 
 
-class DeviceMemoryError(DeviceError, MemoryError):
+class DeviceFaultError(DeviceError):
+    """A GPU gave up on work that the CPU can still do."""
+
+
+class DeviceLostError(DeviceFaultError):
+    """The device is gone, with all that it held. The next call opens a new one."""
+
+
+class DeviceMemoryError(DeviceFaultError, MemoryError):
     """An allocation was refused. The device is still usable."""
 
 
 class FallbackWarning(UserWarning):
-    """A GPU was asked for, but the job ran on the CPU. The message gives the reason."""
+    """A GPU was asked for or failed, so the job ran on the CPU. The message gives the reason."""
 
     __module__ = "scrygpu"
 

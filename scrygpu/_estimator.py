@@ -44,7 +44,8 @@ DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
 class DropIn(BaseEstimator):
     """Mixin that goes before the scikit-learn class which an estimator replaces."""
 
-    device: str
+    device: str = "auto"
+    """The default serves a subclass whose constructor was written for scikit-learn's class."""
     _float64: dict[str, Any]
     """Where an estimator keeps the unrounded values of float32 attributes."""
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from scrygpu._config import check_device, setting
-from scrygpu._errors import DeviceError, DeviceMemoryError, FallbackWarning, warn
-from scrygpu._runtime import adapters
-from scrygpu._runtime.cost import CPU_RATES, GPU_RATES, START_UP_SECONDS, Cost
+from scrygpu._errors import DeviceError, DeviceFaultError, DeviceMemoryError, FallbackWarning, warn
+from scrygpu._runtime import adapters, tuning
+from scrygpu._runtime.cost import CPU_RATES, Cost, Rates
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.gpu import GpuDevice, is_open, open_device
+from scrygpu._runtime.gpu import GpuDevice, is_open
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device
+from scrygpu._vetting import VETTING_SECONDS, candidates, open_as_asked, open_if_sound, verdict
 
-# The rates are guesses, so a GPU must promise a clear win.
+# The estimates are rough, so a GPU must promise a clear win.
 _MARGIN = 1.5
+# No driver starts this fast, so shorter jobs need not even read what was measured.
+_BELOW_ANY_START_UP = 0.02
 
+NO_HARDWARE = "no hardware GPU was found that passes its check; `scrygpu info` says more"
 SPARSE = "sparse input has no GPU kernel"
 
 Built = TypeVar("Built")
@@ -34,6 +38,8 @@ class Job:
     """Bytes per number if the CPU does the work."""
     cpu_slowness: float = 1.0
     """Scales the CPU's time, where its method is worse or better than the one in ``cost``."""
+    cpu_seconds: float | None = None
+    """Replaces the estimate of the CPU's time, where ``cost`` says nothing about its method."""
     host_seconds: float = 0.0
     """The host's own work when a GPU serves, beyond what it would do anyway."""
     cpu_method: str | None = None
@@ -62,10 +68,10 @@ def place(job: Job, requested: str) -> Device:
         adapter = adapters.find_adapter(choice)
         if job.needs_float64:
             return _decide(job, CPU, job.needs_float64)
-        gpu = open_device(adapter)
+        gpu = open_as_asked(adapter)
     except DeviceError as error:
-        # A missing adapter is the user's to mend. A full one is other processes' doing.
-        if not (job.fitted or isinstance(error, DeviceMemoryError)):
+        # A missing adapter is the user's to mend. A full or a lost one is not.
+        if not (job.fitted or isinstance(error, DeviceFaultError)):
             raise
         return fall_back(job.op, requested, str(error))
     if obstacle := job.unsupported or (job.obstacle and job.obstacle(gpu)):
@@ -74,17 +80,29 @@ def place(job: Job, requested: str) -> Device:
 
 
 def place_and_build(job: Job, requested: str, build: Callable[[Device], Built]) -> Built:
-    """Call ``build`` for the chosen device, or for the CPU if not even its smallest chunk fits."""
-    return build_on(place(job, requested), job.op, requested, build)
+    """Call ``build`` for the chosen device, and if a GPU gives up, again for the CPU."""
+    return build_on(place(job, requested), job.op, build)
 
 
-def build_on(device: Device, op: str, requested: str, build: Callable[[Device], Built]) -> Built:
+def build_on(device: Device, op: str, build: Callable[[Device], Built]) -> Built:
     """The second half of :func:`place_and_build`."""
     try:
         return build(device)
-    except DeviceMemoryError as error:
-        reason = f"its smallest chunk does not fit in device memory. {error}"
-    return build(fall_back(op, requested, reason))
+    except DeviceFaultError as error:
+        reason = reason_for(error)
+    # Outside the handler, so that the traceback has let go of the device's memory.
+    return build(give_up_on_gpu(op, reason))
+
+
+def reason_for(fault: DeviceFaultError) -> str:
+    if isinstance(fault, DeviceMemoryError):
+        return f"its smallest chunk does not fit in device memory. {fault}"
+    return str(fault)
+
+
+def give_up_on_gpu(op: str, reason: str) -> Device:
+    """Move a job to the CPU after a fault. That is worth a warning even under "auto"."""
+    return fall_back(op, "gpu", reason)
 
 
 def sklearn_job(op: str, reason: str, *, fitted: bool = False) -> Job:
@@ -116,41 +134,56 @@ def fall_back(op: str, requested: str, reason: str) -> Device:
 def _place_by_cost(job: Job) -> Device:
     if reason := job.unsupported or job.needs_float64 or job.prefers_cpu:
         return _decide(job, CPU, reason)
-    # Listing the adapters is slow, so first ask whether even a good GPU could win.
+    # Listing the adapters is slow, so first ask whether the likeliest GPU could win at all.
     if not adapters.are_listed():
-        wins, reason = _compare(job, "discrete", START_UP_SECONDS)
+        seconds = _cpu_seconds(job, CPU_RATES)
+        if seconds < _BELOW_ANY_START_UP and job.family not in setting("thresholds"):
+            return _decide(job, CPU, "below the size threshold: a GPU's start-up takes longer")
+        likely = tuning.likely_gpu()
+        wins, reason = _compare(job, likely, likely.start_up)
         if not wins:
             return _decide(job, CPU, reason)
-    adapter = adapters.best_hardware()
-    if adapter is None:
-        return _decide(job, CPU, "no hardware GPU was found; `scrygpu info` says what to install")
-    wins, reason = _compare(job, adapter.kind, 0.0 if is_open(adapter) else START_UP_SECONDS)
-    if not wins:
-        return _decide(job, CPU, reason)
-    try:
-        gpu = open_device(adapter)
-    except DeviceError as error:
-        return _decide(job, CPU, str(error))
-    if obstacle := job.obstacle and job.obstacle(gpu):
-        return _decide(job, CPU, obstacle)
-    return _decide(job, gpu, f"{reason}; using {adapter}")
+    reason = NO_HARDWARE
+    for adapter in candidates():
+        known = tuning.gpu_tuning(adapter)
+        start_up = 0.0 if is_open(adapter) else known.start_up
+        wins, reason = _compare(job, known, start_up + VETTING_SECONDS * (verdict(adapter) is None))
+        if not wins:
+            break
+        try:
+            gpu = open_if_sound(adapter)
+        except DeviceError as error:
+            return _decide(job, CPU, str(error))
+        if gpu is None:
+            reason = f"{adapter} failed its check"
+        elif obstacle := job.obstacle and job.obstacle(gpu):
+            return _decide(job, CPU, obstacle)
+        else:
+            return _decide(job, gpu, f"{reason}; using {adapter}")
+    return _decide(job, CPU, reason)
 
 
-def _compare(job: Job, kind: str, start_up: float) -> tuple[bool, str]:
-    """Say whether a GPU of this kind should get the job, and why."""
+def _cpu_seconds(job: Job, rates: Rates) -> float:
+    if job.cpu_seconds is not None:
+        return job.cpu_seconds
+    return rates.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
+
+
+def _compare(job: Job, gpu: tuning.GpuTuning, start_up: float) -> tuple[bool, str]:
+    """Say whether such a GPU should get the job, and why."""
     threshold = setting("thresholds").get(job.family)
     if threshold is not None:
         wins = job.cost.flops >= threshold
         side = "at or above" if wins else "below"
         return wins, f"{job.cost.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
-    on_cpu = CPU_RATES.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
-    on_gpu = GPU_RATES[kind].seconds(job.cost) + job.host_seconds + start_up
+    on_cpu = _cpu_seconds(job, tuning.cpu_rates())
+    on_gpu = gpu.rates.seconds(job.cost) + job.host_seconds + start_up
     wins = on_gpu * _MARGIN < on_cpu
-    verdict = "above" if wins else "below"
     counted = "transfers and start-up" if start_up else "transfers"
     return wins, (
-        f"{verdict} the size threshold: an estimated {on_cpu:.2g} s on the CPU against "
-        f"{on_gpu:.2g} s on a GPU, with {counted}"
+        f"{'above' if wins else 'below'} the size threshold: an estimated {on_cpu:.2g} s on the "
+        f"CPU against {on_gpu:.2g} s on a GPU, with {counted}, at "
+        f"{'measured' if gpu.measured else 'assumed'} rates"
     )
 
 

@@ -246,7 +246,7 @@ class PCA(DropIn, plain.PCA):
             assert_all_finite(X, estimator_name="PCA", input_name="X")
             mean = X.mean(axis=0, dtype=np.float64)
             X = np.subtract(X, mean, out=np.empty_like(X, np.float64 if widen else dtype))
-        model = plain.PCA(**self._plain_params() | {"copy": not centre_first})
+        model = self._plain_class()(**self._plain_params() | {"copy": not centre_first})
         scores, *_ = model._fit(X)
         fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
         self.__dict__.update(fitted, _fit_svd_solver=model._fit_svd_solver)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import metrics as plain
+from sklearn.metrics import pairwise as plain
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
 from scrygpu._distances.metric import Metric

@@ -1,6 +1,7 @@
 """Fixtures for the devices, and the rule that CI may not skip a test."""
 
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.pop("SCRYGPU_DEVICE", None)
+# The tests neither read nor change what the user has tuned. Their workers share one folder.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _CACHE = tempfile.TemporaryDirectory(prefix="scrygpu-tests-")
+    os.environ["SCRYGPU_CACHE_DIR"] = _CACHE.name
 pytest.register_assert_rewrite("support")
 
 

@@ -16,6 +16,7 @@ LAYERS = [
     {"_errors", "_config"},
     {"_runtime"},
     {"_kernels", "_precision", "_host"},
+    {"_vetting"},
     {"_placement"},
     {"_distances", "_linalg"},
     {"ops"},

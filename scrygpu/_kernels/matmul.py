@@ -16,6 +16,7 @@ from scrygpu._kernels.tiles import (
     choose_tile,
     dispatch_tiles,
     load_operands,
+    tuned,
 )
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
@@ -119,6 +120,8 @@ def _matmul_gpu(
     tile = choose_tile(batch, out_rows, n)
     span = _span(tile, batch * tile.covering(out_rows, n), k)
     span_count = max(1, -(-k // span))
+    # Only now, so that tuning changes no span, and so no bit of the result.
+    tile = tuned(tile, program.gpu.tiles)
     loaders, operands = load_operands(program, tile, a, b, ones=ones)
 
     first_out, first_then = out, then

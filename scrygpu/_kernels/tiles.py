@@ -1,6 +1,7 @@
 """The tiled core that every matrix product on a GPU shares: its shapes and its operands."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -38,14 +39,31 @@ class Tile(NamedTuple):
     def threads(self) -> int:
         return self.down * self.across
 
+    @property
+    def name(self) -> str:
+        return f"{self.rows}x{self.cols}x{self.depth}/{self.threads}"
+
     def covering(self, m: int, n: int) -> int:
         return -(-m // self.rows) * -(-n // self.cols)
 
 
-# All three stay within WebGPU's default limits: 256 threads and 16 KiB of workgroup memory.
+# All these stay within WebGPU's default limits: 256 threads and 16 KiB of workgroup memory.
 LARGE = Tile(128, 128, depth=8, blocks=2)
 MEDIUM = Tile(64, 64, depth=16, blocks=1)
 NARROW = Tile(64, 16, depth=16, blocks=1)
+CANDIDATE_TILES = {
+    "large": (LARGE, Tile(128, 64, 16, 2), Tile(128, 64, 8, 2), Tile(64, 64, 16, 2), MEDIUM),
+    "medium": (MEDIUM, Tile(64, 64, 16, 2), Tile(32, 64, 16, 1), Tile(64, 32, 16, 1)),
+}
+"""What `scrygpu tune` tries in place of each default. All add a product's terms in one order."""
+
+
+def tuned(tile: Tile, names: Mapping[str, Any]) -> Tile:
+    """The tile that was measured to be fastest where ``tile`` is the default."""
+    for size, (default, *others) in CANDIDATE_TILES.items():
+        if tile == default:
+            return next((other for other in others if other.name == names.get(size)), tile)
+    return tile
 
 
 def choose_tile(batch: int, m: int, n: int) -> Tile:

@@ -62,4 +62,4 @@ def from_gram(
                 raise
         return finish(design.gram(CPU, single=False)), CPU
 
-    return build_on(device, op, requested, attempt)
+    return build_on(device, op, attempt)

@@ -29,6 +29,15 @@ class Adapter:
     limits: dict[str, int] = field(repr=False, hash=False)
     features: frozenset[str] = field(repr=False)
 
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """All that a measurement or a check of this adapter depends on."""
+        versions = (
+            f"{name} {getattr(sys.modules.get(name), '__version__', '')}"
+            for name in ("scrygpu", "wgpu")
+        )
+        return self.name, self.kind, self.backend, self.driver, *versions
+
     def __str__(self) -> str:
         return f"{self.name} [{self.kind}, {self.backend}]"
 
@@ -57,10 +66,6 @@ def devices() -> list[Adapter]:
 
 def are_listed() -> bool:
     return _found is not None
-
-
-def best_hardware() -> Adapter | None:
-    return next((adapter for adapter in devices() if adapter.kind != "software"), None)
 
 
 def find_adapter(name: str) -> Adapter:

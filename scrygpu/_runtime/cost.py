@@ -60,8 +60,8 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-# These are assumptions, not measurements. They flatter the CPU and slight the GPU, so that "auto"
-# errs toward the CPU and submits err toward being short.
+# These assumptions hold until `scrygpu tune` has measured. They flatter the CPU and slight the GPU,
+# so that "auto" errs toward the CPU and submits err toward being short.
 CPU_RATES = Rates(flops=60e9 * core_count() ** 0.75, memory_bytes=20e9, dispatch=5e-6)
 _INTEGRATED = Rates(
     flops=400e9, memory_bytes=30e9, dispatch=2e-5, transfer_bytes=2e9, readback=1e-3

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._errors import DeviceError, DeviceMemoryError
+from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError
 from scrygpu._runtime import fork
 from scrygpu._runtime.adapters import Adapter, native_adapter
 from scrygpu._runtime.handles import Handle, Registry
@@ -51,6 +51,8 @@ class Driver:
         self.adapter = adapter
         self.failure: str | None = None
         self._wgpu = wgpu
+        self.errors: type[Exception] = wgpu.GPUError
+        """What a shader that the driver rejects raises."""
         self.registry = Registry()
         self._objects = self.registry.objects
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
@@ -74,7 +76,7 @@ class Driver:
         fork.check_not_forked()
         with self.registry.lock, hold_interrupts():
             if self.failure:
-                raise DeviceError(self.failure)
+                raise DeviceLostError(self.failure)
             self.registry.free_dropped()
             try:
                 yield
@@ -82,6 +84,10 @@ class Driver:
                 if _says(error, *_LOST, *_NO_MEMORY):
                     raise self.fail(str(error)) from error
                 raise
+
+    @property
+    def compiled_names(self) -> set[str]:
+        return {code.name for code in self._pipelines}
 
     def create_buffer(self, size: int) -> Handle:
         """Allocate zeroed storage."""
@@ -138,11 +144,11 @@ class Driver:
                 self._device.queue.on_submitted_work_done_sync()
             self._idle = True
 
-    def fail(self, cause: str) -> DeviceError:
+    def fail(self, cause: str) -> DeviceLostError:
         """Give the device up, and return the error that all later calls get."""
         if self.failure is None:
             self.failure = f"The device on {self.adapter} was lost: {' '.join(cause.split())}."
-        return DeviceError(self.failure)
+        return DeviceLostError(self.failure)
 
     def _encode(self, encoder: Any, launches: Sequence[Launch]) -> None:
         compute = encoder.begin_compute_pass()

@@ -13,13 +13,14 @@ from scrygpu._config import setting
 from scrygpu._errors import DeviceMemoryError
 from scrygpu._runtime import fork, profile
 from scrygpu._runtime.adapters import Adapter
-from scrygpu._runtime.cost import GPU_RATES, Cost
+from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.driver import Driver, Launch, Window
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader
 from scrygpu._runtime.tensor import Tensor, dense_steps
+from scrygpu._runtime.tuning import gpu_tuning
 
 SUBMIT_SECONDS = 0.1
 """Watchdogs kill longer submits, and Ctrl-C waits for the one in flight."""
@@ -52,7 +53,7 @@ class GpuDevice:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.name = f"gpu:{adapter.index}" if adapter.index else "gpu"
-        self.rates = GPU_RATES[adapter.kind]
+        self.rates, _, self.tiles, _ = gpu_tuning(adapter)
         limits = adapter.limits
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
         self.max_elements = min(largest, _LARGEST_BUFFER) // 16 * 4

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -47,6 +48,7 @@ class Profile:
 
 _active: list[Profile] = []
 _lock = threading.Lock()
+_is_paused = ContextVar("scrygpu_profile_paused", default=False)
 
 
 @contextlib.contextmanager
@@ -79,6 +81,16 @@ def profile() -> Iterator[Profile]:
             _active.remove(current)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Leave this thread's work out of the counters."""
+    token = _is_paused.set(True)
+    try:
+        yield
+    finally:
+        _is_paused.reset(token)
+
+
 def is_watched() -> bool:
     """Whether anyone would see a decision, so that a tiny call can spare itself the wording."""
     return bool(_active) or _logger.isEnabledFor(logging.INFO)
@@ -92,13 +104,13 @@ def note_decision(op: str, device: str, reason: str) -> None:
 
 def count(counter: Countable, amount: int = 1) -> None:
     with _lock:
-        for current in _active:
+        for current in () if _is_paused.get() else _active:
             setattr(current, counter, getattr(current, counter) + amount)
 
 
 def note_held_bytes(held: int) -> None:
     with _lock:
-        for current in _active:
+        for current in () if _is_paused.get() else _active:
             current.peak_device_bytes = max(current.peak_device_bytes, held)
 
 

@@ -108,7 +108,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
             unpaired = ~X.any(axis=1)
 
         def cluster(device: Device) -> tuple[HostArray, HostArray]:
-            tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device, self.device))
+            tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device))
             if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
                 search._tree = tree
                 found = _pairs_from_tree(search, tree.tree, X)
@@ -117,7 +117,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
             self.device_ = device.kind
             return label_by_density(found, weights, self.min_samples, unpaired)
 
-        self.labels_, is_core = build_on(chosen, _OP, self.device, cluster)
+        self.labels_, is_core = build_on(chosen, _OP, cluster)
         self.core_sample_indices_ = np.flatnonzero(is_core)
         self.components_ = X[is_core] if is_core.any() else np.empty((0, X.shape[1]))
 

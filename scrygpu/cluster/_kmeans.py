@@ -22,7 +22,7 @@ from scrygpu._distances.pairwise import (
     empty_matrix,
     fill_distances,
 )
-from scrygpu._errors import DeviceMemoryError, warn
+from scrygpu._errors import DeviceFaultError, warn
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._kernels.kmeans import assign_cost, can_assign, trial_cost
 from scrygpu._placement import SPARSE, Job, leave_to_sklearn, place_and_build
@@ -204,8 +204,8 @@ class KMeans(DropIn, plain.KMeans):
             if not device.is_gpu:
                 return False
             passes = GpuPasses(_FIT, device, shifted()[0], self.n_clusters, seeding=seeding)
-            # Others may fill the GPU part of the way through, and then the CPU starts afresh.
-            with _draws_undone_if_memory_runs_out(self.random_state):
+            # The GPU may give up part of the way through, and then the CPU starts afresh.
+            with _draws_undone_on_a_fault(self.random_state):
                 self._fit_exactly(passes, *shifted(), weights)
             return True
 
@@ -322,13 +322,13 @@ def _say(line: str) -> None:
 
 
 @contextlib.contextmanager
-def _draws_undone_if_memory_runs_out(random_state: Any) -> Iterator[None]:
+def _draws_undone_on_a_fault(random_state: Any) -> Iterator[None]:
     """NumPy's global generator is left alone, since other threads draw from it too."""
     is_generator = isinstance(random_state, np.random.RandomState)
     state = random_state.get_state(legacy=False) if is_generator else None
     try:
         yield
-    except DeviceMemoryError:
+    except DeviceFaultError:
         if is_generator:
             random_state.set_state(state)
         raise

@@ -13,7 +13,7 @@ from scrygpu._kernels.histogram import SUMS, PackedBins
 from scrygpu._kernels.tree import Grower, Limits, rows_per_split, tree_cost
 from scrygpu._placement import Job
 from scrygpu._precision import beyond_float32
-from scrygpu._runtime.cost import CPU_RATES, Cost, core_count
+from scrygpu._runtime.cost import Cost, core_count
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.memory import first_that_fits
 from scrygpu._runtime.program import HostArray
@@ -60,7 +60,7 @@ def boosting_job(
         op,
         "boosting",
         cost,
-        cpu_slowness=tree * outputs * iterations / CPU_RATES.seconds(cost),
+        cpu_seconds=tree * outputs * iterations,
         host_seconds=rows * (features + 20 * outputs) * 1e-9 + 3e-4 * outputs * iterations,
         cpu_method="scikit-learn",
         obstacle=lambda _: _obstacle(e.loss, outputs, train()),

@@ -8,11 +8,11 @@ from sklearn import linear_model as plain
 from sklearn.utils import check_array, check_X_y, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._errors import DeviceFaultError
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._kernels.matmul import matmul_cost
-from scrygpu._placement import Job, fall_back, place
+from scrygpu._placement import Job, fall_back, give_up_on_gpu, place, reason_for
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import (
@@ -164,15 +164,14 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         data, y = Standardised.of(X), column_or_1d(y)
         C = np.inf if self.penalty is None else self.C
 
-        reason = "the squares of these values go beyond float64's range"
         if np.isfinite(data.size).all():
             try:
                 self._descend(op, device, start, data, y, sample_weight, C)
-            except DeviceMemoryError as error:
-                reason = f"its smallest chunk does not fit in device memory. {error}"
-            else:
                 return
-        fall_back(op, self.device, reason)
+            except DeviceFaultError as error:
+                give_up_on_gpu(op, reason_for(error))
+        else:
+            fall_back(op, self.device, "the squares of these values go beyond float64's range")
         # The same problem, spelt so that the warnings do not come again.
         quiet = self._twin(penalty="deprecated", C=C, l1_ratio=0.0, n_jobs=None)
         quiet._fit_on_cpu(given, y, sample_weight, careful=True)

@@ -35,7 +35,7 @@ class _DeviceNeighbors(DropIn):
             job.prefers_cpu = job.prefers_cpu or "a fit only stores X; each query is placed apart"
             chosen = place(job, self.device)
         # The old rows have left the device by now, so the new ones have their room.
-        self.device_ = build_on(chosen, job.op, self.device, self._store)
+        self.device_ = build_on(chosen, job.op, self._store)
         return self
 
     def _store(self, device: Device) -> str:
@@ -87,7 +87,7 @@ class _DeviceNeighbors(DropIn):
         chosen = place(job, self.device)
         if unsupported or self._index is None:
             return self._twin(_placed=True)
-        search = PlacedSearch(op, self._index, chosen, self.device)
+        search = PlacedSearch(op, self._index, chosen)
         if self._tree is not None and not chosen.is_gpu:
             return self._twin(_placed=True, _tree=CheckedTree(self._tree, search))
         # With one job the search stays in this process, whichever backend joblib is set to.

@@ -12,7 +12,6 @@ from scrygpu._distances.index import Index, Pairs
 from scrygpu._distances.metric import Metric
 from scrygpu._host import check_result_fits, result_fits
 from scrygpu._placement import SPARSE, Job, build_on, sklearn_job
-from scrygpu._runtime.cost import CPU_RATES
 from scrygpu._runtime.program import Device, HostArray
 
 # Up to here a tree visits so few rows that no scan of them all can compete.
@@ -47,7 +46,7 @@ def search_job(op: str, fitted: Any, index: Index | None, queries: int, k: int =
             job.prefers_cpu = f"a tree is faster in {width} dimensions"
         # A tree's best case, on data that fills few of its dimensions.
         visited = min(rows, 60 * 1.5 ** min(width, 64) + 4 * k)
-        job.cpu_slowness = queries * visited * width * 1e-9 / CPU_RATES.seconds(job.cost)
+        job.cpu_seconds = queries * visited * width * 1e-9
     return job
 
 
@@ -62,12 +61,9 @@ class PlacedSearch:
     op: str
     index: Index
     device: Device
-    requested: str
 
     def query(self, X: HostArray, k: int, return_distance: bool) -> Any:
-        found = build_on(
-            self.device, self.op, self.requested, lambda on: self.index.nearest(self.op, on, X, k)
-        )
+        found = build_on(self.device, self.op, lambda on: self.index.nearest(self.op, on, X, k))
         if not return_distance:
             return found.rows
         return found.distances.astype(self._dtype(X), copy=False), found.rows
@@ -79,7 +75,7 @@ class PlacedSearch:
             found = self.index.within(self.op, device, X, radius, distances=return_distance)
             return self._as_object_arrays(found, X, sort_results)
 
-        rows, distances = build_on(self.device, self.op, self.requested, collect)
+        rows, distances = build_on(self.device, self.op, collect)
         return (rows, distances) if return_distance else rows
 
     def _dtype(self, X: HostArray) -> type:

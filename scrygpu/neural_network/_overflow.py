@@ -1,13 +1,13 @@
-"""A fit that outgrows float32, or the GPU's memory, part of the way starts again on the CPU."""
+"""A fit that outgrows float32, or whose GPU gives up part of the way, starts again on the CPU."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._errors import DeviceLostError, DeviceMemoryError
 from scrygpu._estimator import checkpoint
-from scrygpu._placement import fall_back
+from scrygpu._placement import fall_back, give_up_on_gpu
 from scrygpu._runtime.profile import note_decision
 
 _REASON = "training went beyond float32's range, so it was done again in float64"
@@ -39,9 +39,11 @@ def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> 
         refusal = None
     except DeviceMemoryError as error:
         refusal = f"the device's memory ran out during training. {error}"
+    except DeviceLostError as error:
+        refusal = str(error)
     start.restore()
     if refusal:
-        fall_back(op, estimator.device, refusal)
+        give_up_on_gpu(op, refusal)
         fit(True)
     else:
         redo_on_cpu(estimator, op, fit)

@@ -11,9 +11,9 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_random_state, validate_data
 
-from scrygpu._errors import DeviceError, DeviceMemoryError, FallbackWarning
+from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError, FallbackWarning
 from scrygpu._kernels.table import Table
-from scrygpu._placement import Job, place
+from scrygpu._placement import Job, give_up_on_gpu, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 from scrygpu._shared_fit import Family, Fit, grouped, shared_by, timed, value_key
@@ -159,18 +159,27 @@ def _train_as_one(job: Job, problem: Problem, runs: Sequence[Run], stack: Stack)
         train_runs(problem, runs, stack.table(device))
     except DeviceMemoryError as error:
         note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
-        stack.release()
-        for run in runs:
-            run.error = None
-        return None
-    return stack.table(device)
+        loss = None
+    except DeviceLostError as error:
+        loss = DeviceLostError(str(error))
+    else:
+        return stack.table(device)
+    stack.release()
+    if loss:
+        give_up_on_gpu(job.op, str(loss))
+    for run in runs:
+        run.error = loss
+    return None
 
 
 def _conclude(member: _Member, trained: bool) -> None:
     e, op, error = member.fit.estimator, member.prepared.op, member.run.error
     # A model cut short by Ctrl-C would be ranked as if it had finished.
     train_alone = partial(member.prepared.train, member.reporter, outlives_ctrl_c=False)
-    if not trained:
+    if isinstance(error, DeviceLostError):
+        member.start.restore()
+        train_alone(True)
+    elif not trained:
         member.start.restore()
         fit_or_redo_on_cpu(e, op, train_alone)
     elif isinstance(error, Float32OverflowError):

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from scrygpu._errors import DeviceError
-from scrygpu._placement import effective_device, fall_back
+from scrygpu._placement import NO_HARDWARE, effective_device, fall_back
 from scrygpu._precision import FLOAT32_MAX, largest_magnitude
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.gpu import GpuDevice, open_device
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu._runtime.tensor import expand_index
+from scrygpu._vetting import candidates, open_as_asked, open_if_sound
 from scrygpu.ops._operators import Operators
 
 
@@ -213,10 +214,13 @@ def resolve_device(requested: str) -> tuple[Device, str]:
     choice = effective_device(requested)
     if choice == "cpu":
         return CPU, "device='cpu' was chosen"
-    adapter = adapters.best_hardware() if choice == "auto" else adapters.find_adapter(choice)
-    if adapter is None:
-        return CPU, "no hardware GPU was found"
-    return open_device(adapter), f"device={choice!r}; using {adapter}"
+    if choice != "auto":
+        gpu: GpuDevice | None = open_as_asked(adapters.find_adapter(choice))
+    else:
+        gpu = next(filter(None, map(open_if_sound, candidates())), None)
+    if gpu is None:
+        return CPU, NO_HARDWARE
+    return gpu, f"device={choice!r}; using {gpu.adapter}"
 
 
 def upload(device: Device, values: HostArray, name: str = "x") -> Array:

@@ -1,0 +1,127 @@
+"""What `scrygpu check` runs. A test holds these cases to reaching every kernel."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import scrygpu
+from scrygpu import ops
+
+
+class Case(NamedTuple):
+    name: str
+    run: Callable[[str], Any]
+    """Takes a ``device`` argument, and returns an array or a tuple of them."""
+    tolerance: float = 1e-5
+    elementwise: bool = False
+    """Whether each value's error counts against that value, and not against the largest."""
+
+
+def cases() -> Iterator[Case]:
+    yield from _op_cases(np.random.default_rng(0))
+    yield from _estimator_cases(np.random.default_rng(1))
+
+
+def _op(name: str, *args: Any, label: str = "", tolerance: float = 1e-5, **kwargs: Any) -> Case:
+    def run(device: str) -> Any:
+        return getattr(ops, name)(*args, **kwargs, device=device)
+
+    return Case(f"{name} {label}".strip(), run, tolerance)
+
+
+def _op_cases(rng: np.random.Generator) -> Iterator[Case]:
+    def normal(*shape: int) -> Any:
+        return rng.standard_normal(shape, np.float32)
+
+    edges = np.array(
+        [np.nan, np.inf, -np.inf, 0, 1, -1, 1e-6, 0.5, 1.001, 3, -7, 50, 80], np.float32
+    )
+    functions = ops.fuse(
+        lambda x: (ops.exp(x), ops.log(x), ops.sqrt(x), ops.tanh(x), ops.sigmoid(x))
+    )
+    pairs = ops.fuse(
+        lambda x, y: (x / y, ops.maximum(x, y), x != y, ops.where(x < y, x + y, x * y))
+    )
+    yield Case(
+        "functions at their edges", lambda device: functions(edges, device=device), 5e-5, True
+    )
+    yield Case(
+        "arithmetic at its edges", lambda d: pairs(edges[:, None], edges, device=d), 1e-6, True
+    )
+    yield _op("matmul", normal(2, 70, 37), normal(37, 17), label="narrow")
+    yield _op("matmul", normal(1530, 9), normal(9, 1533), label="large")
+    yield _op("linear", normal(65, 3000), normal(67, 3000).T, normal(67), "gelu", label="long")
+    yield _op("grouped_matmul", normal(150, 30), normal(5, 30, 70), rng.integers(5, size=150))
+    yield _op("gram", normal(5000, 70), normal(5000))
+    yield _op("squared_distances", normal(70, 200), normal(90, 200))
+    yield _op("sum", normal(3, 40_000), 1)
+    yield _op("argmax", normal(40_000), tolerance=0)
+    yield _op("cumulative_sum", normal(3, 9000), 1)
+    yield _op("topk", normal(3, 5000), 40, tolerance=0)
+    yield _op("softmax", normal(2, 20_000))
+    yield _op("layer_norm", normal(70, 300) + 1000, normal(300), normal(300))
+    yield _op("permute_dims", normal(7, 30, 11), (2, 0, 1), tolerance=0)
+    yield _op("take", normal(50, 9), rng.integers(-50, 50, 300), 0, tolerance=0)
+    yield _op("scatter_add", normal(9000, 3), rng.integers(7, size=9000), 7, tolerance=1e-6)
+    yield _op("attention", normal(4, 70, 24), normal(2, 600, 24), normal(2, 600, 70))
+    yield _op("attention", *normal(3, 2, 90, 16), causal=True, window=30, label="causal")
+    yield _op("rope", normal(5000, 2, 8))
+    steps, rates = np.abs(normal(200, 5)) / 10, -np.abs(normal(5, 18))
+    yield _op("selective_scan", normal(200, 5), steps, rates, *normal(2, 200, 18))
+    yield _op("sample", normal(50, 30), top_p=0.9, seed=0, tolerance=0)
+    yield _op("conv", normal(2, 4, 19, 17), normal(6, 2, 3, 2), normal(6), 2, 1, groups=2)
+    yield _op("max_pool", normal(2, 3, 9, 9, 9), 3, 2, 1, tolerance=0)
+    weights = ops.quantize_int8(normal(100, 70), 32, device="cpu")
+    yield _op("quantized_matmul", normal(5, 100), *weights)
+    yield _op("concat", [weights[0], weights[0][:, :3]], 1, label="int8", tolerance=0)
+    table = rng.integers(256, size=(9000, 7)), normal(9000), normal(9000)
+    yield _op("histogram", *table, tolerance=1e-12)
+    yield Case(
+        "histogram of Arrays",
+        lambda d: ops.histogram(scrygpu.to_device(table[0], d), table[1], table[2]),
+    )
+
+
+def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
+    from scipy.sparse import csr_array
+
+    labels = rng.integers(3, size=600)
+    X = rng.standard_normal((600, 20)) + 2 * rng.standard_normal((3, 20))[labels]
+    y = X[:, 0] * X[:, 1] + rng.standard_normal(600)
+
+    def fitted(name: str, data: Any, target: Any, answer: str, device: str, **params: Any) -> Any:
+        model = getattr(scrygpu, name)(device=device, **params).fit(data, target)
+        found = getattr(model, answer)
+        return found(data) if callable(found) else found
+
+    def fit(
+        name: str,
+        target: Any,
+        answer: str,
+        tolerance: float,
+        label: str = "",
+        data: Any = X,
+        **params: Any,
+    ) -> Case:
+        return Case(
+            f"{name} {label}".strip(),
+            partial(fitted, name, data, target, answer, **params),
+            tolerance,
+        )
+
+    net: dict[str, Any] = {"hidden_layer_sizes": (40, 40), "max_iter": 3, "random_state": 0}
+    options: dict[str, Any] = {"dropout": 0.2, "normalization": "layer", "early_stopping": True}
+    trees: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 6}
+    yield fit("MLPClassifier", labels, "loss_curve_", 2e-3, **net)
+    yield fit("MLPClassifier", labels, "loss_curve_", 2e-3, "with options", **net, **options)
+    yield fit("MLPRegressor", y, "loss_curve_", 2e-3, "sparse", csr_array(X), solver="sgd", **net)
+    yield fit(
+        "NearestNeighbors", None, "kneighbors", 1e-9, data=np.vstack([X + i for i in range(5)])
+    )
+    yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
+    yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
+    yield fit("Ridge", y, "coef_", 1e-6)
+    yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
+    yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

@@ -1,0 +1,83 @@
+"""How fast this machine's devices are: as `scrygpu tune` measured them, or else as assumed."""
+
+import functools
+import math
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scrygpu._runtime import records
+from scrygpu._runtime.adapters import Adapter
+from scrygpu._runtime.cost import CPU_RATES, GPU_RATES, START_UP_SECONDS, Rates, core_count
+
+
+class GpuTuning(NamedTuple):
+    rates: Rates
+    start_up: float = START_UP_SECONDS
+    tiles: Mapping[str, Any] = {}
+    """For a size class of products, the name of its fastest tile."""
+    measured: bool = False
+
+
+@functools.cache
+def cpu_rates() -> Rates:
+    return _rates_in(records.load("cpu", _cpu_identity())) or CPU_RATES
+
+
+@functools.cache
+def gpu_tuning(adapter: Adapter) -> GpuTuning:
+    return _tuning_in(records.load("gpu", adapter.identity)) or GpuTuning(GPU_RATES[adapter.kind])
+
+
+@functools.cache
+def likely_gpu() -> GpuTuning:
+    """What to expect of the best adapter before paying to list them: the last one measured."""
+    best = records.load("cpu", _cpu_identity()).get("best_gpu")
+    return _tuning_in(best) or GpuTuning(GPU_RATES["discrete"])
+
+
+def save(cpu: Rates, gpus: Mapping[Adapter, GpuTuning]) -> bool:
+    """Return whether everything could be written."""
+    values = {
+        adapter: own.rates._asdict() | {"start_up": own.start_up, "tiles": dict(own.tiles)}
+        for adapter, own in gpus.items()
+    }
+    hardware = (own for adapter, own in values.items() if adapter.kind != "software")
+    own_rates = {name: rate for name, rate in cpu._asdict().items() if 0 < rate < math.inf}
+    written = [records.save("gpu", adapter.identity, own) for adapter, own in values.items()]
+    written.append(
+        records.save("cpu", _cpu_identity(), own_rates | {"best_gpu": next(hardware, None)})
+    )
+    forget()
+    return all(written)
+
+
+def forget() -> None:
+    """Read the records afresh on their next use."""
+    for function in (cpu_rates, gpu_tuning, likely_gpu):
+        function.cache_clear()
+
+
+def _cpu_identity() -> tuple[str, ...]:
+    return platform.node(), platform.machine(), f"{core_count()} cores", f"NumPy {np.__version__}"
+
+
+def _is_plausible(value: object) -> bool:
+    return isinstance(value, float) and 1e-12 < value < 1e18
+
+
+def _rates_in(values: dict[str, Any]) -> Rates | None:
+    found = {name: values[name] for name in Rates._fields if name in values}
+    complete = found.keys() | Rates._field_defaults.keys() == set(Rates._fields)
+    return Rates(**found) if complete and all(map(_is_plausible, found.values())) else None
+
+
+def _tuning_in(values: Any) -> GpuTuning | None:
+    if not isinstance(values, dict) or not values.keys() >= set(Rates._fields):
+        return None
+    rates, start_up, tiles = _rates_in(values), values.get("start_up", 0), values.get("tiles")
+    if rates and _is_plausible(start_up) and isinstance(tiles, dict):
+        return GpuTuning(rates, start_up, tiles, measured=True)
+    return None
