@@ -21,7 +21,7 @@ from scrygpu._runtime.program import Device
 Result = TypeVar("Result")
 
 # Narrower than this, reading X again to refine costs more than a float32 product saves.
-_SINGLE_PAYS_FROM = 256
+_SINGLE_PAYS_FROM = 96
 
 
 def gram_job(op: str, length: int, width: int, itemsize: int, host_columns: int) -> Job:

@@ -14,6 +14,7 @@ from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._placement import build_on, leave_to_sklearn, place
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import check_sample_weight, validate_parameters
+from scrygpu.cluster._close_pairs import close_pairs, label_pairs, scouts_of
 from scrygpu.cluster._density import label_by_density
 from scrygpu.neighbors._search import PlacedSearch, index_of, search_job
 from scrygpu.neighbors._trees import CheckedTree
@@ -21,7 +22,6 @@ from scrygpu.neighbors._trees import CheckedTree
 _OP = "DBSCAN.fit"
 _TREE_PAIRS_AT_ONCE = 2**20
 _MOST_TREE_QUERIES = 2**13
-_ROWS_PER_SCOUT = 32
 
 
 class DBSCAN(DropIn, plain.DBSCAN):
@@ -109,12 +109,17 @@ class DBSCAN(DropIn, plain.DBSCAN):
 
         def cluster(device: Device) -> tuple[HostArray, HostArray]:
             tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device))
+            self.device_ = device.kind
             if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
+                pairs = None
+                if weights is None:
+                    pairs = close_pairs(X, index.metric, self.eps, _TREE_PAIRS_AT_ONCE)
+                if pairs is not None:
+                    return label_pairs(pairs, len(X), self.min_samples)
                 search._tree = tree
                 found = _pairs_from_tree(search, tree.tree, X)
             else:
                 found = index.within(_OP, device, X, self.eps, distances=False)
-            self.device_ = device.kind
             return label_by_density(found, weights, self.min_samples, unpaired)
 
         self.labels_, is_core = build_on(chosen, _OP, cluster)
@@ -124,10 +129,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
 
 def _pairs_from_tree(search: Any, tree: Any, X: HostArray) -> Iterator[Pairs]:
     """Query a few rows at a time, so that a large radius cannot fill the memory."""
-    # Sorted rows can turn from sparse to dense anywhere, so each short run has a scout at random.
-    firsts = np.arange(0, len(X), _ROWS_PER_SCOUT)
-    lengths = np.diff(firsts, append=len(X))
-    scouts = X[firsts + np.random.default_rng(0).integers(lengths)]
+    scouts, lengths = scouts_of(X)
     seen = tree.query_radius(scouts, search.radius, count_only=True)
     expected = np.cumsum(np.r_[0, np.repeat(seen, lengths)])
     start = 0

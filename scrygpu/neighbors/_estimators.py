@@ -4,6 +4,7 @@ import contextlib
 from numbers import Integral, Real
 from typing import Any, Self
 
+import numpy as np
 from scipy.sparse import issparse
 from sklearn import neighbors as plain
 from sklearn.utils.validation import check_is_fitted
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._host import check_result_fits
 from scrygpu._placement import SPARSE, build_on, place, sklearn_job
-from scrygpu._runtime.program import Device
+from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import count_rows
 from scrygpu.neighbors._search import (
     PlacedSearch,
@@ -107,6 +108,13 @@ class _DeviceNeighbors(DropIn):
         super().__setstate__(state)
         if "_fit_X" in state:
             self._index = index_of(self)
+
+
+def _commonest(votes: HostArray) -> Any:
+    """The lowest of each row's commonest values. SciPy's ``mode`` takes a millisecond to start."""
+    votes, places = np.sort(votes, axis=1), np.arange(votes.shape[1])
+    starts = np.maximum.accumulate(places * (votes != np.roll(votes, 1, axis=1)), axis=1)
+    return votes[np.arange(len(votes)), (places - starts).argmax(axis=1)]
 
 
 class NearestNeighbors(_DeviceNeighbors, plain.NearestNeighbors):
@@ -235,7 +243,10 @@ class KNeighborsClassifier(_DeviceNeighbors, plain.KNeighborsClassifier):
 
     def predict(self, X: Any) -> Any:
         """Return the class that each row's neighbours vote for."""
-        return super(KNeighborsClassifier, self._routed("predict", X, self.n_neighbors)).predict(X)
+        routed = self._routed("predict", X, self.n_neighbors)
+        if self._index is None or issparse(X) or self.outputs_2d_ or self.weights != "uniform":
+            return super(KNeighborsClassifier, routed).predict(X)
+        return self.classes_.take(_commonest(self._y[routed.kneighbors(X, return_distance=False)]))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote."""
