@@ -2,12 +2,16 @@
 
 import os
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import scrygpu
+from scrygpu import _placement, _vetting
+from scrygpu._runtime import adapters, tuning
 from scrygpu._runtime.adapters import install_hint
+from scrygpu._runtime.cost import Rates
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import open_device
 
@@ -57,6 +61,26 @@ def device(request):
     with scrygpu.profile() as p:
         yield request.param
     assert (p.dispatches > 0) == (request.param == "gpu"), p
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Installs a made-up adapter that has passed its check, beside a CPU of stated rates."""
+    from support import made_up_adapter
+
+    def install(kind, *, is_open=False):
+        card, rates = made_up_adapter(kind), Rates(150e9, 20e9, 5e-6)
+        monkeypatch.setattr(adapters, "_found", [(card, None)])
+        monkeypatch.setitem(_vetting._verdicts, card, _vetting.PASSED)
+        monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
+        monkeypatch.setattr(
+            _vetting, "open_device", lambda a: SimpleNamespace(is_gpu=True, kind="gpu", adapter=a)
+        )
+        monkeypatch.setattr(tuning, "cpu_rates", lambda: rates)
+        monkeypatch.setattr("scrygpu._linalg.placed.CPU_RATES", rates)
+        return card
+
+    return install
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,12 +5,18 @@ import subprocess
 import sys
 import textwrap
 
+from scrygpu._runtime.adapters import Adapter
+
 NO_DRIVER = {
     "VK_ICD_FILENAMES": "/nonexistent.json",
     "VK_DRIVER_FILES": "/nonexistent.json",
     "__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent.json",
 }
 """An environment in which Linux's loaders find no GPU driver."""
+
+
+def made_up_adapter(kind, backend="Vulkan"):
+    return Adapter(0, f"{kind} card", kind, backend, "", {}, frozenset())
 
 
 def run_python(code, *, env=None, cwd=None, timeout=120):

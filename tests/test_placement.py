@@ -2,35 +2,18 @@
 
 import logging
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import scrygpu
-from scrygpu import _placement, ops
+from scrygpu import ops
 from scrygpu._kernels.matmul import matmul_cost
 from scrygpu._placement import Job, place
 from scrygpu._runtime import adapters
-from scrygpu._runtime.cost import Cost, Rates
+from scrygpu._runtime.cost import Cost
+from support import made_up_adapter as adapter
 from support import run_python
-
-
-def adapter(kind, backend="Vulkan"):
-    return adapters.Adapter(0, f"{kind} card", kind, backend, "", {}, frozenset())
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    def install(kind, *, is_open=False):
-        monkeypatch.setattr(adapters, "_found", [(adapter(kind), None)])
-        monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
-        monkeypatch.setattr(
-            _placement, "open_device", lambda a: SimpleNamespace(is_gpu=True, kind="gpu", adapter=a)
-        )
-        monkeypatch.setattr(_placement, "CPU_RATES", Rates(150e9, 20e9, 5e-6))
-
-    return install
 
 
 def square_product(n, **options):

@@ -2,7 +2,6 @@
 
 import tracemalloc
 import warnings
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from scipy import sparse
 import scrygpu
 from scrygpu import _placement
 from scrygpu._linalg.placed import gram_job
-from scrygpu._runtime import adapters
-from scrygpu._runtime.cost import Rates
 
 NAMES = ["LinearRegression", "Ridge", "PCA"]
 each_estimator = pytest.mark.parametrize("name", NAMES)
@@ -163,15 +160,8 @@ def test_a_singular_value_at_the_cut_off_is_left_to_scikit_learn(gpu):
 
 
 @pytest.fixture
-def open_discrete_gpu(monkeypatch):
-    card = adapters.Adapter(0, "card", "discrete", "Vulkan", "", {}, frozenset())
-    monkeypatch.setattr(adapters, "_found", [(card, None)])
-    monkeypatch.setattr(_placement, "is_open", lambda _: True)
-    monkeypatch.setattr(
-        _placement, "open_device", lambda _: SimpleNamespace(is_gpu=True, kind="gpu")
-    )
-    for module in "_placement", "_linalg.placed":
-        monkeypatch.setattr(f"scrygpu.{module}.CPU_RATES", Rates(150e9, 20e9, 5e-6))
+def open_discrete_gpu(machine):
+    machine("discrete", is_open=True)
 
 
 @pytest.mark.parametrize("itemsize", [4, 8])
