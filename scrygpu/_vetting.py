@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,11 @@ def _first_failure(gpu: GpuDevice) -> str:
             [edges],
             evaluate(formula, [edges.astype(float)])[0],
         ),
-        "scatter_add": (scatter_add, [a, places], scatter_add_numpy(a, places, 5)),
+        "scatter_add": (
+            partial(scatter_add, first_row=0, length=5),
+            [a, places],
+            scatter_add_numpy(a, places, 5),
+        ),
     }
     for name, (record, inputs, expected) in trials.items():
         try:

@@ -53,12 +53,9 @@ fn work(group: u32, thread: u32) {
 {% for x in arrays %}
     var at_{{ x.name }} = vec4(p.{{ x.name }}.offset);
 {% endfor %}
-    // Always p.rank. Given that plainly, Mesa 22 would compile the loop away for each dispatch,
-    // and never free the result.
-    let rank = select(0u, p.rank, group * 1024u < p.size);
-    for (var axis = 0u; axis < rank; axis++) {
+    for (var axis = 0u; axis < p.rank; axis++) {
         var position = rest;
-        if axis + 1u < rank {
+        if axis + 1u < p.rank {
             rest /= along(p.lengths, axis);
             position -= rest * along(p.lengths, axis);
         }

@@ -40,7 +40,9 @@ def imports(path):
 def test_imports_point_down(path):
     own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     for root, *rest in imports(path):
-        if root == "scrygpu":
+        if root == "scrygpu" and not rest:
+            assert layer(own) == len(LAYERS)
+        elif root == "scrygpu":
             assert layer(rest[0]) <= layer(own), rest
         elif root == "wgpu":
             assert own == "_runtime"

@@ -70,7 +70,7 @@ def elementwise(
             params[f"number{value}"] = x
             sources.append(_Input(value, None, "f32" if type(x) is float else "i32"))
 
-    if len(tensors) > program.gpu.adapter.limits["max-storage-buffers-per-shader-stage"]:
+    if len(tensors) > program.gpu.driver.most_bindings:
         _step_by_step(program, formula, steps, inputs, outputs)
         return
     runs = merge_axes(shape, *(x.steps for x in tensors.values()))[::-1]

@@ -23,6 +23,8 @@ from scrygpu._runtime.shaders import Shader, shader
 # wgpu files both of these under validation errors, so only the text tells them from our bugs.
 _LOST = ("device is lost", "device was lost")
 _NO_MEMORY = ("not enough memory", "out of memory")
+# WebGPU promises this many storage bindings, and some kernels use them all.
+_DEFAULT_BINDINGS = 8
 
 
 class Window(NamedTuple):
@@ -56,6 +58,12 @@ class Driver:
         self.registry = Registry()
         self._objects = self.registry.objects
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
+        # Lavapipe recompiles some shaders around their uniforms for each dispatch, and Mesa 22
+        # never frees the result. So there the arguments lie in storage, if a binding is to spare.
+        slots = adapter.limits["max-storage-buffers-per-shader-stage"]
+        is_lavapipe = "llvmpipe" in adapter.name and adapter.backend == "Vulkan"
+        self._stores_params = is_lavapipe and slots > _DEFAULT_BINDINGS
+        self.most_bindings = slots - self._stores_params
         self._submitted = 0
         self._idle = True
         fork.protect(self, is_device=True)
@@ -100,7 +108,8 @@ class Driver:
         if code not in self._pipelines:
             self._pipelines[code] = self._compile(code)
         pipeline, layout = self._pipelines[code]
-        uniform = self._allocate(len(params), "UNIFORM|COPY_DST")
+        usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
+        uniform = self._allocate(len(params), usage)
         self._device.queue.write_buffer(uniform, 0, params)
         entries = [{"binding": 0, "resource": {"buffer": uniform}}]
         for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
@@ -182,13 +191,15 @@ class Driver:
 
     def _compile(self, code: Shader) -> tuple[Any, Any]:
         kinds = {b.number: "storage" if b.writable else "read-only-storage" for b in code.bindings}
+        kinds[0] = "read-only-storage" if self._stores_params else "uniform"
         layout = self._device.create_bind_group_layout(
             entries=[
                 {"binding": number, "visibility": "COMPUTE", "buffer": {"type": kind}}
-                for number, kind in ({0: "uniform"} | kinds).items()
+                for number, kind in kinds.items()
             ]
         )
-        module = self._device.create_shader_module(label=code.name, code=code.source)
+        source = code.source_with_stored_params if self._stores_params else code.source
+        module = self._device.create_shader_module(label=code.name, code=source)
         pipeline = self._device.create_compute_pipeline(
             label=code.name,
             layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),

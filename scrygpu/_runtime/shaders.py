@@ -38,6 +38,10 @@ class Shader:
     bindings: tuple[Binding, ...]
     fields: tuple[tuple[str, str], ...]
 
+    @property
+    def source_with_stored_params(self) -> str:
+        return self.source.replace("var<uniform>", "var<storage, read>")
+
     def pack(self, values: Mapping[str, Any]) -> bytes:
         """Lay ``values`` out as the shader's ``Params``."""
         data = b""
