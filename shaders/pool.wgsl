@@ -8,6 +8,7 @@ struct Params {
 {% include "lib/window_fields.wgsl" %}
     out: View,
     channels: u32,
+    first_group: u32,
 {% include "lib/lane_fields.wgsl" %}
 }
 
@@ -24,7 +25,7 @@ fn merge(a: f32, b: f32) -> f32 {
 }
 
 fn work(group: u32, thread: u32) {
-    let own = place_of(group, thread);
+    let own = place_of(p.first_group + group, thread);
     let image = own.outer / p.channels;
     let channel = own.outer % p.channels;
     let plane = channel * p.source_steps.high.x + image * p.source_steps.high.z;

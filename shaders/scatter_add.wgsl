@@ -79,7 +79,10 @@ fn work(group: u32, thread: u32) {
     } else if magnitude >= INFINITY {
         atomicOr(&cells[cell].specials, select(1u << (bits >> 31u), 3u, magnitude > INFINITY));
     } else if p.phase == MEASURE {
-        atomicMax(&cells[cell].largest, magnitude);
+        // Few updates raise the maximum, so the others need not queue up to write a busy cell.
+        if magnitude > atomicLoad(&cells[cell].largest) {
+            atomicMax(&cells[cell].largest, magnitude);
+        }
     } else {
         let value = to_fixed(bitcast<f32>(bits), shift_of(cell));
         let before = atomicAdd(&cells[cell].low, value.x);

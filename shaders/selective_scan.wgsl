@@ -25,6 +25,7 @@ struct Params {
     chunks: u32,
     // Zero if there is one chunk, which starts from zero and whose last state nobody wants.
     has_summaries: u32,
+    first_group: u32,
     groups: u32,
 }
 
@@ -118,7 +119,7 @@ fn run(batch: u32, part: u32, channel: u32, first: u32) {
 }
 
 fn work(group: u32, thread: u32) {
-    let number = group * 256u + thread;
+    let number = (p.first_group + group) * 256u + thread;
     let channel = number % p.channels;
     let rest = number / p.channels;
     if number >= p.size {

@@ -48,7 +48,7 @@ def _in_place(record: Callable[[Program, HostArray, str], None], activation: str
 
 
 def _quantize(x: Any) -> Any:
-    return np.rint(np.nan_to_num(np.clip(x, -127, 127))).astype(np.int8)
+    return np.rint(np.where(np.isnan(x), 0, np.minimum(np.maximum(x, -127), 127))).astype(np.int8)
 
 
 def _integer_power(x: Any, exponent: Any) -> Any:

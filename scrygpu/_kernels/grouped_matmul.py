@@ -45,6 +45,10 @@ def grouped_matmul(
 def grouped_matmul_numpy(x: HostArray, weights: HostArray, group: HostArray) -> HostArray:
     out = np.empty((len(x), weights.shape[2]), np.result_type(x, weights))
     order = group.argsort(kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(x) else ():
-        out[rows] = x[rows] @ weights[group[rows[0]]]
+    end = 0
+    counts = np.bincount(group.astype(np.intp, copy=False))
+    for number in counts.nonzero()[0].tolist():
+        start, end = end, end + counts[number]
+        rows = order[start:end]
+        out[rows] = x[rows] @ weights[number]
     return out

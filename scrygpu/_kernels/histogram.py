@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrygpu._kernels.elementwise import convert
+from scrygpu._kernels.elementwise import convert, elementwise
+from scrygpu._kernels.formula import Formula, typed
 from scrygpu._kernels.reductions import reduce
+from scrygpu._precision import FLOAT32_MAX
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import spans
@@ -30,6 +32,9 @@ _LONGEST_STRETCH = 2**23
 # A block of this many cells is turned from columns into rows within the cache.
 _PACKED_AT_ONCE = 2**18
 _UPLOADED_AT_ONCE = 2**24
+_MARKED_PER_THREAD = 256
+# Of (x, the largest float, zero).
+_FINITE_OR_ZERO = Formula((("abs", (0,)), ("less_equal", (3, 1)), ("where", (4, 0, 2))), (5,))
 
 
 class Shard(NamedTuple):
@@ -144,11 +149,12 @@ def histogram_of_arrays(
         convert(program, binned[:, first : first + count], cells)
     for column, values in enumerate(pair):
         convert(program, values, derivatives[:, column])
+    specials = _set_aside_specials(program, table, derivatives, bins)
     reduce(program, "magnitude", derivatives[None], largest[None, None])
     request = gpu.empty((words_of(REQUEST),), np.int32)
     totals = gpu.zeros((1, features, bins, words_of(SUMS)), np.int32)
     tensors = dict(zip(("gradient_sums", "hessian_sums", "counts"), outputs, strict=True))
-    tensors |= {"largest": largest, "totals": totals, "request": request}
+    tensors |= {"largest": largest, "totals": totals, "request": request, "specials": specials}
     for size in (0, features * bins):
         if size:
             add_histograms(program, table, derivatives, request, request, totals, usual_rows=rows)
@@ -162,6 +168,29 @@ def histogram_of_arrays(
             bins=bins,
             **params,
         )
+
+
+def _set_aside_specials(
+    program: Program, table: PackedBins, derivatives: Tensor, bins: int
+) -> Tensor:
+    """Record marking the bins that get NaN or infinity, and turning those values into zeros."""
+    specials = program.gpu.zeros((table.features, bins), np.int32)
+    for words, first, count in table.shards:
+        threads = table.rows * -(-count // _MARKED_PER_THREAD)
+        program.dispatch(
+            shader("histogram_specials"),
+            {"binned": words, "derivatives": derivatives, "specials": specials},
+            -(-threads // 256),
+            Cost(threads, 8 * threads, dispatches=1),
+            rows=table.rows,
+            features=count,
+            first_feature=first,
+            run=_MARKED_PER_THREAD,
+            bins=bins,
+        )
+    steps = typed(_FINITE_OR_ZERO, ("float32", "float", "float"))
+    elementwise(program, _FINITE_OR_ZERO, steps, [derivatives, FLOAT32_MAX, 0.0], [derivatives])
+    return specials
 
 
 def histogram_numpy(

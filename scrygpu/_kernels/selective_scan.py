@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from scrygpu._kernels.copy import copy
+from scrygpu._kernels.tiles import dispatch_tiles
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
@@ -42,7 +43,8 @@ def selective_scan(
     tensors = operands | {"out": out, "summaries": summaries}
     for phase in (_SUMMARISE, _CARRY, _EMIT) if chunks > 1 else (_EMIT,):
         size = batch * channels * (4 * blocks if phase == _CARRY else chunks)
-        program.dispatch(
+        dispatch_tiles(
+            program,
             shader("selective_scan"),
             tensors,
             -(-size // 256),

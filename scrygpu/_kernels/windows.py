@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
 _TAPS_PER_LANE = 32
+# Finding a tap takes integer divisions, each worth dozens of multiplications.
+_TAP_WORK = 100
 _HOST_BLOCK = 2**21
 # With more taps than this, NumPy reduces a view of all the windows in place of looping over taps.
 _LOOPED_TAPS = 64
@@ -104,11 +107,12 @@ def pool(program: Program, kind: str, at: Geometry, x: Tensor, out: Tensor) -> N
     lanes = Lanes(out.size, taps, positions, threads, along=True, span=threads * _TAPS_PER_LANE)
     shape = (*out.shape[:2], positions * lanes.spans)
     target = out.reshape(shape) if lanes.spans == 1 else program.gpu.empty(shape)
-    program.dispatch(
+    dispatch_tiles(
+        program,
         shader("pool", kind=kind),
         {"source": x, "out": target},
         lanes.groups,
-        Cost(20 * out.size * taps, 4 * (x.size + out.size), dispatches=1),
+        Cost(_TAP_WORK * out.size * taps, 4 * (x.size + out.size), dispatches=1),
         channels=x.shape[1],
         **lanes.params,
         **at.params(x, (x.steps[1], 0, x.steps[0])),
@@ -126,7 +130,7 @@ def conv_numpy(at: Geometry, x: HostArray, weight: HostArray, bias: Any = None) 
     dtype = np.result_type(x, weight, *([] if bias is None else [bias]))
     out = np.empty((len(x), groups, n, *at.out_size), dtype)
     # (image, group, channel, taps..., positions...), so that a block of it is the right operand.
-    windows = np.moveaxis(_windows(at, x, 0), range(-rank, 0), range(3, 3 + rank))
+    windows = _windows(at, x, 0).transpose(0, 1, 2, *range(-rank, 0), *range(3, 3 + rank))
     per_line = max(1, groups * k * math.prod(at.out_size[1:]))
     for images in spans(len(x), max(1, _HOST_BLOCK // (per_line * at.out_size[0]))):
         for lines in spans(at.out_size[0], max(1, _HOST_BLOCK // per_line)):
@@ -166,8 +170,8 @@ def _windows(at: Geometry, x: HostArray, fill: float) -> Any:
         padded: Any = np.full((*outer, *padded_sizes), fill, x.dtype)
         padded[(..., *inside)] = x
         x = padded
-    between_windows = np.multiply(x.strides[-rank:], at.stride)
-    between_taps = np.multiply(x.strides[-rank:], at.dilation)
+    between_windows = map(operator.mul, x.strides[-rank:], at.stride)
+    between_taps = map(operator.mul, x.strides[-rank:], at.dilation)
     return np.lib.stride_tricks.as_strided(
         x,
         (*outer, *at.out_size, *at.kernel),

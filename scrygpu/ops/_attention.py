@@ -11,7 +11,6 @@ from scrygpu._runtime.program import HostArray, Program
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import exp, maximum, where
 from scrygpu.ops._fuse import fuse
-from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._layout import broadcast_to, concat
 from scrygpu.ops._operands import (
     Input,
@@ -143,7 +142,7 @@ def _attend(operands: dict[str, Any], sight: Sight, device: str, *, with_totals:
             outputs.append(Output((*grouped, 2), np.float32, "bhri."))
         inputs = [(operands.get(name), labels) for name, labels in _LABELS.items()]
         # One head with more keys than queries gains more from halving the keys than the rest.
-        first = grouped[0] * grouped[1] == 1 and keys > rows and halving_helps(operands.values())
+        first = grouped[0] * grouped[1] == 1 and keys > rows
         return Plan(record, inputs, outputs, Halves(keys, in_halves, first, shortest=1))
 
     def numpy_form(*values: HostArray) -> Any:

@@ -16,7 +16,7 @@ from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import add
 from scrygpu.ops._operands import as_floats, as_operand
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
 
 _OP = "squared_distances"
 _METRIC = Metric(squared=True)
@@ -56,15 +56,17 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
         return _resident({name: as_floats(_OP, name, x) for name, x in operands.items()}, device)
 
     dtype = np.result_type(left, right, np.float32)
-    job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
-    job.obstacle = lambda _: _range_problem(left, right) if dtype != np.float32 else None
-    if dtype != np.float32 and effective_device(device) == "auto":
-        job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
 
     def compute(chosen: Device) -> HostArray:
         out = empty_matrix(_OP, len(left), len(right), np.float32 if chosen.is_gpu else dtype)
         return _fill(chosen, left, right, out)
 
+    if is_plainly_for_cpu(device, 2 * len(left) * right.size, "distances"):
+        return compute(CPU)
+    job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
+    job.obstacle = lambda _: _range_problem(left, right) if dtype != np.float32 else None
+    if dtype != np.float32 and effective_device(device) == "auto":
+        job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
     return place_and_build(job, device, compute)
 
 

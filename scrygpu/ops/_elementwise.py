@@ -1,7 +1,7 @@
 """Applies a formula of elementwise steps to NumPy arrays, resident arrays and numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,10 +14,20 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype
 from scrygpu.ops._operands import as_operand, resident_device, shape_error
 from scrygpu.ops._parts import letters
-from scrygpu.ops._run import Output, Plan, check_storable, cpu_data, run, run_plan
+from scrygpu.ops._run import (
+    Output,
+    Plan,
+    check_storable,
+    cpu_data,
+    is_plainly_for_cpu,
+    run,
+    run_plan,
+)
+from scrygpu.ops._wrapping import formula_problem
 
 _COPY = single("copy", 1)
 _NUMBERS = (bool, int, float)
+_PLAIN = {np.ndarray, *np.sctypeDict.values()}
 # NumPy takes about as long for one step of one element as BLAS does for this many multiplications.
 _STEP_WORK = 30
 
@@ -53,6 +63,20 @@ def apply(
     if home.is_gpu:
         return _on_gpu_arrays(cast(GpuDevice, home), bound, shape, list(outs.values()))
     return _on_cpu_arrays(home, bound, shape, list(outs.values()))
+
+
+def is_numpy_work(inputs: Iterable[Any], outs: Iterable[Any], device: str, steps: int = 0) -> bool:
+    """Whether NumPy can take these as they are. ``steps`` counts over all the elements.
+
+    One step an element never pays for a trip to a GPU, and so need not be counted.
+    """
+    for x in inputs:
+        if not (type(x) in _NUMBERS or (type(x) in _PLAIN and x.dtype.kind in "fiub")):
+            return False
+    for out in outs:
+        if type(out) is not np.ndarray or not out.flags.writeable:
+            return False
+    return is_plainly_for_cpu(device, _STEP_WORK * steps)
 
 
 def assign(target: Array, values: Any) -> None:
@@ -188,10 +212,10 @@ def _on_numpy(
 
     def obstacle() -> str | None:
         try:
-            _bind(op, formula, inputs)
+            typed_steps = _bind(op, formula, inputs).steps
         except OverflowError as error:
             return str(error)
-        return None
+        return formula_problem(formula, typed_steps, list(inputs.values()))
 
     # One step never pays for the trip to a GPU, and there wide integers would not promote.
     steps, promotes = len(formula.steps), any(x.dtype.kind in "iu" for x in arrays.values())

@@ -6,10 +6,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from scrygpu._kernels.formula import NUMPY_STEPS, single
-from scrygpu.ops._elementwise import apply
+from scrygpu.ops._elementwise import apply, is_numpy_work
 from scrygpu.ops._fuse import Traced, compute, stand_in
 from scrygpu.ops._operands import Input
-from scrygpu.ops._run import is_plainly_for_cpu
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,7 +35,7 @@ class _Binary(Protocol):
 
 
 def _call(op: str, step: str, names: tuple[str, ...], args: Any, out: Any, device: str) -> Any:
-    if _is_numpy_work(args, out, device):
+    if is_numpy_work(args, () if out is None else (out,), device):
         function = NUMPY_STEPS[step]
         try:
             if out is None:
@@ -45,20 +44,12 @@ def _call(op: str, step: str, names: tuple[str, ...], args: Any, out: Any, devic
                 return function(*args, out=out)
         except (ValueError, TypeError):
             pass  # the checks below word the error
-    if any(isinstance(x, Traced) for x in args):
+    if Traced in map(type, args):
         if out is not None:
             raise TypeError(f"{op}: inside a fused function, out= is not possible.")
         return Traced(step, args)
     operands, outs = dict(zip(names, args, strict=True)), {} if out is None else {"out": out}
     return apply(op, single(step, len(args)), operands, outs, device)[0]
-
-
-def _is_numpy_work(args: Any, out: Any, device: str) -> bool:
-    """One step never pays for a trip to a GPU, so plain NumPy operands need no placing."""
-    for x in args:
-        if not (type(x) in (float, int) or (type(x) is np.ndarray and x.dtype.kind in "fiub")):
-            return False
-    return (out is None or type(out) is np.ndarray) and is_plainly_for_cpu(device)
 
 
 def _named(function: Function, name: str, **about: Any) -> Function:

@@ -7,22 +7,26 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from scrygpu._kernels.formula import Formula
+from scrygpu._kernels.formula import NUMPY_STEPS, Formula
 from scrygpu.ops._array import Array
-from scrygpu.ops._elementwise import apply
+from scrygpu.ops._elementwise import apply, is_numpy_work
 from scrygpu.ops._operators import Operators
 
 _serials = itertools.count()
+# Beyond this many elements, keeping every step's result would outgrow the cache.
+_SMALL = 2**12
 
 
 class Traced(Operators):
     """Stands for an argument, which has no ``step``, or for a step's result."""
 
     __slots__ = ("arguments", "name", "serial", "step")
-    _has_memory = False
 
     def __init__(self, step: str | None, arguments: Sequence[Any], name: str = "") -> None:
         self.step, self.arguments, self.name, self.serial = step, arguments, name, next(_serials)
+
+    def _operate(self, name: str, operands: tuple[Any, ...], in_place: bool) -> "Traced":
+        return Traced(name, operands)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("fuse: a fused function cannot branch on an array; use ops.where.")
@@ -77,7 +81,7 @@ def fuse(fn: Callable[..., Any], *, device: str = "auto") -> Callable[..., Any]:
 
 
 def stand_in(name: str, x: Any) -> Any:
-    is_array = isinstance(x, list | Array) or np.ndim(x) > 0 or isinstance(x, np.ndarray)
+    is_array = isinstance(x, (np.ndarray, Array, list)) or (type(x) is not float and np.ndim(x) > 0)
     return Traced(None, [x], name) if is_array else x
 
 
@@ -89,6 +93,8 @@ def compute(op: str, results: Sequence[Any], outs: dict[str, Any], device: str) 
         end = x if _is_step(x) and x.serial not in ends else Traced("copy", [x])
         ends[end.serial] = end
     nodes = _steps_before(ends.values())
+    if found := _computed_if_small(nodes, ends, list(outs.values()), device):
+        return found
 
     inputs: dict[str, Any] = {}
     numbers: dict[Hashable, int] = {}
@@ -105,6 +111,42 @@ def compute(op: str, results: Sequence[Any], outs: dict[str, Any], device: str) 
     )
     formula = Formula(steps, tuple(numbers[id(end)] for end in ends.values()))
     return apply(op, formula, inputs, outs, device)
+
+
+def _computed_if_small(
+    nodes: list[Traced], ends: Iterable[int], outs: list[Any], device: str
+) -> list[Any] | None:
+    """Run the steps as they stand, since on little data a formula costs more to build than to run.
+
+    Whatever is unusual or wrong is left to the formula, which words the errors.
+    """
+    given = {
+        id(x): x.arguments[0] if type(x) is Traced else x
+        for node in nodes
+        for x in node.arguments
+        if type(x) is not Traced or x.step is None
+    }
+    arrays = [x for x in given.values() if type(x) is np.ndarray]
+    try:
+        whole = np.broadcast(*arrays)
+        steps = len(nodes) * whole.size
+        if whole.size > _SMALL or not is_numpy_work(given.values(), outs, device, steps):
+            return None
+        values = {}
+        for node in nodes:
+            taken = [given[id(x)] for x in node.arguments]
+            given[id(node)] = values[node.serial] = NUMPY_STEPS[str(node.step)](*taken)
+    except (ValueError, TypeError):
+        return None
+    results = [values[serial] for serial in ends]
+    if any(x.shape != whole.shape for x in (*results, *outs)):
+        return None
+    pairs = list(zip(outs, results, strict=False))
+    if not all(np.can_cast(x.dtype, out.dtype, "same_kind") for out, x in pairs):
+        return None
+    for out, x in pairs:
+        out[...] = x
+    return outs or results
 
 
 def _is_step(x: Any) -> bool:

@@ -18,7 +18,7 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
 from scrygpu.ops._operands import as_floats, as_operand
 from scrygpu.ops._products import matmul
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
 
 # BLAS adds a matrix-vector product up in one run, which drifts in float32 beyond this many rows.
 _LONGEST_RUN = 512
@@ -86,6 +86,8 @@ def _columns(y: Any) -> Any:
 def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
     (rows, width), targets = X.shape, y.shape[1]
     dtype = np.result_type(X, y, np.float32)
+    if is_plainly_for_cpu(requested, 2 * X.size * (width + targets), "gram"):
+        return [total.astype(dtype, copy=False) for total in _on_cpu(X, y, dtype)]
     moved = Cost(transfer_bytes=4 * (X.size + y.size + width * width), readbacks=1)
     job = Job("gram", "gram", kernel.gram_cost(rows, width, targets) + moved, dtype.itemsize)
     if dtype != np.float32:
@@ -127,6 +129,10 @@ def _on_cpu(X: HostArray, y: HostArray, dtype: np.dtype[Any]) -> list[HostArray]
             cross += block[some].T @ right[some]
         return [block.T @ block, cross]
 
+    if rows <= _LONGEST_RUN:
+        block, right = np.asarray(X, dtype), np.asarray(y, dtype)
+        with np.errstate(all="ignore"):
+            return [block.T @ block, block.T @ right]
     return sum_over_blocks(terms, rows, width, heavy=True)
 
 

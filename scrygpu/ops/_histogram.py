@@ -22,7 +22,6 @@ from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.ops._array import Array
-from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._indexing import check_range, take
 from scrygpu.ops._operands import (
     Input,
@@ -32,7 +31,7 @@ from scrygpu.ops._operands import (
     shape_error,
     whole_number,
 )
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
 
 _OP = "histogram"
 Histograms = tuple[HostArray, HostArray, HostArray]
@@ -79,6 +78,8 @@ def histogram(
         return _resident(operands, bins, device)
     table, *pair = operands.values()
     cost = histogram_cost(*table.shape)
+    if is_plainly_for_cpu(device, cost.flops, "histogram"):
+        return histogram_numpy(table, pair[0], pair[1], bins)
     cost += Cost(transfer_bytes=table.size + 8 * len(table), readbacks=1)
     job = Job("histogram", "histogram", cost, cpu_slowness=3, host_seconds=table.size * 1e-9)
     if any(values.dtype.itemsize > 4 for values in pair):
@@ -135,9 +136,7 @@ def _resident(operands: dict[str, Any], bins: int, device: str) -> Any:
             lambda program, _, *tensors: histogram_of_arrays(program, tensors[:3], tensors[3:]),
             list(zip(operands.values(), (".f", ".", "."), strict=True)),
             [Output((features, bins), dtype, "f.") for dtype in (np.float32, np.float32, np.int32)],
-            Halves(
-                rows, in_halves, first=rows > features * bins and halving_helps(operands.values())
-            ),
+            Halves(rows, in_halves, first=rows > features * bins),
         )
 
     return run(_OP, device, operands, lambda *xs: histogram_numpy(xs[0], xs[1], xs[2], bins), plan)

@@ -23,6 +23,7 @@ from scrygpu.ops._operands import (
 from scrygpu.ops._parts import Starts
 from scrygpu.ops._reductions import as_lines, lies_below, reduce
 from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._wrapping import sum_problem
 
 
 def check_range(
@@ -140,4 +141,7 @@ def scatter_add(updates: Input, indices: Input, size: int, *, device: str = "aut
     def numpy_form(*operands: HostArray) -> Any:
         return kernels.scatter_add_numpy(operands[0], operands[1], length).reshape(shape)
 
-    return run(op, device, {"updates": rows, "indices": flat}, numpy_form, plan)
+    def obstacle() -> str | None:
+        return sum_problem("updates", rows, lambda wide: numpy_form(wide, np.asarray(flat)))
+
+    return run(op, device, {"updates": rows, "indices": flat}, numpy_form, plan, obstacle=obstacle)

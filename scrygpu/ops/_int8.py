@@ -14,7 +14,6 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, empty
 from scrygpu.ops._functions import add, divide, multiply, where
 from scrygpu.ops._fuse import Traced, compute
-from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import (
     Input,
@@ -36,8 +35,8 @@ def quantize_int8(x: Input, block_size: int | None = None, *, device: str = "aut
     """Return int8 ``q`` from -127 to 127, and ``scale``, such that ``q * scale`` is nearest ``x``.
 
     By default there is one scale. With ``block_size``, each block of the last axis has its own, so
-    ``scale`` is (..., blocks). If the size does not divide the axis, the blocks shrink until the
-    last is nearly as long as the others, so that the two shapes always tell their size.
+    ``scale`` is (..., blocks). The size is an upper bound: blocks are ``ceil(length / blocks)``
+    long, so that the two shapes always tell it. 70 elements by 32 give 24, 24 and 22.
 
     Examples
     --------
@@ -123,7 +122,7 @@ def quantized_matmul(x: Input, q: Input, scale: Input, *, device: str = "auto") 
 
     def plan() -> Plan:
         output = Output((len(rows), n), np.float32, "mn", shape)
-        first = k > max(len(rows), n) and halving_helps((rows, values, scales))
+        first = k > max(len(rows), n)
         halves = Halves(k, in_halves, first, shortest=1)
         return Plan(record, [(rows, "m."), (values, ".n"), (scales, "..")], [output], halves)
 

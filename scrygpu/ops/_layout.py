@@ -1,5 +1,6 @@
 """Ops that move elements and compute nothing. Where NumPy would return a view, so do they."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -138,7 +139,7 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
     before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
     if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
         raise shape_error(op, operands, f"they may differ only along axis {axis}")
-    ends = np.cumsum([0, *(x.shape[axis] for x in parts)]).tolist()
+    ends = [0, *itertools.accumulate(x.shape[axis] for x in parts)]
     shape, leading = (*before, ends[-1], *after), (slice(None),) * axis
     slots = [(*leading, slice(*ends[i : i + 2])) for i in range(len(parts))]
 

@@ -6,19 +6,16 @@ from typing import Any
 
 def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: Any, *other: Any) -> Any:
-        from scrygpu import ops
-
         if other and not _is_operand(other[0]):
             return NotImplemented
         operands = (*other, self) if reflected else (self, *other)
-        writes = in_place and self._has_memory
-        return getattr(ops, name)(*operands, out=self if writes else None)
+        return self._operate(name, operands, in_place)
 
     return method
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, int | float | list | tuple) or hasattr(value, "__array__")
+    return isinstance(value, (Operators, int, float, list, tuple)) or hasattr(value, "__array__")
 
 
 def _arithmetic(name: str) -> tuple[Callable[..., Any], ...]:
@@ -29,7 +26,6 @@ class Operators:
     __slots__ = ()
     # NumPy then hands `ndarray + Array` to us, rather than quietly downloading the Array.
     __array_priority__ = 100
-    _has_memory = True
 
     __add__, __radd__, __iadd__ = _arithmetic("add")
     __sub__, __rsub__, __isub__ = _arithmetic("subtract")
@@ -41,3 +37,8 @@ class Operators:
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __hash__ = object.__hash__
+
+    def _operate(self, name: str, operands: tuple[Any, ...], in_place: bool) -> Any:
+        from scrygpu import ops
+
+        return getattr(ops, name)(*operands, out=self if in_place else None)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ def run_in_parts(
     The last ``outputs`` arrays are written. Host arrays travel a part at a time.
     """
     try:
-        _run_gathered(gpu, record, arrays, outputs, starts)
+        _run_gathered(gpu, record, arrays, outputs, starts, may_cut)
         return
     except DeviceMemoryError:
         if not may_cut or not (choice := _axis_to_cut(gpu, arrays)):
@@ -78,26 +79,36 @@ def _run_gathered(
     arrays: Sequence[Labelled],
     outputs: int,
     starts: Starts,
+    may_cut: bool,
 ) -> None:
-    gathered = [_gathered(gpu, x) for x in arrays]
+    unbindable = [isinstance(x.array, Tensor) and not gpu.can_bind(x.array) for x in arrays]
+    if not may_cut:
+        # Refuse before anything is copied, if the copies would not fit either.
+        for x in compress(arrays, unbindable):
+            if x.array.size * x.array.dtype.itemsize > 4 * gpu.max_elements:
+                gpu.window_on(x.array)
+    gathered = [
+        _dense(gpu, x.array) if far and not (may_cut and _cutting_helps(gpu, x)) else x.array
+        for x, far in zip(arrays, unbindable, strict=True)
+    ]
     _run(gpu, record, gathered, outputs, starts)
     for dense, out in zip(gathered[-outputs:], arrays[-outputs:], strict=True):
         if dense is not out.array:
             _copy_in_parts(gpu, dense, out.array)
 
 
-def _gathered(gpu: GpuDevice, x: Labelled) -> Any:
-    """The array, or a dense copy if its whole axes alone stride beyond one binding."""
-    if not isinstance(x.array, Tensor) or gpu.can_bind(x.array):
-        return x.array
+def _cutting_helps(gpu: GpuDevice, x: Labelled) -> bool:
+    """It does not if the whole axes alone stride beyond one binding."""
     smallest = x
     for _, label in x.axes():
         smallest = smallest.cut(label, slice(1))
     # Near a binding's size, cutting would work, but only in slivers.
-    if 2 * len(smallest.array.extent) * x.array.dtype.itemsize <= 4 * gpu.max_elements:
-        return x.array
-    dense = gpu.empty(x.array.shape, x.array.dtype)
-    _copy_in_parts(gpu, x.array, dense)
+    return bool(2 * len(smallest.array.extent) * x.array.dtype.itemsize <= 4 * gpu.max_elements)
+
+
+def _dense(gpu: GpuDevice, x: Tensor) -> Tensor:
+    dense = gpu.empty(x.shape, x.dtype)
+    _copy_in_parts(gpu, x, dense)
     return dense
 
 

@@ -16,7 +16,6 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
 from scrygpu.ops._elementwise import apply
 from scrygpu.ops._functions import activation_name, add, maximum, minimum, where
-from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._indexing import check_range
 from scrygpu.ops._operands import Input, as_floats, as_integers, as_operand, shape_error
 from scrygpu.ops._parts import letters
@@ -165,7 +164,7 @@ def _product(op: str, operands: dict[str, Any], activation: str, requested: str)
             lambda program, _, *tensors: _record(program, activation, *tensors),
             [(left, f"{labels}m."), (right, f"{labels}.n"), (bias, "n")],
             [Output((*batch, m, n), np.float32, f"{labels}mn", shape)],
-            Halves(k, in_halves, first=is_deep and halving_helps((left, right)), shortest=1),
+            Halves(k, in_halves, first=is_deep, shortest=1),
         )
 
     return run(

@@ -16,6 +16,7 @@ from scrygpu.ops._functions import add, divide, equal, where
 from scrygpu.ops._layout import concat, transposed
 from scrygpu.ops._operands import Input, Operand, as_reals, checked_axis, shape_error, whole_number
 from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._wrapping import sum_problem
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -117,9 +118,14 @@ def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> An
         )
 
     along = axis if axis is None or op == "argmax" else tuple(axes)
-    result = run(
-        op, device, {"x": x}, lambda x: _NUMPY_FORMS[op](x, axis=along, keepdims=keepdims), plan
-    )
+
+    def numpy_form(values: HostArray) -> Any:
+        return _NUMPY_FORMS[op](values, axis=along, keepdims=keepdims)
+
+    def obstacle() -> str | None:
+        return sum_problem("x", x, numpy_form) if op == "sum" else None
+
+    result = run(op, device, {"x": x}, numpy_form, plan, obstacle=obstacle)
     return lies_below(result, length) if op == "argmax" else result
 
 
@@ -215,7 +221,17 @@ def cumulative_sum(
             Halves(lines.shape[1], in_halves),
         )
 
-    return run(op, device, {"x": array}, lambda x: _running_sums(x, along, exclusive), plan)
+    def numpy_form(values: HostArray) -> HostArray:
+        return _running_sums(values, along, exclusive)
+
+    return run(
+        op,
+        device,
+        {"x": array},
+        numpy_form,
+        plan,
+        obstacle=lambda: sum_problem("x", array, numpy_form),
+    )
 
 
 def _running_sums(x: HostArray, axis: int, exclusive: bool) -> HostArray:

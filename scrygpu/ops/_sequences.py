@@ -9,7 +9,6 @@ from scrygpu._kernels import rope as rope_kernels
 from scrygpu._kernels import selective_scan as scan_kernels
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
-from scrygpu.ops._halving import halving_helps
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
 from scrygpu.ops._parts import Starts
@@ -118,7 +117,7 @@ def _scan(operands: dict[str, Any], device: str, *, with_state: bool) -> Any:
         if with_state:
             outputs.append(Output((batch, channels, states), np.float32, "bc."))
         inputs = [(x, _SCAN_LABELS[name]) for name, x in operands.items()]
-        first = batch == 1 and length > channels and halving_helps(operands.values())
+        first = batch == 1 and length > channels
         return Plan(record, inputs, outputs, Halves(length, in_halves, first, shortest=1))
 
     def numpy_form(*values: HostArray) -> Any:

@@ -162,7 +162,7 @@ def _checked_pool(
 ) -> Any:
     op = f"{kind}_pool"
     x = as_floats(op, "x", given, 2)
-    rank = np.size(kernel_size) if np.ndim(kernel_size) else max(1, x.ndim - 2)
+    rank = np.size(kernel_size) if _is_listed(kernel_size) else max(1, x.ndim - 2)
     if not 1 <= rank <= 3 or x.ndim not in (rank + 1, rank + 2):
         problem = f"kernel_size={kernel_size!r} needs (batch, channels) and its own 1 to 3 axes"
         raise shape_error(op, {"x": x}, problem)
@@ -216,8 +216,14 @@ def _pool(kind: str, x: Operand, at: Geometry, device: str) -> Any:
     )
 
 
+def _is_listed(sizes: Any) -> bool:
+    return type(sizes) is not int and np.iterable(sizes)
+
+
 def _sizes(op: str, name: str, given: Any, rank: int, least: int) -> tuple[int, ...]:
-    listed = list(given) if np.iterable(given) else [given] * rank
+    if not _is_listed(given):
+        return (whole_number(op, name, given, least),) * rank
+    listed = list(given)
     if len(listed) != rank:
         raise ValueError(f"{op}: {name} must be one integer or {rank}, got {given!r}.")
     return tuple(whole_number(op, name, size, least) for size in listed)

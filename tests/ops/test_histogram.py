@@ -112,3 +112,16 @@ def test_bad_input(change, error):
     good = {"binned": [[0], [1]], "gradients": [1.0, 2.0], "hessians": [1.0, 1.0]}
     with pytest.raises(error, match="histogram"):
         ops.histogram(**good | change)
+
+
+@pytest.mark.parametrize("features", [3, 300])
+def test_nan_and_infinity_in_an_array_spoil_only_their_bins(backend, features):
+    binned, gradients, hessians = operands(40, features, 9)
+    gradients[:3], hessians[3] = (np.inf, -np.inf, np.nan), np.inf
+    resident = [scrygpu.to_device(x, backend.name) for x in (binned, gradients, hessians)]
+    for got, weights in zip(
+        ops.histogram(*resident, n_bins=9), (gradients, hessians, None), strict=True
+    ):
+        want = np.array([np.bincount(column, weights, 9) for column in binned.T])
+        assert_allclose(got.numpy(), want, rtol=1e-6, atol=1e-12)
+    assert_array_equal(resident[1].numpy(), gradients)

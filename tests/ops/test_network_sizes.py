@@ -7,7 +7,7 @@ from op_harness import integers, normal
 
 import scrygpu
 from scrygpu import ops, to_device
-from scrygpu._kernels import attention
+from scrygpu._kernels import attention, tiles
 
 BINDING = 4096
 
@@ -142,3 +142,26 @@ def test_long_loops(gpu, monkeypatch, name):
     # As if there were enough heads to fill the GPU, so that only the limit cuts up the keys.
     monkeypatch.setattr(attention, "BUSY_GROUPS", 1)
     check(LONG_LOOPS[name](), resident=True)
+
+
+def test_a_small_view_that_strides_past_a_binding_is_gathered_once(gpu, monkeypatch):
+    left, right = whole(2, 300), whole(300, 100)
+    view = to_device(right, "gpu")[:, :2]
+    monkeypatch.setattr(gpu, "max_elements", BINDING)
+    with scrygpu.profile() as p:
+        np.testing.assert_array_equal(ops.matmul(left, view).numpy(), left @ right[:, :2])
+    assert 0 < p.dispatches < 20
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        case("max_pool", "", normal(2, 1, 30, 30), 5, stride=1),
+        case("selective_scan", "", *mamba((2,), 100, 90, 3)),
+    ],
+    ids=str,
+)
+def test_long_work_is_cut_into_dispatches_that_no_watchdog_ends(gpu, monkeypatch, own):
+    usual = check(own, resident=True).dispatches
+    monkeypatch.setattr(tiles, "SUBMIT_SECONDS", 1e-12)
+    assert check(own, resident=True).dispatches > usual + 2
