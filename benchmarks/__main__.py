@@ -1,9 +1,11 @@
 """Chooses the jobs, runs them and reports. Exits with 1 if any contender failed."""
 
+import importlib.util
 import json
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,10 +15,16 @@ from benchmarks import report
 from benchmarks.data import DEBIAN_FASHION_MNIST, has_fashion_mnist
 from benchmarks.job import Job, Settings
 from benchmarks.machine import describe
-from benchmarks.measure import measure
+from benchmarks.measure import Result, measure
 from benchmarks.options import make_parser
 from benchmarks.suites import all_jobs
+from benchmarks.sweep import report as sweep_report
+from benchmarks.sweep.measure import sweep
+from benchmarks.sweep.subjects import SUBJECTS, Subject
 from benchmarks.worker import Workers
+
+SWEEP_SECONDS = 80
+SHORT_JOB_WEIGHT = 0.1
 
 
 def choose_adapter(adapters: list[dict[str, Any]], args: Namespace) -> dict[str, Any] | None:
@@ -36,8 +44,8 @@ def choose_fashion_mnist(given: Path | None) -> Path | None:
     return given or (DEBIAN_FASHION_MNIST if has_fashion_mnist(DEBIAN_FASHION_MNIST) else None)
 
 
-def choose_jobs(jobs: list[Job], patterns: list[str]) -> list[Job]:
-    def matches(job: Job, pattern: str) -> bool:
+def choose_jobs(jobs: list[Job | Subject], patterns: list[str]) -> list[Job | Subject]:
+    def matches(job: Job | Subject, pattern: str) -> bool:
         suite = job.name.partition(".")[0]
         return pattern == suite or fnmatchcase(job.name, pattern)
 
@@ -47,11 +55,41 @@ def choose_jobs(jobs: list[Job], patterns: list[str]) -> list[Job]:
     return [job for job in jobs if not patterns or any(matches(job, p) for p in patterns)]
 
 
+def check_outputs(args: Namespace) -> None:
+    for path in filter(None, (args.json, args.plot)):
+        if not path.parent.is_dir():
+            sys.exit(f"There is no folder {path.parent} to write {path.name} in.")
+    if args.plot:
+        if not importlib.util.find_spec("matplotlib"):
+            sys.exit("--plot needs matplotlib: pip install '.[plot]'")
+        from benchmarks.sweep.plot import FORMATS
+
+        if args.plot.suffix[1:].lower() not in FORMATS:
+            sys.exit(f"--plot's file must end in one of: {', '.join(FORMATS)}.")
+
+
+def run_jobs(
+    jobs: list[Job], settings: Settings, args: Namespace, deadline: float, reserve: float
+) -> Iterator[tuple[Job, list[Result]]]:
+    """Repeats stop early enough to give every job its turn, and to leave `reserve` seconds."""
+    weights = [SHORT_JOB_WEIGHT if job.shares_processes else 1 for job in jobs]
+    with closing(Workers(deadline)) as running:
+        for done, job in enumerate(jobs):
+            if time.monotonic() > deadline:
+                sys.exit(f"Out of time before {job.name}: raise --time-limit or choose fewer jobs.")
+            repeats = args.repeats or (1 if settings.quick else job.repeats)
+            share = (deadline - reserve - time.monotonic()) * weights[done] / sum(weights[done:])
+            enough = deadline if args.repeats else time.monotonic() + share
+            yield (
+                job,
+                measure(job, running, repeats=repeats, processes=args.processes, enough=enough),
+            )
+
+
 def main() -> int:
     args = make_parser().parse_args()
     deadline = time.monotonic() + args.time_limit
-    if args.json and not args.json.parent.is_dir():
-        sys.exit(f"There is no folder {args.json.parent} to write the JSON in.")
+    check_outputs(args)
     machine = describe(args.threads)
     adapter = choose_adapter(machine["adapters"], args)
     settings = Settings(
@@ -61,31 +99,41 @@ def main() -> int:
         software=args.software,
         torch_devices=[*machine["torch"]["devices"]] if machine["torch"] and args.torch else [],
     )
-    jobs = choose_jobs(all_jobs(settings), args.names)
+    chosen = choose_jobs([*all_jobs(settings), *SUBJECTS], args.names)
+    jobs = [job for job in chosen if isinstance(job, Job)]
+    subjects = [subject for subject in chosen if isinstance(subject, Subject)]
     if args.list:
-        print("\n".join(f"{job.name}: {job.description}" for job in jobs))
+        print("\n".join(f"{job.name}: {job.description}" for job in chosen))
         return 0
+    if args.plot and not subjects:
+        sys.exit("--plot draws the sweep, which is not among the chosen jobs.")
 
-    print(report.header(machine, settings), flush=True)
+    print(
+        report.header(machine, settings), *([report.LEGEND] if jobs else []), sep="\n\n", flush=True
+    )
     document = {"argv": sys.argv[1:], "machine": machine, "adapter": adapter}
     document |= {"quick": settings.quick, "jobs": []}
+
+    def save() -> None:
+        if args.json:
+            args.json.write_text(json.dumps(document, indent=2) + "\n")
+
     failed = False
-    with closing(Workers(deadline)) as running:
-        for done, job in enumerate(jobs):
-            if time.monotonic() > deadline:
-                sys.exit(f"Out of time before {job.name}: raise --time-limit or choose fewer jobs.")
-            repeats = args.repeats or (1 if settings.quick else job.repeats)
-            # Repeats may use most of a job's share of the time left, so every job gets its turn.
-            share = 0.7 * (deadline - time.monotonic()) / (len(jobs) - done)
-            enough = deadline if args.repeats else time.monotonic() + share
-            results = measure(
-                job, running, repeats=repeats, processes=args.processes, enough=enough
-            )
-            failed |= any(result.failure for result in results)
-            print(f"\n{report.table(job, results)}", flush=True)
-            document["jobs"].append(report.record(job, results))
-            if args.json:  # after every job, so that an interrupted run keeps what it measured
-                args.json.write_text(json.dumps(document, indent=2) + "\n")
+    for job, results in run_jobs(jobs, settings, args, deadline, SWEEP_SECONDS if subjects else 0):
+        failed |= any(result.failure for result in results)
+        print(f"\n{report.table(job, results)}", flush=True)
+        document["jobs"].append(report.record(job, results))
+        save()  # after every job, so that an interrupted run keeps what it measured
+    if subjects:
+        points, failure = sweep(subjects, settings, args.repeats, deadline)
+        failed |= bool(failure) or not all(point.agrees for point in points)
+        print(f"\n{sweep_report.text(subjects, points, failure)}", flush=True)
+        document["sweep"] = sweep_report.record(points, failure)
+        save()
+        if args.plot and points:
+            from benchmarks.sweep.plot import draw
+
+            draw(points, machine, args.plot)
     return int(failed)
 
 

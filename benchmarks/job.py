@@ -35,6 +35,8 @@ class Contender:
     shaders: bool = False
     """Whether this is scrygpu on an adapter, which has to show that it dispatched."""
     software: bool = False
+    shares_process: bool = False
+    """Whether it keeps one process from job to job, at the price of its cold time and memory."""
 
 
 def relative_error(answer: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -55,7 +57,7 @@ class Job:
     bytes_moved: float | None = None
     """The least that the job has to read and write."""
     shares_processes: bool = False
-    """Whether it runs in the processes of neighbouring jobs that share, to spare their imports."""
+    """Whether all its contenders share their processes, because imports would outlast it."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,13 @@ class Settings:
     ) -> Iterator[Contender]:
         """Another library, if its module is installed."""
         if importlib.util.find_spec(module):
-            yield Contender(name, prepare, tolerance)
+            yield Contender(name, prepare, tolerance, shares_process=True)
 
     def torch(self, prepare: Callable[[str], Trial], *, tolerance: float) -> Iterator[Contender]:
         """PyTorch on each device that it has; `prepare` is given the device."""
         for device in self.torch_devices:
-            yield Contender(f"PyTorch {device}", partial(prepare, device), tolerance)
+            # An idle process would hold on to a GPU's memory.
+            shares = device == "cpu"
+            yield Contender(
+                f"PyTorch {device}", partial(prepare, device), tolerance, shares_process=shares
+            )

@@ -27,6 +27,7 @@ class Result:
     failure: str | None = None
     error: float = 0.0
     cold_seconds: list[float] = field(default_factory=list)
+    """Empty if an earlier job had warmed the process."""
     warm_seconds: list[float] = field(default_factory=list)
     peak_bytes: int | None = None
     """Of the cold runs: a warm one reuses memory that the allocator kept."""
@@ -35,8 +36,8 @@ class Result:
     notes: dict[str, list[float]] = field(default_factory=dict)
 
     @property
-    def cold(self) -> float:
-        return statistics.median(self.cold_seconds)
+    def cold(self) -> float | None:
+        return statistics.median(self.cold_seconds) if self.cold_seconds else None
 
     @property
     def warm(self) -> float:
@@ -52,23 +53,24 @@ class Result:
 
 
 def measure(
-    job: Job, running: Workers, *, repeats: int, processes: int, enough: float
+    job: Job, running: Workers, *, repeats: int, processes: int | None, enough: float
 ) -> list[Result]:
-    """Run each contender once cold and `repeats` times warm, in each of `processes` processes.
+    """Run each contender once to warm it up, and then `repeats` times.
 
+    With `processes`, that happens in so many fresh ones, even for contenders that would share.
     After the time `enough`, a job that has one warm run takes no more.
     """
     results = [Result(contender.name, contender.software) for contender in job.contenders]
-    shared = job.shares_processes
+    shared = [not processes and (job.shares_processes or c.shares_process) for c in job.contenders]
     try:
-        for number in range(processes):
-            if number or not shared:
-                running.close()
-            workers = [running.preparing(c, shared=shared) for c in job.contenders]
+        for _ in range(processes or 1):
+            workers = [
+                running.preparing(c, shared=s) for c, s in zip(job.contenders, shared, strict=True)
+            ]
             _take_turns(job, workers, results, repeats, enough)
+            for contender in job.contenders:
+                running.end_job(contender)
     except TimeoutError:  # the runs so far still count
-        shared = False
-    if not shared:
         running.close()
     for result in results:
         if not (result.warm_seconds or result.failure):
@@ -98,7 +100,8 @@ def _take_turns(
                 if result is results[0] and turn == 0:
                     expected = sample.answer
                 result.error = max(result.error, _check(job, contender, sample, expected))
-                result.add(sample, cold=turn == 0)
+                if turn or worker.jobs_begun == 1:
+                    result.add(sample, cold=turn == 0)
 
 
 def _check(job: Job, contender: Contender, sample: Sample, expected: NDArray[Any] | None) -> float:

@@ -19,10 +19,11 @@ def make_parser() -> argparse.ArgumentParser:
         description="Check scrygpu's answers, then time it beside scikit-learn and PyTorch.",
     )
     add = parser.add_argument
-    add("names", nargs="*", help="suites or jobs, such as mlp or 'mlp.*-float32' (default: all)")
+    add("names", nargs="*", help="suites or jobs, such as sweep or 'mlp.*-float32' (default: all)")
     add("--list", action="store_true", help="name the jobs and stop")
     add("--quick", action="store_true", help="tiny sizes and one repeat, to see that all runs")
     add("--json", type=Path, metavar="PATH", help="also write every figure to this file")
+    add("--plot", type=Path, metavar="PATH", help="draw the sweep in this file; needs matplotlib")
     add("--adapter", type=int, metavar="INDEX", help="from `scrygpu info` (default: the best)")
     add("--software", action="store_true", help="test a software adapter; implies --quick")
     add("--no-torch", dest="torch", action="store_false", help="leave PyTorch out")
@@ -35,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     for flag, default, text in [
         ("--threads", usable_cores(), "for every library (default: %(default)s)"),
         ("--repeats", None, "warm runs in each process (default: the job's own)"),
-        ("--processes", 1, "fresh processes, and so cold runs, per contender (default: 1)"),
+        ("--processes", None, "give every contender N fresh processes, and so cold runs, a job"),
         ("--time-limit", 465, "seconds after which the rest fails (default: %(default)s)"),
     ]:
         add(flag, type=_positive, default=default, metavar="N", help=text)

@@ -8,9 +8,9 @@ from typing import Any
 from benchmarks.job import Job, Settings
 from benchmarks.measure import Result
 
-_LEGEND = """\
+LEGEND = """\
 cold      the first run in a fresh process: imports are left out, starting the device is counted
-          (the ops jobs share their processes, so only the first of them starts the device)
+          (a process that is kept from an earlier job has no cold time or memory: see --processes)
 warm      the median of the later runs, with half their range
 speed-up  the first row's time over this row's
 memory    how far resident memory rose during the cold run
@@ -41,21 +41,25 @@ def header(machine: dict[str, Any], settings: Settings) -> str:
         lines.append("A software adapter runs shaders on the CPU: its times say nothing of a GPU.")
     if settings.quick:
         lines.append("Quick mode: the sizes are too small to compare speeds by.")
-    return "\n".join([*lines, "", _LEGEND])
+    return "\n".join(lines)
 
 
 def table(job: Job, results: list[Result]) -> str:
     rows = [["", "cold", "speed-up", "warm", "", "speed-up", "memory", "error"]]
     rows += [_row(result, baseline=results[0]) for result in results if not result.failure]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    ]
+    lines = aligned(rows)
     for result in results:
         if details := ", ".join(_details(job, result)):
             lines.append(f"{result.contender}: {details}")
     return "\n  ".join([f"{job.name}: {job.description}", *lines])
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    ]
 
 
 def record(job: Job, results: list[Result]) -> dict[str, Any]:
@@ -73,9 +77,11 @@ def _row(result: Result, baseline: Result) -> list[str]:
     spread = (max(result.warm_seconds) - min(result.warm_seconds)) / 2 / result.warm
     return [
         result.contender,
-        _duration(result.cold),
-        f"{baseline.cold / result.cold:.2f}x" if comparable else "-",
-        _duration(result.warm),
+        duration(result.cold) if result.cold else "-",
+        f"{baseline.cold / result.cold:.2f}x"
+        if comparable and result.cold and baseline.cold
+        else "-",
+        duration(result.warm),
         f"+-{spread:.0%}" if len(result.warm_seconds) > 1 else "",
         f"{baseline.warm / result.warm:.2f}x" if comparable else "-",
         "-" if result.peak_bytes is None else f"{result.peak_bytes / 2**20:.1f} MiB",
@@ -97,5 +103,5 @@ def _details(job: Job, result: Result) -> Iterator[str]:
         yield f"{name} {count:,}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms"

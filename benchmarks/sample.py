@@ -38,12 +38,12 @@ class Sample:
 
 def take_sample(trial: Trial, *, shaders: bool) -> Sample:
     gc.collect()
-    resident = _reset_peak_memory()
+    resident = reset_peak_memory()
     with scrygpu.profile() if shaders else nullcontext() as profile:
         start = time.perf_counter()
         outcome = trial.run()
         seconds = time.perf_counter() - start
-    peak = None if resident is None else _peak_memory() - resident
+    peak = None if resident is None else peak_memory() - resident
     counters = {name: getattr(profile, name) for name in _COUNTERS} if shaders else {}
     notes = trial.notes(outcome) if trial.notes else {}
     return Sample(seconds, np.asarray(trial.answer(outcome)), peak, counters, notes)
@@ -65,15 +65,15 @@ def release_free_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _reset_peak_memory() -> int | None:
+def reset_peak_memory() -> int | None:
     """Lower the kernel's high-water mark to what is resident now, and return that."""
     try:
         Path("/proc/self/clear_refs").write_text("5")
     except OSError:
         return None
-    return _peak_memory()
+    return peak_memory()
 
 
-def _peak_memory() -> int:
+def peak_memory() -> int:
     (kib,) = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
     return int(kib) * 1024

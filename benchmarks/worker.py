@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import signal
 import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -23,7 +24,8 @@ class Worker:
 
     def __init__(self, deadline: float, *, shared: bool) -> None:
         context = multiprocessing.get_context("spawn")
-        self._deadline = deadline
+        self._deadline, self.shared = deadline, shared
+        self.jobs_begun = 0
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(far_end, shared))
         self._process.start()
@@ -33,7 +35,12 @@ class Worker:
         return self._process.is_alive()
 
     def prepare(self, contender: Contender) -> None:
+        self.jobs_begun += 1
         self._pipe.send(contender)
+
+    def drop_data(self) -> None:
+        with suppress(OSError):  # it has crashed, which the job has reported
+            self._pipe.send("drop")
 
     def wait_until_ready(self) -> None:
         self._receive()
@@ -67,10 +74,18 @@ class Workers:
 
     def preparing(self, contender: Contender, *, shared: bool) -> Worker:
         worker = self._running.get(contender.name)
-        if worker is None or not worker.is_alive():
+        if worker is None or not (shared and worker.is_alive()):
+            if worker:
+                worker.close()
             worker = self._running[contender.name] = Worker(self._deadline, shared=shared)
         worker.prepare(contender)
         return worker
+
+    def end_job(self, contender: Contender) -> None:
+        if self._running[contender.name].shared:
+            self._running[contender.name].drop_data()
+        else:
+            self._running.pop(contender.name).close()
 
     def close(self) -> None:
         while self._running:
@@ -79,9 +94,8 @@ class Workers:
 
 def _serve(pipe: Connection, shared: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends this process
-    request = pipe.recv()
     while True:
-        contender = request
+        contender = pipe.recv()
         trial = contender.prepare()
         if shared and not gc.get_freeze_count():
             gc.freeze()  # collecting the imports' objects before each run would outlast short jobs
@@ -90,7 +104,8 @@ def _serve(pipe: Connection, shared: bool) -> None:
         while True:
             wait_until_idle()
             pipe.send(reply)
-            if isinstance(request := pipe.recv(), Contender):
+            if pipe.recv() == "drop":
                 break
             reply = take_sample(trial, shaders=contender.shaders)
-        del trial
+        del trial, reply
+        release_free_memory()

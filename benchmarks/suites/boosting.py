@@ -31,7 +31,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
             *settings.scrygpu(on_device, cpu_tolerance=TOLERANCE, gpu_tolerance=TOLERANCE),
             *settings.peer("XGBoost", "xgboost", partial(_xgboost, data, trees), tolerance=ROUGH),
         ],
-        repeats=2,
+        repeats=1,
     )
 
 

@@ -35,7 +35,7 @@ def _job(
             Contender("scikit-learn", partial(fit, None), tolerance),
             *settings.scrygpu(fit, cpu_tolerance=tolerance, gpu_tolerance=tolerance),
         ],
-        repeats=2,
+        repeats=1 if name == "kmeans" else 2,
     )
 
 

@@ -35,16 +35,20 @@ PCA = Model("decomposition", "PCA", {"n_components": COMPONENTS})
 
 
 def jobs(settings: Settings) -> Iterator[Job]:
-    # Even a quick run has ten rows a feature, or least squares would have no one answer.
-    rows = 8_000 if settings.quick else 60_000
-    double, single = (FashionMNIST(settings.fashion_mnist, rows, dtype) for dtype in TOLERANCES)
+    # A software adapter takes seconds over each Gram matrix of Fashion-MNIST's width.
+    double, single = (
+        Blobs(2_000, 100, 10, dtype)
+        if settings.quick
+        else FashionMNIST(settings.fashion_mnist, 60_000, dtype)
+        for dtype in TOLERANCES
+    )
     yield _job("least-squares", settings, LEAST_SQUARES, double, repeats=1)
     for name, model in [("ridge", RIDGE), ("pca", PCA)]:
         for data in (double, single):
             yield _job(f"{name}-{data.dtype}", settings, model, data)
     yield _job("logistic", settings, LOGISTIC, double, repeats=1)
     if settings.gpu:
-        large = Blobs(6_000 if settings.quick else 1_000_000, 512, 10, "float32")
+        large = Blobs(*((3_000, 128) if settings.quick else (1_000_000, 512)), 10, "float32")
         yield _job("least-squares-large", settings, LEAST_SQUARES, large, repeats=1)
         yield _job("pca-large", settings, PCA, large)
 

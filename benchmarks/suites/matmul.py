@@ -25,7 +25,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
             ),
             *settings.torch(partial(_torch, n), tolerance=TOLERANCE),
         ],
-        repeats=5,
+        repeats=3,
         flops=2 * n**3,
     )
 

@@ -34,11 +34,11 @@ def jobs(settings: Settings) -> Iterator[Job]:
     quick, folder = settings.quick, settings.fashion_mnist
     for dtype in TOLERANCE:
         fit = Fit(Digits(dtype), (100,), epochs=3 if quick else 200)
-        yield _job(f"digits-{dtype}", fit, settings, repeats=7)
+        yield _job(f"digits-{dtype}", fit, settings, repeats=4)
     for dtype in TOLERANCE:
         data = FashionMNIST(folder, 400 if quick else 60_000, dtype)
         fit = Fit(data, (256, 128), epochs=2 if quick else 5)
-        yield _job(f"fashion-{dtype}", fit, settings, repeats=3)
+        yield _job(f"fashion-{dtype}", fit, settings, repeats=2 if dtype == "float32" else 1)
     # The weights and moments of idle units decay into denormals after a thousand steps or so.
     data = FashionMNIST(folder, 200 if quick else 10_000, "float32")
     fit = Fit(data, (256, 128), epochs=4 if quick else 50, time_epochs=True)

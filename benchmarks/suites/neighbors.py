@@ -22,10 +22,10 @@ def jobs(settings: Settings) -> Iterator[Job]:
     fashion = FashionMNIST(settings.fashion_mnist, 60_000 // shrink, "float32")
     yield _job("fashion", settings, fashion, 2_000 // shrink)
     if settings.gpu:
-        yield _job("fashion-many", settings, fashion, 10_000 // shrink, repeats=2)
+        yield _job("fashion-many", settings, fashion, 10_000 // shrink)
     # Ten times the queries and the rows: a hundred times the pairs, to show what memory follows.
-    for name, size in [("blobs", 5_000), ("blobs-10x", 50_000)]:
-        yield _job(name, settings, Blobs(size // shrink, 32, 10, "float32"), size // shrink, 2)
+    for name, size, repeats in [("blobs", 5_000 // shrink, 5), ("blobs-10x", 50_000 // shrink, 1)]:
+        yield _job(name, settings, Blobs(size, 32, 10, "float32"), size, repeats)
 
     data = Blobs(6_000 // shrink, 128, 10, "float32")
     yield Job(
@@ -39,7 +39,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
     )
 
 
-def _job(name: str, settings: Settings, data: Dataset, queries: int, repeats: int = 5) -> Job:
+def _job(name: str, settings: Settings, data: Dataset, queries: int, repeats: int = 2) -> Job:
     return Job(
         name,
         f"fit, and the {K} nearest rows for {queries:,} queries, on {data}",

@@ -28,6 +28,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
             ),
             *settings.torch(partial(_torch, data), tolerance=TOLERANCE),
         ],
+        repeats=5,
     )
 
 

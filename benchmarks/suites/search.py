@@ -44,13 +44,13 @@ def jobs(settings: Settings) -> Iterator[Job]:
     mlp |= {"max_iter": epochs, "n_iter_no_change": epochs}
     alphas = [1e-4] if quick else [1e-4, 1e-3, 1e-2, 1e-1]
     grid = {"learning_rate_init": [1e-3, 3e-3, 1e-2], "alpha": alphas}
-    # A quick run's time goes into starting processes, so it takes just one of the MLP's jobs.
+    # With an adapter, a quick run reaches the MLP's batches through the hundred fits.
     quick_dtypes = [] if settings.gpu else ["float32"]
     for dtype in quick_dtypes if quick else TOLERANCE:
         search = Search(Digits(dtype), "MLPClassifier", mlp, grid)
         text = f"{search} of a (32,) MLP, {epochs} epochs of {search.data}"
         contenders = _contenders(search, settings, TOLERANCE[dtype], TOLERANCE["float32"])
-        yield Job(f"mlp-{dtype}", text, contenders, repeats=2)
+        yield Job(f"mlp-{dtype}", text, contenders, repeats=1)
 
     data = FashionMNIST(settings.fashion_mnist, 150 if quick else 6_000, "float32")
     grid = {"n_neighbors": [3] if quick else [1, 3, 5, 9, 15], "weights": ["uniform", "distance"]}

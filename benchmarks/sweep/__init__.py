@@ -1,0 +1,1 @@
+"""Every estimator under device="auto" beside scikit-learn's, at sizes ten times apart."""
