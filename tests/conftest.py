@@ -1,5 +1,6 @@
 """Fixtures for the devices, and the rule that CI may not skip a test."""
 
+import functools
 import os
 import tempfile
 from types import SimpleNamespace
@@ -14,6 +15,8 @@ from scrygpu._runtime.adapters import install_hint
 from scrygpu._runtime.cost import Rates
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import open_device
+
+pytest_plugins = ["portability_plugin"]
 
 settings.register_profile(
     "seeded",
@@ -64,6 +67,17 @@ def device(request):
 
 
 @pytest.fixture
+def records_folder(tmp_path, monkeypatch):
+    """An empty cache folder, as on a machine where scrygpu has never run."""
+    monkeypatch.setenv("SCRYGPU_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(_vetting, "_verdicts", {})
+    monkeypatch.setattr(_vetting, "_warned", set())
+    tuning.forget()
+    yield tmp_path / "cache"
+    tuning.forget()
+
+
+@pytest.fixture
 def machine(monkeypatch):
     """Installs a made-up adapter that has passed its check, beside a CPU of stated rates."""
     from support import made_up_adapter
@@ -76,7 +90,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(
             _vetting, "open_device", lambda a: SimpleNamespace(is_gpu=True, kind="gpu", adapter=a)
         )
-        monkeypatch.setattr(tuning, "cpu_rates", lambda: rates)
+        monkeypatch.setattr(tuning, "cpu_rates", functools.cache(lambda: rates))
         monkeypatch.setattr("scrygpu._linalg.placed.CPU_RATES", rates)
         return card
 
