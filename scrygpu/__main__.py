@@ -12,11 +12,15 @@ from scrygpu._errors import DeviceError
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
-    options = _parser().parse_args(argv)
+    parser = _parser()
+    options = parser.parse_args(argv)
     if options.command == "run":
         from scrygpu._commands.run import run
 
-        return run(options.script, options.arguments, profiled=options.profile)
+        script, *arguments = options.script[options.script[0] == "--" :]
+        if not Path(script).is_file():
+            parser.error(f"there is no file {script!r}")
+        return run(script, arguments, profiled=options.profile)
 
     from scrygpu._commands.check import check
     from scrygpu._commands.info import info
@@ -46,8 +50,8 @@ def _parser() -> argparse.ArgumentParser:
         )
     run = commands.add_parser("run", help="run a scikit-learn program with scrygpu's estimators")
     run.add_argument("--profile", action="store_true", help="then print what ran where, and why")
-    run.add_argument("script", type=_script)
-    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    # As two arguments, argparse would swallow a "--" that follows the script.
+    run.add_argument("script", nargs=argparse.PARSER, help="a Python file, and its own arguments")
     return parser
 
 
@@ -60,12 +64,6 @@ def _adapter(name: str) -> str:
 def _adapter_in_environment() -> str | None:
     chosen: str = setting("device")
     return chosen if chosen.startswith("gpu") else None
-
-
-def _script(path: str) -> str:
-    if not Path(path).exists():
-        raise argparse.ArgumentTypeError(f"there is no file {path!r}")
-    return path
 
 
 if __name__ == "__main__":

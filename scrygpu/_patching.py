@@ -1,17 +1,31 @@
 """Puts scrygpu's estimators in the place of scikit-learn's, for programs that cannot change."""
 
-import contextlib
 import importlib
+import sys
 import threading
+from types import ModuleType
 from typing import Any
-
-import sklearn
 
 import scrygpu
 from scrygpu import _MODULE_OF
 
 _originals: dict[tuple[Any, str], Any] = {}
 _lock = threading.Lock()
+
+
+class _PatchedModule(ModuleType):
+    """Gives scikit-learn and scrygpu the originals, however late they import them."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _MODULE_OF and (original := _originals.get((self, name))):
+            asker = str(sys._getframe(1).f_globals.get("__name__"))
+            if asker.partition(".")[0] in ("sklearn", "scrygpu"):
+                return original
+        return super().__getattribute__(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """joblib sends a function's modules to its workers, but knows only the plain type."""
+        return importlib.import_module, (self.__name__,)
 
 
 def patch_sklearn() -> None:
@@ -30,14 +44,11 @@ def patch_sklearn() -> None:
     >>> scrygpu.unpatch_sklearn()
     """
     with _lock:
-        # Whatever imported these names later would get ours, and keep them after unpatching.
-        ours = {name: getattr(scrygpu, name) for name in _MODULE_OF}
-        for name in sklearn.__all__:
-            with contextlib.suppress(ImportError, AttributeError):
-                getattr(sklearn, name)
-        for name, replacement in ours.items():
-            module = importlib.import_module(f"sklearn.{_MODULE_OF[name]}")
+        for name, package in _MODULE_OF.items():
+            replacement = getattr(scrygpu, name)
+            module = importlib.import_module(f"sklearn.{package}")
             _originals.setdefault((module, name), getattr(module, name))
+            module.__class__ = _PatchedModule
             setattr(module, name, replacement)
 
 
@@ -56,3 +67,4 @@ def unpatch_sklearn() -> None:
         while _originals:
             (module, name), original = _originals.popitem()
             setattr(module, name, original)
+            module.__class__ = ModuleType

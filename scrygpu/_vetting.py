@@ -26,7 +26,7 @@ VETTING_SECONDS = 1.0
 
 PASSED = ""
 _verdicts: dict[Adapter, str | None] = {}
-_warned: set[Adapter] = set()
+_warned: set[tuple[Adapter, str]] = set()
 _lock = threading.Lock()
 
 
@@ -74,6 +74,8 @@ def open_if_sound(adapter: Adapter) -> GpuDevice | None:
 def open_as_asked(adapter: Adapter) -> GpuDevice:
     """For an adapter that the user named, which is used even if it fails its check."""
     gpu = _opened_and_vetted(adapter)
+    if gpu is None:
+        raise DeviceError(_complaint(adapter, "so it cannot be used"))
     if verdict(adapter):
         if setting("strict"):
             raise DeviceError(_complaint(adapter, "and strict=True is set"))
@@ -81,14 +83,25 @@ def open_as_asked(adapter: Adapter) -> GpuDevice:
     return gpu
 
 
-def _opened_and_vetted(adapter: Adapter) -> GpuDevice:
-    gpu = open_device(adapter)
+def _opened_and_vetted(adapter: Adapter) -> GpuDevice | None:
+    try:
+        gpu = open_device(adapter)
+    except DeviceError:
+        raise
+    except adapters.driver_error() as error:
+        # Opening a device compiles its first shader.
+        remember(adapter, f"no shader runs: {_in_brief(error)}")
+        return None
     if verdict(adapter) is None:
         # The check is no part of the user's job, so it is outside their profile and their limit.
-        with _lock, profile.paused(), overridden(memory_limit=None):
+        with _lock, profile.paused(), overridden(memory_limit=None), np.errstate(all="ignore"):
             if verdict(adapter) is None:
                 remember(adapter, _first_failure(gpu))
     return gpu
+
+
+def _in_brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]
 
 
 def _complaint(adapter: Adapter, consequence: str) -> str:
@@ -99,8 +112,8 @@ def _complaint(adapter: Adapter, consequence: str) -> str:
 
 
 def _warn_once(adapter: Adapter, consequence: str) -> None:
-    if adapter not in _warned:
-        _warned.add(adapter)
+    if (adapter, consequence) not in _warned:
+        _warned.add((adapter, consequence))
         warn(_complaint(adapter, consequence), FallbackWarning)
 
 
@@ -110,7 +123,9 @@ def _first_failure(gpu: GpuDevice) -> str:
     a, b = (rng.standard_normal(shape, np.float32) for shape in ((70, 37), (37, 67)))
     edges = np.array([np.nan, np.inf, -np.inf, 0, 1e-6, -3, 50, 88], np.float32)
     places = rng.integers(5, size=len(a))
-    formula = Formula((("tanh", (0,)), ("exp", (0,)), ("maximum", (1, 2))), (3,))
+    formula = Formula(
+        (("tanh", (0,)), ("exp", (0,)), ("multiply", (1, 2)), ("maximum", (3, 0))), (4,)
+    )
     trials: dict[str, tuple[Callable[..., None], list[HostArray], HostArray]] = {
         "matmul": (
             lambda p, x, y, out: matmul(p, x, y, out, Epilogue(activation="relu")),
@@ -135,7 +150,7 @@ def _first_failure(gpu: GpuDevice) -> str:
         except DeviceError:
             raise  # a lost or a full device says nothing about its arithmetic
         except gpu.driver.errors as error:
-            return f"{name} does not run: {' '.join(str(error).split())[:200]}"
+            return f"{name} does not run: {_in_brief(error)}"
         if not np.allclose(found, expected, 1e-4, 1e-5 * (name != "softmax"), equal_nan=True):
             return f"{name} gives wrong numbers"
     return PASSED

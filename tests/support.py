@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 
 from scrygpu._runtime.adapters import Adapter
+from scrygpu._runtime.driver import Driver
 
 NO_DRIVER = {
     "VK_ICD_FILENAMES": "/nonexistent.json",
@@ -32,3 +34,23 @@ def run_python(code, *, env=None, cwd=None, timeout=120):
     )
     assert result.returncode == 0, f"status {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result.stdout
+
+
+def rewrite_shaders(monkeypatch, rewrite):
+    """Make devices compile ``rewrite(adapter, shader)``, as a faulty driver in effect would.
+
+    Devices are opened afresh, so that no other test gets the spoiled pipelines.
+    """
+    compile_shader = Driver._compile
+
+    def spoiled(driver, code):
+        return compile_shader(driver, replace(code, source=rewrite(driver.adapter, code)))
+
+    monkeypatch.setattr(Driver, "_compile", spoiled)
+    monkeypatch.setattr("scrygpu._runtime.gpu._devices", {})
+
+
+def doing_nothing(source):
+    """A shader that compiles and runs, but writes no result."""
+    idle = source.replace("fn main(", "fn unused(")
+    return idle + "\n@compute @workgroup_size(1) fn main() {}"

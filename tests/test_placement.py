@@ -101,7 +101,18 @@ def test_small_jobs_and_the_cpu_never_import_wgpu():
         a = np.ones((300, 300), np.float32)
         scrygpu.ops.matmul(a, a)
         assert "sklearn" not in sys.modules
-        scrygpu.MLPRegressor(max_iter=2).fit(a, a[0]).predict(a)
+
+        X = np.random.default_rng(0).standard_normal((300, 10), np.float32)
+        y = (X[:, 0] > 0).astype(int)
+        for name in scrygpu._MODULE_OF.keys() - {"pairwise_distances"}:
+            search = [scrygpu.Ridge(), {"alpha": [1, 2]}] if name.endswith("CV") else []
+            few = {"max_iter": 5} if name.startswith(("MLP", "Hist")) else {}
+            model = getattr(scrygpu, name)(*search, **few).fit(X, y)
+            for method in ("predict", "predict_proba", "transform", "kneighbors"):
+                for rows in (X, X[:1]) if hasattr(model, method) else ():
+                    getattr(model, method)(rows)
+            assert "wgpu" not in sys.modules, name
+        scrygpu.pairwise_distances(X)
         with scrygpu.config_context(thresholds={"mlp": 0}):
             scrygpu.MLPRegressor(max_iter=2, device="cpu").fit(a, a[0]).predict(a)
         print("wgpu" in sys.modules)

@@ -10,7 +10,7 @@ from scrygpu._commands.check_cases import Case, cases
 from scrygpu._commands.info import print_adapter, print_versions
 from scrygpu._config import overridden
 from scrygpu._runtime.adapters import find_adapter
-from scrygpu._runtime.gpu import open_device
+from scrygpu._runtime.gpu import is_open, open_device
 from scrygpu._runtime.profile import profile
 from scrygpu._runtime.shaders import SHADER_FOLDER
 from scrygpu._vetting import PASSED, assume_sound, remember
@@ -36,7 +36,8 @@ def check(device: str) -> int:
             passed, remark = _outcome(case, f"gpu:{adapter.index}")
             print(f"{'ok' if passed else 'FAILED':<8}{remark}", flush=True)
             failed += [] if passed else [case.name]
-            compiled |= open_device(adapter).driver.compiled_names
+            if is_open(adapter):
+                compiled |= open_device(adapter).driver.compiled_names
     kernels = {path.stem for path in SHADER_FOLDER.glob("*.wgsl")}
     print(f"\n{len(all_cases) - len(failed)} of {len(all_cases)} checks passed.", end=" ")
     print(f"They ran {len(compiled & kernels)} of the {len(kernels)} kernels.")
@@ -49,22 +50,25 @@ def check(device: str) -> int:
 def _outcome(case: Case, device: str) -> tuple[bool, str]:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        expected = case.run("cpu")
+        expected = _as_arrays(case.run("cpu"))
         try:
             with profile() as counted:
-                found = case.run(device)
+                found = _as_arrays(case.run(device))
         except Exception as error:
             return False, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
         if not counted.dispatches:
             return False, "no shader ran"
-        pairs = zip(*(x if isinstance(x, tuple) else [x] for x in (found, expected)), strict=True)
+        pairs = zip(found, expected, strict=True)
         worst = max(_error(*pair, elementwise=case.elementwise) for pair in pairs)
     return worst <= case.tolerance, f"error {worst:.1e}, allowed {case.tolerance:.0e}"
 
 
+def _as_arrays(results: Any) -> list[Any]:
+    return [np.asarray(x, float) for x in (results if isinstance(results, tuple) else [results])]
+
+
 def _error(found: Any, expected: Any, *, elementwise: bool) -> float:
     """The largest difference, beside its own expected value or else the largest one."""
-    found, expected = np.asarray(found, float), np.asarray(expected, float)
     finite = np.isfinite(expected)
     if found.shape != expected.shape or not np.isfinite(found[finite]).all():
         return math.inf

@@ -168,11 +168,14 @@ def _measure_products(gpu: GpuDevice, deadline: float) -> tuple[float, dict[str,
 
 
 def _product_rate(gpu: GpuDevice, m: int, k: int, n: int) -> float:
-    """Zero if the product is wrong, since a driver may miscompile one shape alone."""
+    """Zero if the product is rejected or wrong, since a driver may miscompile one shape alone."""
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal((m, k), np.float32), rng.standard_normal((k, n), np.float32)
     program, out = Program(gpu), gpu.empty((1, m, n))
-    matmul(program, gpu.put(a)[None], gpu.put(b)[None], out)
+    try:
+        matmul(program, gpu.put(a)[None], gpu.put(b)[None], out)
+    except gpu.driver.errors:
+        return 0.0
     seconds = _seconds_per_run(program, out[0, 0, :1])
     (last_rows,) = gpu.read(out[0, -LARGE.rows :])
     return 2 * m * k * n / seconds * np.allclose(last_rows, a[-LARGE.rows :] @ b, atol=1e-2)

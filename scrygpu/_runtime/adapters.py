@@ -84,6 +84,14 @@ def native_adapter(adapter: Adapter) -> Any:
     return _listing()[adapter.index][1]
 
 
+def driver_error() -> type[Exception]:
+    """What a driver raises for a shader that it rejects."""
+    import wgpu
+
+    error: type[Exception] = wgpu.GPUError
+    return error
+
+
 def install_hint() -> str:
     if _load_error:
         return f"wgpu did not load ({_load_error}); reinstall it with pip."

@@ -33,23 +33,22 @@ def gpu_tuning(adapter: Adapter) -> GpuTuning:
 
 @functools.cache
 def likely_gpu() -> GpuTuning:
-    """What to expect of the best adapter before paying to list them: the last one measured."""
+    """What to expect of the best adapter before paying to list them: as it was last measured."""
     best = records.load("cpu", _cpu_identity()).get("best_gpu")
     return _tuning_in(best) or GpuTuning(GPU_RATES["discrete"])
 
 
 def save(cpu: Rates, gpus: Mapping[Adapter, GpuTuning]) -> bool:
     """Return whether everything could be written."""
-    values = {
-        adapter: own.rates._asdict() | {"start_up": own.start_up, "tiles": dict(own.tiles)}
-        for adapter, own in gpus.items()
-    }
-    hardware = (own for adapter, own in values.items() if adapter.kind != "software")
+    values = {adapter: _as_record(own) for adapter, own in gpus.items()}
+    # Measuring a lesser adapter says nothing new about the best one.
+    best = _as_record(likely_gpu()) if gpus and likely_gpu().measured else None
+    for adapter, own in values.items():
+        if adapter.index == 0:
+            best = None if adapter.kind == "software" else own
     own_rates = {name: rate for name, rate in cpu._asdict().items() if 0 < rate < math.inf}
     written = [records.save("gpu", adapter.identity, own) for adapter, own in values.items()]
-    written.append(
-        records.save("cpu", _cpu_identity(), own_rates | {"best_gpu": next(hardware, None)})
-    )
+    written.append(records.save("cpu", _cpu_identity(), own_rates | {"best_gpu": best}))
     forget()
     return all(written)
 
@@ -64,20 +63,26 @@ def _cpu_identity() -> tuple[str, ...]:
     return platform.node(), platform.machine(), f"{core_count()} cores", f"NumPy {np.__version__}"
 
 
-def _is_plausible(value: object) -> bool:
-    return isinstance(value, float) and 1e-12 < value < 1e18
+def _as_record(gpu: GpuTuning) -> dict[str, Any]:
+    return gpu.rates._asdict() | {"start_up": gpu.start_up, "tiles": dict(gpu.tiles)}
+
+
+def _is_plausible(name: str, value: object) -> bool:
+    """Rates also size the submits, so an absurd one would stall a job or wake a watchdog."""
+    least, most = (1e-9, 100) if name in ("dispatch", "readback", "start_up") else (1e6, 1e16)
+    return isinstance(value, float) and least < value < most
 
 
 def _rates_in(values: dict[str, Any]) -> Rates | None:
     found = {name: values[name] for name in Rates._fields if name in values}
     complete = found.keys() | Rates._field_defaults.keys() == set(Rates._fields)
-    return Rates(**found) if complete and all(map(_is_plausible, found.values())) else None
+    return Rates(**found) if complete and all(map(_is_plausible, found, found.values())) else None
 
 
 def _tuning_in(values: Any) -> GpuTuning | None:
     if not isinstance(values, dict) or not values.keys() >= set(Rates._fields):
         return None
     rates, start_up, tiles = _rates_in(values), values.get("start_up", 0), values.get("tiles")
-    if rates and _is_plausible(start_up) and isinstance(tiles, dict):
+    if rates and _is_plausible("start_up", start_up) and isinstance(tiles, dict):
         return GpuTuning(rates, start_up, tiles, measured=True)
     return None
