@@ -9,18 +9,14 @@ const entry = createRequire(resolve(installed, "package.json")).resolve("webgpu"
 const { create } = await import(pathToFileURL(entry));
 // Dawn crashes if this is collected while a device lives.
 globalThis.gpu = create(["backend=null"]);
+const device = await (await gpu.requestAdapter()).requestDevice();
 
-// All other variants get WebGPU's default limits. scrygpu picks these only where they fit.
-function limitsFor(name, code) {
-  if (name.startsWith("histogram.") && code.includes("array<atomic<u32>, 5120>")) {
-    return { maxComputeWorkgroupStorageSize: 20480 };
-  }
-  const buffers = code.match(/var<storage/g)?.length ?? 0;
-  if (name.startsWith("elementwise.") && buffers > 8) {
-    return { maxStorageBuffersPerShaderStage: buffers };
-  }
-  return {};
-}
+// The null backend grants only WebGPU's default limits, and checks them once a shader has compiled.
+// scrygpu picks these variants only on adapters with room for them, so each may pass that one limit.
+const EXCUSED = {
+  histogram: /^The total use of workgroup storage \(20480 bytes\)/,
+  elementwise: /^The number of storage buffers \(\d+\) in the Compute stage exceeds/,
+};
 
 // wgpu accepts both.
 const CONTROLS = {
@@ -30,20 +26,13 @@ const CONTROLS = {
     @compute @workgroup_size(1) fn main() { room[0] = 1u; }`,
 };
 
-const devices = new Map();
-
-async function complaintAbout(code, requiredLimits) {
-  const key = JSON.stringify(requiredLimits);
-  if (!devices.has(key)) {
-    const adapter = await gpu.requestAdapter();
-    devices.set(key, await adapter.requestDevice({ requiredLimits }));
-  }
-  const device = devices.get(key);
+async function complaintAbout(code, excused) {
   device.pushErrorScope("validation");
   const module = device.createShaderModule({ code });
   device.createComputePipeline({ layout: "auto", compute: { module, entryPoint: "main" } });
   const error = await device.popErrorScope();
-  return error?.message ?? (await module.getCompilationInfo()).messages[0]?.message;
+  if (error && !excused?.test(error.message)) return error.message;
+  return (await module.getCompilationInfo()).messages[0]?.message;
 }
 
 const wgslIn = (folder) => readdirSync(folder).filter((name) => name.endsWith(".wgsl"));
@@ -51,7 +40,7 @@ const variants = wgslIn(dumped);
 const failures = [];
 
 for (const [expected, code] of Object.entries(CONTROLS)) {
-  if (!(await complaintAbout(code, {}))?.includes(expected)) {
+  if (!(await complaintAbout(code))?.includes(expected)) {
     failures.push(`Dawn did not reject the control shader for its ${expected}.`);
   }
 }
@@ -61,7 +50,7 @@ for (const name of readdirSync(kernels, { recursive: true })) {
 }
 for (const name of variants) {
   const code = readFileSync(join(dumped, name), "utf8");
-  const complaint = await complaintAbout(code, limitsFor(name, code)).catch(String);
+  const complaint = await complaintAbout(code, EXCUSED[name.split(".")[0]]);
   if (complaint) failures.push(`${join(dumped, name)}: ${complaint}`);
 }
 
