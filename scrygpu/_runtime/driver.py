@@ -64,6 +64,7 @@ class Driver:
         is_lavapipe = "llvmpipe" in adapter.name and adapter.backend == "Vulkan"
         self._stores_params = is_lavapipe and slots > _DEFAULT_BINDINGS
         self.most_bindings = slots - self._stores_params
+        self._compiles_late = False
         self._submitted = 0
         self._idle = True
         fork.protect(self, is_device=True)
@@ -74,9 +75,13 @@ class Driver:
         except (RuntimeError, wgpu.GPUError) as error:
             kind = DeviceMemoryError if _says(error, *_NO_MEMORY) else DeviceError
             raise kind(f"{adapter} could not be opened: {error}") from error
-        self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
-        marker = [Window(self._finished, 0, 16)]
-        self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), marker, 1)
+        with self.exclusive():
+            self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
+            marker = [Window(self._finished, 0, 16)]
+            self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), marker, 1)
+        # Lavapipe makes machine code at a shader's first dispatch. An empty one for each shader
+        # keeps a submit from compiling a dozen while Ctrl-C waits.
+        self._compiles_late = is_lavapipe
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -105,7 +110,7 @@ class Driver:
         self, code: Shader, params: bytes, windows: Sequence[Window], groups: int
     ) -> Launch:
         """Bind arguments to a shader, compiling it on first use."""
-        if code not in self._pipelines:
+        if is_new := code not in self._pipelines:
             self._pipelines[code] = self._compile(code)
         pipeline, layout = self._pipelines[code]
         usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
@@ -118,6 +123,9 @@ class Driver:
         arguments = self.registry.keep(
             self._device.create_bind_group(layout=layout, entries=entries)
         )
+        if is_new and self._compiles_late:
+            self.submit([Launch(pipeline, arguments, (0, 0))])
+            self.wait()
         # Shaders number their workgroups across both dimensions and skip the surplus.
         height = -(-groups // self.adapter.limits["max-compute-workgroups-per-dimension"])
         return Launch(pipeline, arguments, (-(-groups // height), height))
