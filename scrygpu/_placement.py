@@ -1,8 +1,9 @@
 """Chooses the CPU or a GPU for a job, and gives the reason."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from scrygpu._config import check_device, setting
 from scrygpu._errors import DeviceError, DeviceFaultError, DeviceMemoryError, FallbackWarning, warn
@@ -23,6 +24,8 @@ NO_HARDWARE = "no hardware GPU was found that passes its check; `scrygpu info` s
 SPARSE = "sparse input has no GPU kernel"
 
 Built = TypeVar("Built")
+
+_strict_faults: ContextVar[list[str] | None] = ContextVar("strict_faults", default=None)
 
 
 @dataclass(slots=True)
@@ -69,9 +72,11 @@ def place(job: Job, requested: str) -> Device:
         if job.needs_float64:
             return _decide(job, CPU, job.needs_float64)
         gpu = open_as_asked(adapter)
+    except DeviceFaultError as error:
+        return give_up_on_gpu(job.op, str(error))
     except DeviceError as error:
-        # A missing adapter is the user's to mend. A full or a lost one is not.
-        if not (job.fitted or isinstance(error, DeviceFaultError)):
+        # A missing adapter is the user's to mend.
+        if not job.fitted:
             raise
         return fall_back(job.op, requested, str(error))
     if obstacle := job.unsupported or (job.obstacle and job.obstacle(gpu)):
@@ -102,7 +107,25 @@ def reason_for(fault: DeviceFaultError) -> str:
 
 def give_up_on_gpu(op: str, reason: str) -> Device:
     """Move a job to the CPU after a fault. That is worth a warning even under "auto"."""
-    return fall_back(op, "gpu", reason)
+    try:
+        return fall_back(op, "gpu", reason)
+    except DeviceError as error:
+        if (faults := _strict_faults.get()) is not None:
+            faults.append(str(error))
+        raise
+
+
+def heeding_faults(function: Callable[..., Built], /, *args: Any, **kwargs: Any) -> Built:
+    """Call a function that catches errors, and raise if ``strict`` met a fault within it."""
+    faults: list[str] = []
+    token = _strict_faults.set(faults)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        _strict_faults.reset(token)
+    if faults:
+        raise DeviceError(faults[0])
+    return result
 
 
 def sklearn_job(op: str, reason: str, *, fitted: bool = False) -> Job:
@@ -152,6 +175,8 @@ def _place_by_cost(job: Job) -> Device:
             break
         try:
             gpu = open_if_sound(adapter)
+        except DeviceFaultError as error:
+            return give_up_on_gpu(job.op, str(error))
         except DeviceError as error:
             return _decide(job, CPU, str(error))
         if gpu is None:

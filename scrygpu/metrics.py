@@ -66,11 +66,15 @@ def pairwise_distances(
         reason = "NaN and infinity have no GPU kernel"
 
     leave_to_sklearn(_OP, device, reason)
-    if metric != "precomputed" and all(hasattr(x, "shape") for x in (X, X if Y is None else Y)):
+    if metric != "precomputed" and all(map(_has_rows, (X, X if Y is None else Y))):
         check_matrix_fits(_OP, count_rows(X), count_rows(X if Y is None else Y), np.float32)
     return plain.pairwise_distances(
         X, Y, metric, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite, **kwds
     )
+
+
+def _has_rows(x: Any) -> bool:
+    return isinstance(x, list | tuple) or bool(getattr(x, "shape", ()))
 
 
 def _is_array_like(x: Any) -> bool:

@@ -70,6 +70,10 @@ class Index:
             scan = self._on_gpu = GpuScan(gpu, self._frame, self._rows)
         return scan
 
+    def leave_gpu(self) -> None:
+        """Give the device's memory back. A later query uploads the rows again."""
+        self._on_gpu = None
+
     def distances(self, queries: HostArray, rows: HostArray) -> HostArray:
         """Measure from a few queries to the rows with these numbers."""
         queries = self.metric.embed(queries, as_queries=True)

@@ -1,5 +1,6 @@
 """The DBSCAN estimator."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,11 +12,13 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._distances.index import Pairs
 from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
+from scrygpu._host import result_fits
 from scrygpu._placement import build_on, leave_to_sklearn, place
 from scrygpu._runtime.program import Device, HostArray
-from scrygpu._sklearn import check_sample_weight, validate_parameters
+from scrygpu._sklearn import check_sample_weight, count_rows, validate_parameters
 from scrygpu.cluster._close_pairs import close_pairs, label_pairs, scouts_of
 from scrygpu.cluster._density import label_by_density
+from scrygpu.neighbors._result_size import check_sklearns_radius_result_fits
 from scrygpu.neighbors._search import PlacedSearch, index_of, search_job
 from scrygpu.neighbors._trees import CheckedTree
 
@@ -82,10 +85,23 @@ class DBSCAN(DropIn, plain.DBSCAN):
             if issparse(X) or callable(self.metric) or self.metric == "precomputed":
                 what = "sparse input" if issparse(X) else f"metric={self.metric!r}"
                 leave_to_sklearn(_OP, self.device, f"{what} has no GPU kernel")
+                self._refuse_too_many_pairs(X)
                 self._fit_by_sklearn(X, sample_weight)
             else:
                 self._fit_dense(X, sample_weight)
         return self
+
+    def _search(self, **changes: Any) -> Any:
+        names = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
+        params = {name: getattr(self, name) for name in names}
+        return NearestNeighbors(radius=self.eps, **params | changes)
+
+    def _refuse_too_many_pairs(self, X: Any) -> None:
+        """scikit-learn's fit holds all the neighbourhoods at once."""
+        with contextlib.suppress(TypeError, ValueError):  # that fit words the error
+            if self.metric != "precomputed" and not result_fits(8 * count_rows(X) ** 2):
+                search = self._search(algorithm="brute").fit(X)
+                check_sklearns_radius_result_fits(_OP, search, X, self.eps, False)
 
     def _fit_by_sklearn(self, X: Any, sample_weight: Any) -> None:
         super().fit(X, sample_weight=sample_weight)
@@ -94,11 +110,11 @@ class DBSCAN(DropIn, plain.DBSCAN):
     def _fit_dense(self, given: Any, sample_weight: Any) -> None:
         X = validate_data(self, given)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, X)
-        names = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
-        search = NearestNeighbors(radius=self.eps, **{name: getattr(self, name) for name in names})
-        index = index_of(search.fit(X))
+        search = self._search().fit(X)
+        index = index_of(search)
         chosen = place(search_job(_OP, search, index, len(X)), self.device)
         if index is None:
+            check_sklearns_radius_result_fits(_OP, search, X, self.eps, False)
             self._fit_by_sklearn(given, sample_weight)
             return
 

@@ -20,6 +20,7 @@ from scrygpu._sklearn import (
     LOGISTIC_ADVICE,
     check_lbfgs_result,
     check_sample_weight,
+    has_callbacks,
     logistic_callbacks,
     validate_parameters,
 )
@@ -169,7 +170,10 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
                 self._descend(op, device, start, data, y, sample_weight, C)
                 return
             except DeviceFaultError as error:
-                give_up_on_gpu(op, reason_for(error))
+                cpu = give_up_on_gpu(op, reason_for(error))
+            if _is_mapped_but_would_be_copied(given):
+                self._descend(op, cpu, start, data, y, sample_weight, C)
+                return
         else:
             fall_back(op, self.device, "the squares of these values go beyond float64's range")
         # The same problem, spelt so that the warnings do not come again.
@@ -202,7 +206,10 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
         self._adopt(start)
         self.device_ = device.kind
         with logistic_callbacks(self, data.X, y, sample_weight, weights, first) as report:
-            result = solver.solve(op, first, self.tol, self.max_iter, report)
+            # Callbacks cannot unhear an iteration, so a fit that has them never starts again.
+            watched = has_callbacks(self)
+            result = solver.solve(op, first, self.tol, self.max_iter, report, resumes=watched)
+            self.device_ = "cpu" if result.get("fault") else device.kind
             iterations = check_lbfgs_result(result, self.max_iter, LOGISTIC_ADVICE)
             self.n_iter_ = np.array([iterations], np.int32)
             set_floats(self, result_dtype(data.X), coef_=result.x[:-1].T, intercept_=result.x[-1])

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
+from scrygpu._errors import DeviceFaultError
 from scrygpu._linalg.design import middle, sample_rows
 from scrygpu._linalg.streaming import sum_over_blocks
+from scrygpu._placement import give_up_on_gpu, reason_for
 from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, HostArray
@@ -118,6 +120,7 @@ class LogisticSolver:
         shares = None if weights is None else weights / np.abs(weights).max()
         problem = Problem(architecture, data, targets, shares, np.dtype(float), clipped=False)
         self._has_gpu = device.is_gpu
+        self._survived: tuple[type[DeviceFaultError], ...] = ()
         if device.is_gpu:
             self._objective = largest_that_fits(
                 lambda size: Objective(device, problem, 0, size), len(data)
@@ -134,12 +137,25 @@ class LogisticSolver:
             self._units = np.hypot(spread, 2 * strength**0.5)
 
     def solve(
-        self, op: str, start: HostArray, tol: float, max_iter: int, report: Report
+        self,
+        op: str,
+        start: HostArray,
+        tol: float,
+        max_iter: int,
+        report: Report,
+        *,
+        resumes: bool = False,
     ) -> OptimizeResult:
-        """Return SciPy's result, with ``x`` as parameters and the iterations of both stages."""
+        """Return SciPy's result, with ``x`` as parameters and the iterations of both stages.
+
+        If it ``resumes``, float64 goes on from where a GPU gave up, and ``fault`` says why.
+        """
         if not self._has_gpu:
             return self._descend(self._in_float64, start, tol, max_iter, _STALLED_IN_DOUBLE, report)
+        self._survived = (DeviceFaultError,) if resumes else ()
         result = self._descend(self._on_gpu, start, tol, max_iter, _STALLED_IN_SINGLE, report)
+        if fault := result.get("fault"):
+            give_up_on_gpu(op, fault)
         trusted = result.met_tol and tol >= _GRADIENT_NOISE * self._largest
         if trusted or result.status == 1 or 0 < max_iter <= result.nit:
             return result
@@ -147,7 +163,8 @@ class LogisticSolver:
         result = self._descend(
             self._in_float64, result.x, tol, max_iter - used, _STALLED_IN_DOUBLE, report
         )
-        if result.nit:
+        result.fault = fault
+        if result.nit and not fault:
             reason = (
                 f"float32 cannot reach tol={tol:g}, so float64 took the last {result.nit} steps"
             )
@@ -195,6 +212,9 @@ class LogisticSolver:
             )
         except Float32OverflowError:
             outcome, state.met_tol = OptimizeResult(status=2, message="overflow"), False
+        except self._survived as error:
+            outcome, state.met_tol = OptimizeResult(status=2, message="fault"), False
+            state.fault = reason_for(error)
         # A line search that fails at the optimum has met rounding, and is no cause for a warning.
         done = state.met_tol or (outcome.status == 2 and state.settled)
         state.update(status=0 if done else outcome.status, message=outcome.message)

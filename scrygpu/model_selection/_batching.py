@@ -10,7 +10,9 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.parallel import Parallel, delayed
 
+from scrygpu._config import setting
 from scrygpu._host import memory_bytes
+from scrygpu._placement import heeding_faults
 from scrygpu._shared_fit import grouped
 from scrygpu.model_selection._candidates import Sharing, sharing_of
 from scrygpu.model_selection._evaluation import Batch, evaluate
@@ -41,16 +43,25 @@ class BatchingParallel(Parallel):
             else:
                 others.append(number)
         if not trials:
-            return super().__call__(tasks)
+            return self._run(tasks)
 
         _, X, y = tasks[0][1]
         batches = _cut(trials, joblib.effective_n_jobs(self.n_jobs), _size_in_bytes(X))
         calls = [delayed(evaluate)(Batch(X, y, batch)) for batch in batches]
-        answers = super().__call__(calls + [tasks[number] for number in others])
+        answers = self._run(calls + [tasks[number] for number in others])
         results = dict(zip(others, answers[len(batches) :], strict=True))
         for answer in answers[: len(batches)]:
             results |= answer
         return [results[number] for number in range(len(tasks))]
+
+    def _run(self, tasks: Sequence[Any]) -> Any:
+        if setting("strict"):
+            # As a failed fit's error_score, a device's fault would change which candidate wins.
+            tasks = [
+                delayed(heeding_faults)(call.function, *args, **kwargs)
+                for call, args, kwargs in tasks
+            ]
+        return super().__call__(tasks)
 
 
 def _cut(trials: Sequence[Trial], workers: int, data_bytes: int) -> list[list[Trial]]:

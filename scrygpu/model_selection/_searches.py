@@ -1,5 +1,6 @@
 """The searches. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,13 +8,18 @@ import numpy as np
 from sklearn import model_selection as plain
 from sklearn.base import BaseEstimator
 
-from scrygpu._estimator import DropIn
+from scrygpu._estimator import DropIn, unchanged_on_error
 from scrygpu._sklearn import search_fit_with
 from scrygpu.model_selection._batching import BatchingParallel
 
+_batching_fit = search_fit_with(BatchingParallel)
+
 
 class _BatchingSearch(DropIn):
-    fit = search_fit_with(BatchingParallel)
+    @functools.wraps(_batching_fit)
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        with unchanged_on_error(self):
+            return _batching_fit(self, *args, **kwargs)
 
     def to_sklearn(self) -> Any:
         """Return scikit-learn's equal search, over plain scikit-learn estimators."""

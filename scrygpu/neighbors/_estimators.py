@@ -14,12 +14,11 @@ from scrygpu._host import check_result_fits
 from scrygpu._placement import SPARSE, build_on, place, sklearn_job
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu._sklearn import count_rows
-from scrygpu.neighbors._search import (
-    PlacedSearch,
+from scrygpu.neighbors._result_size import (
     check_radius_result_fits,
-    index_of,
-    search_job,
+    check_sklearns_radius_result_fits,
 )
+from scrygpu.neighbors._search import PlacedSearch, index_of, search_job
 from scrygpu.neighbors._together import recall
 from scrygpu.neighbors._trees import CheckedTree
 
@@ -28,6 +27,7 @@ class _DeviceNeighbors(DropIn):
     def _fit(self, X: Any, y: Any = None) -> Self:
         with unchanged_on_error(self):
             self.__dict__.pop("_known_neighbors", None)
+            earlier = getattr(self, "_index", None)
             super()._fit(X, y)
             # A tree that was built elsewhere has a metric of its own, whatever ours is.
             self._borrows_tree = self._tree is not None and self._tree is getattr(X, "_tree", X)
@@ -35,8 +35,9 @@ class _DeviceNeighbors(DropIn):
             job = search_job(f"{type(self).__name__}.fit", self, self._index, 0)
             job.prefers_cpu = job.prefers_cpu or "a fit only stores X; each query is placed apart"
             chosen = place(job, self.device)
-        # The old rows have left the device by now, so the new ones have their room.
-        self.device_ = build_on(chosen, job.op, self._store)
+            if earlier:
+                earlier.leave_gpu()  # so that the new rows have its room
+            self.device_ = build_on(chosen, job.op, self._store)
         return self
 
     def _store(self, device: Device) -> str:
@@ -181,10 +182,11 @@ class NearestNeighbors(_DeviceNeighbors, plain.NearestNeighbors):
         usual = isinstance(reach, Real) and float(reach) >= 0
         unsupported = None if usual else "only one radius, of zero or more, has a GPU kernel"
         routed = self._routed("radius_neighbors", X, 1, unsupported)
+        op, queries = f"{type(self).__name__}.radius_neighbors", self._fit_X if X is None else X
         if usual and self._index and not issparse(X):
-            op = f"{type(self).__name__}.radius_neighbors"
-            queries = self._fit_X if X is None else X
             check_radius_result_fits(op, self._index, queries, reach, return_distance)
+        else:
+            check_sklearns_radius_result_fits(op, self, queries, reach, return_distance)
         inherited = super(NearestNeighbors, routed).radius_neighbors
         return inherited(X, radius, return_distance, sort_results)
 

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from scrygpu._distances.index import Index, Pairs
 from scrygpu._distances.metric import Metric
-from scrygpu._host import check_result_fits, result_fits
+from scrygpu._host import check_result_fits
 from scrygpu._placement import SPARSE, Job, build_on, sklearn_job
 from scrygpu._runtime.program import Device, HostArray
 
 # Up to here a tree visits so few rows that no scan of them all can compete.
 _TREE_DIMENSIONS = 8
-_SAMPLED_QUERIES, _SAMPLED_ROWS = 128, 1024
 
 
 def index_of(fitted: Any) -> Index | None:
@@ -101,25 +99,3 @@ class PlacedSearch:
                 for i in range(count):
                     target[first + i] = column[ends[i] : ends[i + 1]]
         return rows, distances
-
-
-def check_radius_result_fits(
-    op: str, index: Index, X: Any, radius: float, return_distance: bool
-) -> None:
-    """Estimate the number of neighbours from a sample, so that a hopeless call fails at once."""
-    rows = index.shape[0]
-    most_bytes = (len(X) if hasattr(X, "__len__") else 0) * rows * (16 if return_distance else 8)
-    if result_fits(most_bytes):
-        return
-    X = check_array(X, input_name="X")
-    if X.shape[1] != index.shape[1]:
-        return  # scikit-learn words that error
-    rng = np.random.default_rng(0)
-    queries = X[rng.integers(len(X), size=_SAMPLED_QUERIES)]
-    inside = np.count_nonzero(
-        index.distances(queries, rng.integers(rows, size=_SAMPLED_ROWS)) <= radius
-    )
-    # A handful of hits says little, and the search itself keeps count as well.
-    if inside > _SAMPLED_QUERIES:
-        share = inside / (_SAMPLED_QUERIES * _SAMPLED_ROWS)
-        check_result_fits(op, f"about {share * len(X) * rows:.2g} neighbours", share * most_bytes)

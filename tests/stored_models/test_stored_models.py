@@ -53,6 +53,17 @@ def test_every_estimator_is_stored_in_the_current_format():
     assert stored == set(MODELS), "run tests/stored_models/store_models.py"
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_newer_format_is_refused_with_both_versions(name, monkeypatch):
+    model = pickle.loads((FOLDER / f"format_{FORMAT_VERSION}" / f"{name}.pkl").read_bytes())
+    with monkeypatch.context() as patch:
+        patch.setattr("scrygpu._estimator.FORMAT_VERSION", FORMAT_VERSION + 1)
+        newer = pickle.dumps(model)
+    message = f"in format {FORMAT_VERSION + 1}.* up to {FORMAT_VERSION}; upgrade scrygpu"
+    with pytest.raises(ValueError, match=message):
+        pickle.loads(newer)
+
+
 def test_the_script_overwrites_nothing(tmp_path):
     folder = tmp_path / f"format_{FORMAT_VERSION}"
     folder.mkdir()

@@ -1,0 +1,159 @@
+"""Data beyond the device's memory or a binding, results beyond the host's, and leaks."""
+
+import gc
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fault_support import (
+    ESTIMATORS,
+    Data,
+    answer,
+    assert_close,
+    in_subprocess,
+    let_auto_pick_the_gpu,
+    summary,
+    the_gpu,
+)
+from scipy import sparse
+
+import scrygpu as sg
+from scrygpu import ops
+
+pytestmark = pytest.mark.usefixtures("gpu")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+# A tree needs every row at every split, so the bins, a quarter of X, must stay on the device.
+CANNOT_STREAM = {"HistGradientBoostingClassifier", "HistGradientBoostingRegressor"}
+
+
+def too_much_data(bound, names):
+    let_auto_pick_the_gpu()
+    data = Data.of(4000, width=32)
+    quarter, queries = data.X.nbytes // 4, data.X[:40]
+    if bound == "binding":
+        the_gpu().max_elements = quarter // 4
+    limit = quarter if bound == "memory_limit" else None
+    for name in names:
+        case = ESTIMATORS[name]
+        with sg.config_context(device="cpu"):
+            reference = case.fitted(data)
+            asked = queries if "Neighbors" in name else data.X
+            expected = summary(reference, queries), answer(reference, asked)
+        gc.collect()
+        with (
+            sg.config_context(memory_limit=limit),
+            sg.profile() as p,
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.simplefilter("always", sg.FallbackWarning)
+            model = case.fitted(data)
+            found = summary(model, queries), answer(model, asked)
+        assert_close(np.concatenate(found), np.concatenate(expected), name)
+        assert p.peak_device_bytes <= (limit or np.inf), name
+        if name in CANNOT_STREAM and limit:
+            (warning,) = caught
+            assert f"memory_limit={limit}" in str(warning.message)
+        else:
+            assert not caught, (name, [w.message for w in caught])
+            assert p.dispatches, name
+        del model
+    with sg.config_context(memory_limit=limit, strict=True), sg.profile() as p:
+        found = sg.pairwise_distances(data.X, queries)
+    assert_close(found, sg.pairwise_distances(data.X, queries, device="cpu"), "distances")
+    assert 0 < p.peak_device_bytes <= (limit or np.inf)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bound", ["memory_limit", "binding"])
+def test_every_estimator_takes_data_four_times_the(bound):
+    in_subprocess(too_much_data, bound, list(ESTIMATORS))
+
+
+def memory_in_use(field):
+    import resource
+
+    pages = Path("/proc/self/statm").read_text().split()[("mapped", "resident").index(field)]
+    return int(pages) * resource.getpagesize()
+
+
+def thousand_fits():
+    let_auto_pick_the_gpu()
+    data, cases = Data.of(60, width=4), list(ESTIMATORS.values())
+
+    def after(fits):
+        for number in range(fits):
+            answer(cases[number % len(cases)].fitted(data), data.X)
+        registry = the_gpu().driver.registry
+        on_device = the_gpu().held_bytes, len(registry.objects)
+        gc.collect()
+        return on_device, len(gc.get_objects()), memory_in_use("resident")
+
+    gc.disable()  # the device's memory must not wait for a collection
+    with sg.config_context(strict=True):
+        settled, last = after(7 * len(cases)), after(67 * len(cases))
+    assert last[0] == settled[0], (settled, last)
+    assert last[1] - settled[1] < 300, (settled, last)
+    assert last[2] - settled[2] < 2**24, (settled, last)
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_thousand_fits_leave_memory_flat():
+    in_subprocess(thousand_fits)
+
+
+def hopeless_calls(device):
+    import resource
+
+    warnings.simplefilter("ignore", sg.FallbackWarning)
+    sg.set_config(device=device)
+    X = np.random.default_rng(0).random((100_000, 3))
+    thin, wide = sparse.csr_array(X), X.reshape(3, -1)
+    with sg.config_context(device="cpu"):
+        search, by_sklearn = sg.NearestNeighbors().fit(X), sg.NearestNeighbors().fit(thin)
+        other_metric = sg.NearestNeighbors(metric="canberra", algorithm="brute").fit(X)
+        vote = sg.KNeighborsClassifier(50_000).fit(X, np.arange(len(X)) % 2)
+        many_targets = sg.Ridge().fit(X[:4], np.ones((4, 100_000)))
+        centres = sg.KMeans(2).fit(X[:9])
+        centres.cluster_centers_ = X
+    calls = [
+        lambda: search.kneighbors(X, 50_000),
+        lambda: search.kneighbors_graph(n_neighbors=50_000),
+        lambda: by_sklearn.kneighbors(thin, 50_000),
+        lambda: vote.predict(X),
+        lambda: search.radius_neighbors(X, 9),
+        lambda: search.radius_neighbors(X, np.full(len(X), 9.0)),
+        lambda: search.radius_neighbors_graph(radius=9),
+        lambda: by_sklearn.radius_neighbors(radius=9),
+        lambda: by_sklearn.radius_neighbors(thin.tocoo(), 9, return_distance=False),
+        lambda: other_metric.radius_neighbors(X, 9),
+        lambda: sg.DBSCAN(9).fit(thin),
+        lambda: sg.DBSCAN(9, metric="canberra").fit(X),
+        lambda: sg.pairwise_distances(X),
+        lambda: sg.pairwise_distances(thin),
+        lambda: sg.pairwise_distances(X, metric="canberra"),
+        lambda: sg.pairwise_distances(X.tolist(), metric="canberra"),
+        lambda: sg.KMeans(50_000).fit_transform(X),
+        lambda: centres.transform(X),
+        lambda: many_targets.predict(X),
+        lambda: ops.squared_distances(X, X),
+        lambda: ops.gram(wide),
+    ]
+    ops.matmul(X[:3], X[:3])  # a driver maps much when it loads
+    resource.setrlimit(resource.RLIMIT_AS, (memory_in_use("mapped") + 2**30, -1))
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+    for call in calls:
+        with sg.profile() as p, pytest.raises(MemoryError, match=r"would take [\d,.]+ GiB"):
+            call()
+        assert p.dispatches == 0
+    # Many queries are no reason to refuse, if few rows lie near each.
+    ball_tree = sg.NearestNeighbors(metric="canberra", algorithm="ball_tree").fit(X)
+    assert len(ball_tree.radius_neighbors(X[:30_000], 1e-6)[1]) == 30_000
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+def test_a_result_beyond_the_hosts_memory_is_refused_before_the_work(name):
+    in_subprocess(hopeless_calls, name)
