@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from scrygpu._host import parallel_map
 from scrygpu._runtime.memory import spans
@@ -129,6 +128,9 @@ class Metric:
         return vanished | np.isinf(distances)
 
     def _cdist(self, a: HostArray, b: HostArray) -> HostArray:
+        # At the top, this import would double the time that `import scrygpu` takes.
+        from scipy.spatial.distance import cdist
+
         a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
         distances: HostArray
         if self.p in _SCIPY_NAMES:

@@ -25,6 +25,7 @@ _LOST = ("device is lost", "device was lost")
 _NO_MEMORY = ("not enough memory", "out of memory")
 # WebGPU promises this many storage bindings, and some kernels use them all.
 _DEFAULT_BINDINGS = 8
+_KEPT_PARAMS = 256
 
 
 class Window(NamedTuple):
@@ -65,6 +66,7 @@ class Driver:
         self._stores_params = is_lavapipe and slots > _DEFAULT_BINDINGS
         self.most_bindings = slots - self._stores_params
         self._compiles_late = False
+        self._recent_params: dict[bytes, Any] = {}
         self._submitted = 0
         self._idle = True
         fork.protect(self, is_device=True)
@@ -113,10 +115,7 @@ class Driver:
         if is_new := code not in self._pipelines:
             self._pipelines[code] = self._compile(code)
         pipeline, layout = self._pipelines[code]
-        usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
-        uniform = self._allocate(len(params), usage)
-        self._device.queue.write_buffer(uniform, 0, params)
-        entries = [{"binding": 0, "resource": {"buffer": uniform}}]
+        entries = [{"binding": 0, "resource": {"buffer": self._buffer_of(params)}}]
         for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
             resource = {"buffer": self._objects[buffer.key], "offset": offset, "size": size}
             entries.append({"binding": binding.number, "resource": resource})
@@ -129,6 +128,18 @@ class Driver:
         # Shaders number their workgroups across both dimensions and skip the surplus.
         height = -(-groups // self.adapter.limits["max-compute-workgroups-per-dimension"])
         return Launch(pipeline, arguments, (-(-groups // height), height))
+
+    def _buffer_of(self, params: bytes) -> Any:
+        """Loops repeat their shapes, so recent arguments are kept. No shader can change them."""
+        buffer = self._recent_params.pop(params, None)
+        if buffer is None:
+            usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
+            buffer = self._allocate(len(params), usage)
+            self._device.queue.write_buffer(buffer, 0, params)
+        self._recent_params[params] = buffer
+        if len(self._recent_params) > _KEPT_PARAMS:
+            del self._recent_params[next(iter(self._recent_params))]
+        return buffer
 
     def write(self, buffer: Handle, offset: int, data: HostArray) -> None:
         """Stage bytes, which land ahead of the next submit."""

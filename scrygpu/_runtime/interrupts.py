@@ -1,10 +1,13 @@
 """Holds Ctrl-C back during short stretches that must not be cut in half."""
 
+import importlib
 import signal
 import threading
 from types import FrameType
 from typing import Any
 
+# `signal` wraps these two functions in conversions to enums that take ten times as long as they do.
+_plain: Any = importlib.import_module("_signal")
 # Timeouts and shutdowns are raised from handlers too, at any line of the main thread.
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
 
@@ -22,9 +25,9 @@ class hold_interrupts:  # noqa: N801 (used like a function)
             return
         try:
             for number in _SIGNALS:
-                if callable(handler := signal.getsignal(number)):
+                if callable(handler := _plain.getsignal(number)):
                     self._handlers[number] = handler
-                    signal.signal(number, self._catch)
+                    _plain.signal(number, self._catch)
         except BaseException:
             self.__exit__()
             raise
@@ -36,7 +39,7 @@ class hold_interrupts:  # noqa: N801 (used like a function)
         hold_interrupts._holding = False
         # Ctrl-C's handler goes back last, so that it cannot keep the others from going back.
         for number, handler in reversed(self._handlers.items()):
-            signal.signal(number, handler)
+            _plain.signal(number, handler)
         for number in self._caught:
             self._handlers[number](number, None)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import neural_network as plain
 from sklearn.callback import CallbackSupportMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
@@ -204,6 +205,18 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = self.class_weight is None
         return tags
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Return the accuracy on ``X`` and ``y``, as scikit-learn's method does."""
+        predicted = self.predict(X)
+        # accuracy_score's checks take longer than a small network's forward pass.
+        plain_labels = all(
+            type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind == "i"
+            for labels in (y, predicted)
+        )
+        if plain_labels and sample_weight is None and len(y) == len(predicted):
+            return int(np.count_nonzero(y == predicted)) / len(y)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def _predict(self, X: Any, check_input: bool = True) -> Any:
         if self._label_binarizer.y_type_ != "multiclass" or self._label_binarizer.sparse_input_:
