@@ -55,16 +55,7 @@ fn pointwise(z: f32, row: u32) -> vec3<f32> {
 }
 {% endif %}
 
-@compute @workgroup_size(256)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let group = group_number(id, grid);
-    if group >= p.groups {
-        return;
-    }
+fn work(group: u32, thread: u32) {
     let inside = group * 256u + thread < p.rows;
     let row = min(group * 256u + thread, p.rows - 1u);
     let weight = select(0.0, {{ "weights[row]" if weighted else "1.0" }}, inside);
@@ -111,3 +102,5 @@ fn main(
         losses[group] = total;
     }
 }
+
+{% include "lib/entry.wgsl" %}

@@ -45,16 +45,7 @@ fn store(group: u32, row: u32, col: u32, sums: vec4<f32>) {
 {% endfor %}
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let number = p.first_group + group_number(id, grid);
+fn work(number: u32, thread: u32) {
     let tiles = ceil_div(p.m, {{ tile.rows }}u) * ceil_div(p.n, {{ tile.cols }}u);
     let batch = number / tiles;
     let origin = tile_origin(number % tiles, p.m, p.n);
@@ -69,3 +60,5 @@ fn main(
     store(batch, origin_a + 4u * quad_a + {{ r }}u, origin_b + 4u * quad_b, sum_0_{{ r }}_0);
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

@@ -19,16 +19,7 @@ struct Params {
 @group(0) @binding(4) var<storage, read> values: array<f32>;
 @group(0) @binding(5) var<storage, read_write> out: array<f32>;
 
-@compute @workgroup_size(256)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let group = group_number(id, grid);
-    if group >= p.groups {
-        return;
-    }
+fn work(group: u32, thread: u32) {
     let start = at(p.out, group / p.count, group % p.count, 0u);
     for (var col = thread; col < p.width; col += 256u) {
         out[start + col] = 0.0;
@@ -39,3 +30,5 @@ fn main(
         out[start + columns[entry]] = values[entry];
     }
 }
+
+{% include "lib/entry.wgsl" %}

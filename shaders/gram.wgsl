@@ -58,16 +58,7 @@ fn store(span: u32, row: u32, first_col: u32, sums: vec4<f32>) {
     }
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let group = p.first_group + group_number(id, grid);
+fn work(group: u32, thread: u32) {
     let span = group / p.tiles;
     let origin = origin_of(group % p.tiles);
     let origin_a = origin.x;
@@ -82,3 +73,5 @@ fn main(
     store(span, row + {{ r }}u, col, total_{{ r }});
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

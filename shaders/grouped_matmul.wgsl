@@ -40,16 +40,7 @@ fn store(matrix: u32, row: u32, col: u32, sums: vec4<f32>) {
     }
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let number = p.first_group + group_number(id, grid);
+fn work(number: u32, thread: u32) {
     let origin = tile_origin(number / p.ways, p.m, p.n);
     let origin_a = origin.x;
     let origin_b = origin.y;
@@ -68,3 +59,5 @@ fn main(
         seen += u32(is_first);
     }
 }
+
+{% include "lib/tile_entry.wgsl" %}

@@ -79,16 +79,7 @@ fn pointwise(z: f32, y: f32) -> vec2<f32> {
 }
 {% endif %}
 
-@compute @workgroup_size(256)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let group = group_number(id, grid);
-    if group >= p.groups {
-        return;
-    }
+fn work(group: u32, thread: u32) {
     let model = group / p.slots;
     let slot = group % p.slots;
     let lane = thread & (p.lanes - 1u);
@@ -140,3 +131,5 @@ fn main(
         sums[at(p.sums, 0u, model, slot)] = total;
     }
 }
+
+{% include "lib/entry.wgsl" %}

@@ -34,16 +34,7 @@ struct Params {
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let group = p.first_group + group_number(id, grid);
+fn work(group: u32, thread: u32) {
     let tiles = ceil_div(p.out_rows, {{ tile.rows }}u) * ceil_div(p.n, {{ tile.cols }}u);
     let matrix = group / tiles;
     let batch = matrix / p.spans;
@@ -63,3 +54,5 @@ fn main(
 {% endfor %}
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

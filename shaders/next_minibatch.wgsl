@@ -41,16 +41,7 @@ fn total_of(model: u32, first: u32, count: u32, thread: u32) -> f32 {
     return sum_over_lanes(total, thread, 256u);
 }
 
-@compute @workgroup_size(256)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let model = group_number(id, grid);
-    if model >= p.groups {
-        return;
-    }
+fn work(model: u32, thread: u32) {
     let now = cursor[model];
     let loss = total_of(model, 0u, p.loss_slots, thread);
     let squares = total_of(model, p.loss_slots, p.square_slots, thread);
@@ -71,3 +62,5 @@ fn main(
         cursor[model] = now + 1u;
     }
 }
+
+{% include "lib/entry.wgsl" %}

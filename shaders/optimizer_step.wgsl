@@ -44,16 +44,7 @@ fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
 {% endif %}
 }
 
-@compute @workgroup_size(256)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    let group = group_number(id, grid);
-    if group >= p.groups {
-        return;
-    }
+fn work(group: u32, thread: u32) {
     let model = group / p.slots;
     let slot = group % p.slots;
     let place = slot * 256u + thread;
@@ -77,3 +68,5 @@ fn main(
         squares[at(p.squares, 0u, model, slot)] = total;
     }
 }
+
+{% include "lib/entry.wgsl" %}

@@ -87,16 +87,7 @@ fn add_gains(total: Bounds, row: u32, trial: Bounds) -> Bounds {
 }
 {% endif %}
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let group = p.first_group + group_number(id, grid);
+fn work(group: u32, thread: u32) {
     let origin_b = 0u;
     let batch = 0u;
     let k_begin = 0u;
@@ -144,3 +135,5 @@ fn main(
     }
 {% endif %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

@@ -1,3 +1,4 @@
+// Calls work(group, thread) in each of the p.groups workgroups. A folded grid has a few more.
 @compute @workgroup_size(256)
 fn main(
     @builtin(workgroup_id) id: vec3<u32>,
