@@ -178,7 +178,8 @@ def _place_by_cost(job: Job) -> Device:
         except DeviceFaultError as error:
             return give_up_on_gpu(job.op, str(error))
         except DeviceError as error:
-            return _decide(job, CPU, str(error))
+            reason = str(error)
+            continue
         if gpu is None:
             reason = f"{adapter} failed its check"
         elif obstacle := job.obstacle and job.obstacle(gpu):

@@ -215,12 +215,16 @@ def resolve_device(requested: str) -> tuple[Device, str]:
     if choice == "cpu":
         return CPU, "device='cpu' was chosen"
     if choice != "auto":
-        gpu: GpuDevice | None = open_as_asked(adapters.find_adapter(choice))
-    else:
-        gpu = next(filter(None, map(open_if_sound, candidates())), None)
-    if gpu is None:
-        return CPU, NO_HARDWARE
-    return gpu, f"device={choice!r}; using {gpu.adapter}"
+        named = open_as_asked(adapters.find_adapter(choice))
+        return named, f"device={choice!r}; using {named.adapter}"
+    reason = NO_HARDWARE
+    for adapter in candidates():
+        try:
+            if gpu := open_if_sound(adapter):
+                return gpu, f"device='auto'; using {adapter}"
+        except DeviceError as error:
+            reason = str(error)
+    return CPU, reason
 
 
 def upload(device: Device, values: HostArray, name: str = "x") -> Array:

@@ -260,6 +260,7 @@ def test_a_card_that_fills_at_any_moment_ends_no_search(gpu, family, kind):
         assert_allclose(scores, expected, rtol=1e-4)
         return next(count), p
 
+    search_with(np.inf)  # a first run also allocates what later ones reuse
     needed, p = search_with(np.inf)
     assert p.dispatches
     for allocations in np.linspace(0, 0.8 * needed, 8):
