@@ -145,7 +145,7 @@ class KMeans(DropIn, plain.KMeans):
         check_is_fitted(self)
         if issparse(X):
             leave_to_sklearn("KMeans.score", self.device, SPARSE, fitted=True)
-            return float(super().score(X, sample_weight=sample_weight))
+            return float(self._inherited().score(X, sample_weight=sample_weight))
         rows = self._check_test_data(X)
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64)
         labels = self._nearest("KMeans.score", X, rows)
@@ -173,11 +173,18 @@ class KMeans(DropIn, plain.KMeans):
             job, self.device, lambda device: fill_distances(device, Metric(), X, centres, out)
         )
 
+    def _threads_now(self) -> int:
+        """A forked child has fewer threads than the fit had."""
+        return int(min(self._n_threads, openmp_threads()))
+
+    def _inherited(self) -> Any:
+        return super(KMeans, self._twin(_n_threads=self._threads_now()))
+
     def _nearest(self, op: str, given: Any, X: Any) -> Any:
-        centres, plain_predict = self.cluster_centers_, super().predict
+        centres = self.cluster_centers_
         if issparse(X):
             leave_to_sklearn(op, self.device, SPARSE, fitted=True)
-            return plain_predict(given)
+            return self._inherited().predict(given)
 
         def search(device: Device) -> Any:
             if device.is_gpu:
@@ -186,7 +193,7 @@ class KMeans(DropIn, plain.KMeans):
                 return passes.labels
             plenty = len(X) >= _WORTH_VETTING * len(centres)
             if plenty and X.dtype == centres.dtype and products_can_assign(centres):
-                return labels_by_sklearn(X, centres, self._n_threads)
+                return labels_by_sklearn(X, centres, self._threads_now())
             return nearest_centres(op, X, centres)
 
         job = _job(op, X, len(centres), assign_cost(len(X), *centres.shape) + Cost(readbacks=1))

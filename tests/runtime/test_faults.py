@@ -158,3 +158,26 @@ def test_running_out_of_memory_is_an_error():
         print(message is not None, works())
     """
     assert run(code) == "True True\n"
+
+
+@linux_only
+def test_a_forked_child_does_not_wait_for_its_parents_openmp_threads():
+    code = """
+        from scipy.sparse import csr_array
+        X = np.random.default_rng(0).normal(size=(2000, 20))
+        models = [
+            scrygpu.KMeans(),
+            scrygpu.HistGradientBoostingClassifier(max_iter=2),
+            scrygpu.KNeighborsClassifier(metric="canberra"),
+        ]
+        calls = [(model.fit(X, X[:, 0] > 0), X[:600]) for model in models]
+        calls.append((models[0], csr_array(X)))
+        expected = [model.predict(rows) for model, rows in calls]
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            for (model, rows), labels in zip(calls, expected):
+                assert np.array_equal(model.predict(rows), labels)
+            sys.exit(0)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(code, env={"OMP_NUM_THREADS": "2"}) == "0\n"
