@@ -42,7 +42,8 @@ class HostScan:
         def search(part: slice) -> HostArray:
             return _Shortlist(self, queries[part], k).search(out[part]) + int(part.start)
 
-        return np.concatenate(parallel_map(search, spans(count, size)))
+        blocks = spans(count, size)
+        return np.concatenate(parallel_map(search, blocks) if tasks > 1 else [*map(search, blocks)])
 
     def within(self, queries: HostArray, radius: float, most: int) -> HostArray | None:
         """Return a key for each pair that may lie within ``radius``, or None if over ``most``.

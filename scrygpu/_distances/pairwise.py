@@ -92,15 +92,21 @@ def _on_cpu(
     def fill(block: tuple[slice, slice]) -> None:
         down, across = block
         if expanded:
-            sums = left[down] @ right[across].T
-            sums *= -2
-            sums += np.add.outer(left_sizes[down], right_sizes[across])
+            a, b = left[down], right[across]
+            # Doubling rounds nothing, so the smaller operand can take it.
+            a, b = (-2 * a, b) if len(a) < len(b) else (a, -2 * b)
+            in_place = out.dtype == np.float64 and len(b) == len(rows)
+            sums = np.matmul(a, b.T, out[down] if in_place else None)
+            sums += left_sizes[down, None]
+            sums += right_sizes[across]
+            if symmetric and down == across:
+                np.maximum(sums, sums.T, out=sums)
             doubtful = _below(sums, left_least[down], right_least[across])
             values = _finish(metric, frame, sums, doubtful, queries[down], rows[across])
         else:
             values = metric.between_all(queries[down], rows[across])
         with np.errstate(over="ignore"):
-            out[down, across] = values
+            out[down, across] = values  # NumPy skips this if they are there already
             if symmetric and down != across:
                 out[across, down] = values.T
 
