@@ -78,16 +78,8 @@ fn finish(row: u32, first: u32, lane: u32) {
     }
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let origin_a = (p.first_group + group_number(id, grid)) * {{ tile.rows }}u;
+fn work(group: u32, thread: u32) {
+    let origin_a = group * {{ tile.rows }}u;
     let batch = 0u;
     let k_begin = 0u;
     let k_end = p.k;
@@ -126,3 +118,5 @@ fn main(
     }
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

@@ -31,16 +31,8 @@ fn store(row: u32, col: u32, sums: vec4<f32>) {
 {% endfor %}
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let origin = tile_origin(p.first_group + group_number(id, grid), p.m, p.n);
+fn work(group: u32, thread: u32) {
+    let origin = tile_origin(group, p.m, p.n);
     let origin_a = origin.x;
     let origin_b = origin.y;
     let batch = 0u;
@@ -53,3 +45,5 @@ fn main(
     store(row + {{ r }}u, col, total_{{ r }});
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}

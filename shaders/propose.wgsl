@@ -82,16 +82,8 @@ fn sift(query: u32, row: u32, sums: vec4<f32>, lows: vec4<f32>) {
     }
 }
 
-@compute @workgroup_size({{ tile.threads }})
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let origin = tile_origin(p.first_group + group_number(id, grid), p.m, p.n);
+fn work(group: u32, thread: u32) {
+    let origin = tile_origin(group, p.m, p.n);
     let origin_a = origin.x;
     let origin_b = origin.y;
     let batch = 0u;
@@ -112,3 +104,5 @@ fn main(
     }
 {% endfor %}
 }
+
+{% include "lib/tile_entry.wgsl" %}
