@@ -42,9 +42,9 @@ class Job:
     cpu_slowness: float = 1.0
     """Scales the CPU's time, where its method is worse or better than the one in ``cost``."""
     cpu_seconds: float | None = None
-    """Replaces the estimate of the CPU's time, where ``cost`` says nothing about its method."""
+    """The CPU's time at assumed rates, where ``cost`` says nothing about its method."""
     host_seconds: float = 0.0
-    """The host's own work when a GPU serves, beyond what it would do anyway."""
+    """The host's extra work when a GPU serves, at assumed rates."""
     cpu_method: str | None = None
     """What serves the job on the CPU, if that is worth adding to the reason."""
     unsupported: str | None = None
@@ -191,8 +191,13 @@ def _place_by_cost(job: Job) -> Device:
 
 def _cpu_seconds(job: Job, rates: Rates) -> float:
     if job.cpu_seconds is not None:
-        return job.cpu_seconds
+        return _as_measured(job.cpu_seconds, rates)
     return rates.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
+
+
+def _as_measured(assumed_seconds: float, rates: Rates) -> float:
+    """Such estimates are of passes over data, which keep pace with the memory."""
+    return assumed_seconds * CPU_RATES.memory_bytes / rates.memory_bytes
 
 
 def _compare(job: Job, gpu: tuning.GpuTuning, start_up: float) -> tuple[bool, str]:
@@ -202,8 +207,9 @@ def _compare(job: Job, gpu: tuning.GpuTuning, start_up: float) -> tuple[bool, st
         wins = job.cost.flops >= threshold
         side = "at or above" if wins else "below"
         return wins, f"{job.cost.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
-    on_cpu = _cpu_seconds(job, tuning.cpu_rates())
-    on_gpu = gpu.rates.seconds(job.cost) + job.host_seconds + start_up
+    host = tuning.cpu_rates()
+    on_cpu = _cpu_seconds(job, host)
+    on_gpu = gpu.rates.seconds(job.cost) + _as_measured(job.host_seconds, host) + start_up
     wins = on_gpu * _MARGIN < on_cpu
     counted = "transfers and start-up" if start_up else "transfers"
     return wins, (

@@ -10,8 +10,8 @@ import scrygpu
 from scrygpu import ops
 from scrygpu._kernels.matmul import matmul_cost
 from scrygpu._placement import Job, place
-from scrygpu._runtime import adapters
-from scrygpu._runtime.cost import Cost
+from scrygpu._runtime import adapters, tuning
+from scrygpu._runtime.cost import Cost, Rates
 from support import made_up_adapter as adapter
 from support import run_python
 
@@ -36,6 +36,15 @@ def square_product(n, **options):
 def test_auto_weighs_size_transfers_and_start_up(machine, kind, is_open, n, on_gpu):
     machine(kind, is_open=is_open)
     assert place(square_product(n), "auto").is_gpu == on_gpu
+
+
+@pytest.mark.parametrize(("memory_bytes", "gpu_wins"), [(20e9, "neither"), (2e9, "no host work")])
+def test_estimates_in_seconds_follow_the_measured_cpu(machine, monkeypatch, memory_bytes, gpu_wins):
+    machine("discrete", is_open=True)
+    monkeypatch.setattr(tuning, "cpu_rates", lambda: Rates(150e9, memory_bytes, 5e-6))
+    for name, host_seconds in [("no host work", 0.0), ("as much host work", 1.0)]:
+        job = Job("fit", "boosting", Cost(flops=3e12), cpu_seconds=1.0, host_seconds=host_seconds)
+        assert place(job, "auto").is_gpu == (name == gpu_wins)
 
 
 def test_a_threshold_replaces_the_cost_model(machine):
