@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +19,7 @@ Result = TypeVar("Result")
 _ALWAYS_FITS = 2**28
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
-_lock = threading.Lock()
+_lock = fork.new_lock()
 _maps_running = 0
 _blas_limit: Any = None
 
@@ -103,9 +102,3 @@ def _single_threaded_blas() -> Iterator[None]:
             _maps_running -= 1
             if not _maps_running:
                 _blas_limit.restore_original_limits()
-
-
-@fork.in_child
-def _replace_lock() -> None:
-    global _lock
-    _lock = threading.Lock()

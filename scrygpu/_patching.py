@@ -2,15 +2,15 @@
 
 import importlib
 import sys
-import threading
 from types import ModuleType
 from typing import Any
 
 import scrygpu
 from scrygpu import _MODULE_OF
+from scrygpu._runtime import fork
 
 _originals: dict[tuple[Any, str], Any] = {}
-_lock = threading.Lock()
+_lock = fork.new_lock()
 
 
 class _PatchedModule(ModuleType):

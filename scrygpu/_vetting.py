@@ -1,7 +1,6 @@
 """Tries a few kernels on an adapter before it is first trusted, and remembers the verdict."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -27,7 +26,7 @@ VETTING_SECONDS = 1.0
 PASSED = ""
 _verdicts: dict[Adapter, str | None] = {}
 _warned: set[tuple[Adapter, str]] = set()
-_lock = threading.Lock()
+_lock = fork.new_lock()
 
 
 def verdict(adapter: Adapter) -> str | None:
@@ -164,9 +163,3 @@ def _result(
     record(program, *tensors)
     program.run()
     return gpu.read(tensors[-1])[0]
-
-
-@fork.in_child
-def _replace_lock() -> None:
-    global _lock
-    _lock = threading.Lock()

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,7 +43,7 @@ class Adapter:
 
 _found: list[tuple[Adapter, Any]] | None = None
 _load_error = ""
-_lock = threading.Lock()
+_lock = fork.new_lock()
 
 
 def devices() -> list[Adapter]:
@@ -154,9 +153,3 @@ def _rank(adapter: Adapter) -> tuple[bool, bool, int, bool]:
         _KIND_ORDER.index(adapter.kind),
         adapter.backend not in ("Vulkan", "Metal"),
     )
-
-
-@fork.in_child
-def _replace_lock() -> None:
-    global _lock
-    _lock = threading.Lock()

@@ -7,6 +7,7 @@ another, frees an inherited GPU object, or runs the driver's exit handlers.
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Callable
 
 from scrygpu._errors import DeviceError
@@ -20,6 +21,15 @@ def in_child(function: Callable[[], None]) -> Callable[[], None]:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=function)
     return function
+
+
+def new_lock() -> threading.Lock:
+    """A lock that is free in a forked child, whichever of the parent's threads held it."""
+    lock = threading.Lock()
+    # The standard library resets its own locks this way. The method exists wherever fork does.
+    if reset := getattr(lock, "_at_fork_reinit", None):
+        in_child(reset)
+    return lock
 
 
 def protect(owner: object, *, is_device: bool) -> None:

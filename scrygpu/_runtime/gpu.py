@@ -1,7 +1,6 @@
 """A GPU as a device: its memory accounts, its transfers and its queue of waiting dispatches."""
 
 import math
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -260,7 +259,7 @@ def _pieces(values: HostArray, most: int) -> Iterator[HostArray]:
 
 
 _devices: dict[int, GpuDevice] = {}
-_opening = threading.Lock()
+_opening = fork.new_lock()
 
 
 def is_open(adapter: Adapter) -> bool:
@@ -275,9 +274,3 @@ def open_device(adapter: Adapter) -> GpuDevice:
             if not is_open(adapter):
                 _devices[adapter.index] = GpuDevice(adapter)
     return _devices[adapter.index]
-
-
-@fork.in_child
-def _replace_lock() -> None:
-    global _opening
-    _opening = threading.Lock()

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -47,7 +46,7 @@ class Profile:
 
 
 _active: list[Profile] = []
-_lock = threading.Lock()
+_lock = fork.new_lock()
 _is_paused = ContextVar("scrygpu_profile_paused", default=False)
 
 
@@ -112,9 +111,3 @@ def note_held_bytes(held: int) -> None:
     with _lock:
         for current in () if _is_paused.get() else _active:
             current.peak_device_bytes = max(current.peak_device_bytes, held)
-
-
-@fork.in_child
-def _replace_lock() -> None:
-    global _lock
-    _lock = threading.Lock()

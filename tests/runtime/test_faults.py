@@ -161,6 +161,21 @@ def test_running_out_of_memory_is_an_error():
 
 
 @linux_only
+def test_a_lock_that_was_held_at_the_fork_is_free_in_the_child():
+    code = """
+        import os
+        from scrygpu._runtime import fork
+
+        lock = fork.new_lock()
+        lock.acquire()
+        if os.fork() == 0:
+            os._exit(0 if lock.acquire(blocking=False) else 1)
+        print(os.wait()[1], lock.locked())
+    """
+    assert run_python(code) == "0 True\n"
+
+
+@linux_only
 def test_a_forked_child_does_not_wait_for_its_parents_openmp_threads():
     code = """
         from scipy.sparse import csr_array
