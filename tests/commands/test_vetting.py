@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -94,6 +95,20 @@ def test_to_device_takes_the_next_adapter(cards, monkeypatch, fault):
     _vetting.remember(cards[1], _vetting.PASSED)
     with pytest.warns(scrygpu.FallbackWarning, match=fault):
         assert scrygpu.to_device(A).device == "gpu:1"
+
+
+def test_auto_passes_over_an_adapter_that_cannot_be_opened(cards):
+    def refuse(**_):
+        raise RuntimeError("the driver is too old")
+
+    adapters._found[0] = cards[0], SimpleNamespace(request_device_sync=refuse)
+    _vetting.remember(cards[1], _vetting.PASSED)
+    assert "using card 1" in automatic_product().reason
+    assert scrygpu.to_device(A).device == "gpu:1"
+
+    del adapters._found[1]
+    assert "the driver is too old" in automatic_product().reason
+    assert scrygpu.to_device(A).device == "cpu"
 
 
 def test_with_every_adapter_failed_auto_uses_the_cpu(cards, capsys):

@@ -164,10 +164,11 @@ def test_squared_distances_of_resident_and_empty_operands(device):
             assert_array_equal(got, np.zeros((len(left), len(right)), np.float32), strict=True)
 
 
-def test_resident_rows_too_wide_for_the_kernel_are_measured_on_the_cpu(gpu):
+def test_resident_rows_too_wide_for_one_sum_stay_on_the_gpu(gpu):
     X = to_device(np.repeat(np.float32([[0], [1]]), 5 * WIDEST, axis=1), "gpu")
-    with pytest.warns(FallbackWarning, match="features"):
+    with scrygpu.config_context(strict=True), scrygpu.profile() as p:
         got = ops.squared_distances(X, X, device="gpu")
+    assert (p.dispatches > 0, p.bytes_downloaded) == (True, 0)
     assert got.device == X.device
     assert_array_equal(got.numpy(), 5 * WIDEST * (1 - np.eye(2)))
 

@@ -161,6 +161,19 @@ def test_to_sklearn_of_an_unfitted_subclass():
     assert vars(converted) == vars(plain.MLPRegressor(alpha=3))
 
 
+@pytest.mark.parametrize("kind", [np.int8, np.int64, np.uint8, float, str])
+def test_the_score_is_scikit_learns_accuracy(kind):
+    X = np.random.default_rng(0).standard_normal((60, 3))
+    y = (3 * X.argmax(axis=1)).astype(kind)
+    model = scrygpu.MLPClassifier((4,), max_iter=20, random_state=0).fit(X, y)
+    twin = model.to_sklearn()
+    for labels, weights in [(y, None), (y[::-1], None), (y[:, None], None), (y, np.arange(60))]:
+        found, expected = (m.score(X, labels, weights) for m in (model, twin))
+        assert (found, type(found)) == (expected, type(expected))
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        model.score(X, y[:1])
+
+
 def test_a_fit_reports_where_it_ran_and_why(device):
     X, y = data("binary")
     with scrygpu.config_context(device=device), scrygpu.profile() as p:
