@@ -4,8 +4,9 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 _lock = fork.new_lock()
 _maps_running = 0
 _blas_limit: Any = None
+_worker = threading.local()
 
 
 def thread_count() -> int:
@@ -36,21 +38,33 @@ def parallel_map(
 ) -> list[Result]:
     """Map NumPy work over threads, each with a single-threaded BLAS.
 
-    An error or Ctrl-C waits for the calls that are running, so ``on_error`` should end long ones.
+    An error or Ctrl-C waits for the calls that are running, so a long one should loop over
+    :func:`until_abandoned`, or be ended by ``on_error``.
     """
     todo = list(items)
     workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
     if workers == 1:
         return [function(item) for item in todo]
+    abandoned = threading.Event()
     with _single_threaded_blas():
-        pool = ThreadPoolExecutor(workers, "scrygpu")
+        pool = ThreadPoolExecutor(workers, "scrygpu", setattr, (_worker, "abandoned", abandoned))
         try:
             return list(pool.map(function, todo))
         except BaseException:
+            abandoned.set()
             on_error()
             raise
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def until_abandoned(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield the items, but end a call of :func:`parallel_map` once nobody waits for its result."""
+    abandoned = getattr(_worker, "abandoned", None)
+    for item in items:
+        if abandoned is not None and abandoned.is_set():
+            raise CancelledError
+        yield item
 
 
 def check_result_fits(op: str, what: str, nbytes: float) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._host import parallel_map, thread_count
+from scrygpu._host import parallel_map, thread_count, until_abandoned
 from scrygpu._kernels.gram import gram, span_count
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
@@ -35,7 +35,7 @@ def sum_over_blocks(
         size = max(size, min(_TALLEST_BLOCK, max(512, rows // (4 * threads))))
 
     def add_up(share: slice) -> list[HostArray]:
-        parts = spans(share.stop - share.start, size)
+        parts = until_abandoned(spans(share.stop - share.start, size))
         with np.errstate(all="ignore"):
             return _total(terms(slice(share.start + p.start, share.start + p.stop)) for p in parts)
 

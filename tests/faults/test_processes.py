@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,9 +22,11 @@ from fault_support import (
     summary,
 )
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 import scrygpu as sg
 from scrygpu import _vetting
+from scrygpu._linalg import streaming
 from scrygpu._runtime.driver import Driver
 from support import NO_DRIVER
 
@@ -178,6 +181,37 @@ def ctrl_c_in_every_estimator(presses):
 @pytest.mark.slow
 def test_ctrl_c_is_never_lost_and_leaves_a_whole_model():
     in_subprocess(ctrl_c_in_every_estimator, 10)
+
+
+def ctrl_c_in_a_threaded_pass():
+    threadpool_limits(2)
+    data, total, main = Data.of(2**17, width=32), streaming._total, threading.main_thread()
+    streaming._CACHED_BLOCK, streaming._TALLEST_BLOCK = 512, 16
+    blocks, pressed = [], threading.Lock()
+
+    def slowly(terms):
+        for term in terms:
+            if threading.current_thread() is not main:
+                blocks.append(None)
+                if len(blocks) > 4 and pressed.acquire(blocking=False):
+                    signal.pthread_kill(main.ident, signal.SIGINT)
+                time.sleep(0.002)
+            yield term
+
+    streaming._total = lambda terms: total(slowly(terms))
+    for model in (sg.Ridge(), sg.LinearRegression(), sg.PCA(2)):
+        blocks.clear()
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(device="cpu").fit(data.X, data.values)
+        pressed.release()
+        # A pass has 8,192 blocks, and in a second the two threads get through at most 1,000.
+        assert len(blocks) < 1000, model
+
+
+@linux_only
+@pytest.mark.slow
+def test_ctrl_c_does_not_wait_for_the_threads_to_finish_a_pass():
+    in_subprocess(ctrl_c_in_a_threaded_pass)
 
 
 def ctrl_c_at_each_compile():
