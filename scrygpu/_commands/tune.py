@@ -187,5 +187,7 @@ def _measure_start_up(adapter: Adapter) -> float:
     try:
         done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=15)
         return float(done.stdout.split()[-1]) + _MORE_SHADERS
+    except subprocess.TimeoutExpired as slow:
+        return slow.timeout
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return START_UP_SECONDS

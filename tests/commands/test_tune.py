@@ -1,5 +1,6 @@
 """`scrygpu tune`, and the tiles that it chooses among."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -54,6 +55,14 @@ def test_an_unwritable_cache_is_reported(records_folder, monkeypatch, capsys):
     monkeypatch.setattr(tune, "_measure_cpu", lambda: CPU_RATES)
     assert main(["tune"]) == 0
     assert "Could not write" in capsys.readouterr().out
+
+
+def test_a_start_up_that_outlasts_the_wait_is_not_taken_for_a_usual_one(monkeypatch):
+    def too_slow(command, timeout, **_):
+        raise subprocess.TimeoutExpired(command, timeout)
+
+    monkeypatch.setattr(subprocess, "run", too_slow)
+    assert tune._measure_start_up(made_up_adapter("discrete")) == 15
 
 
 @pytest.mark.parametrize(("flops", "on_gpu"), [(1e13, True), (1e11, False)])
