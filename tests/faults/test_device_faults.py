@@ -21,7 +21,7 @@ from fault_support import (
 from numpy.testing import assert_array_equal
 
 import scrygpu as sg
-from scrygpu import _vetting
+from scrygpu import _vetting, ops
 from scrygpu._runtime import gpu as gpus
 from scrygpu._runtime.driver import Driver
 
@@ -183,6 +183,23 @@ def answers_under(kind, moments):
         check_call(name, call, kind, moments)
 
 
+def writes_in_place_under(kind):
+    """Some parts are done when the fault comes, and the CPU must not apply them a second time."""
+    start = np.abs(np.random.default_rng(0).standard_normal((4, 5000), np.float32))
+    sg.set_config(device="gpu", memory_limit=start.nbytes // 4)
+    for name, write in {
+        "add": lambda x, *_: ops.add(x, 1, out=x),
+        "sgd_step": lambda x, grad, velocity, _: ops.sgd_step(x, grad, velocity, 0.1, 0.9),
+        "adamw_step": lambda *arrays: ops.adamw_step(*arrays, 1, 0.1),
+    }.items():
+
+        def written(write=write):
+            write(*(arrays := start.copy()))
+            return arrays
+
+        check_call(name, written, kind, 3)
+
+
 class EpochLog:
     """Notes each hook, and asks the fit to stop after its fourth epoch."""
 
@@ -266,6 +283,11 @@ def test_every_fit_ends_on_the_cpu_or_under_strict_is_undone(kind):
 @pytest.mark.parametrize("kind", FAULTS)
 def test_every_answer_comes_from_the_cpu_or_under_strict_is_an_error(kind):
     in_subprocess(answers_under, kind, 3)
+
+
+@pytest.mark.slow
+def test_an_op_that_writes_in_place_does_so_once():
+    in_subprocess(writes_in_place_under, "lost")
 
 
 @pytest.mark.slow

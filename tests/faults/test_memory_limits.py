@@ -104,6 +104,24 @@ def test_a_thousand_fits_leave_memory_flat():
     in_subprocess(thousand_fits)
 
 
+def past_the_stated_limits():
+    """One step past each limit in docs/ops.md, on operands that could never be copied."""
+
+    def vast(*shape, dtype=np.float32):
+        return np.broadcast_to(dtype(1), shape)
+
+    n, states = 100_000, 2**16 + 1
+    return {
+        "at most 524,288": lambda: ops.attention(*[vast(1, n, 2**19 + 1)] * 3),
+        "65,536": lambda: ops.selective_scan(
+            vast(n, 1), vast(n, 1), vast(1, states), vast(n, states), vast(n, states)
+        ),
+        "from 1 to 256": lambda: ops.histogram(
+            vast(n, n, dtype=np.uint8), vast(n), vast(n), n_bins=257
+        ),
+    }
+
+
 def hopeless_calls(device):
     import resource
 
@@ -146,6 +164,10 @@ def hopeless_calls(device):
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     for call in calls:
         with sg.profile() as p, pytest.raises(MemoryError, match=r"would take [\d,.]+ GiB"):
+            call()
+        assert p.dispatches == 0
+    for message, call in past_the_stated_limits().items():
+        with sg.profile() as p, pytest.raises(ValueError, match=message):
             call()
         assert p.dispatches == 0
     # Many queries are no reason to refuse, if few rows lie near each.
