@@ -14,6 +14,7 @@ import pytest
 from sklearn.base import clone
 
 import scrygpu
+from support import NO_DRIVER
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # These are long in full, so they have a quick mode and a test of their own.
@@ -21,11 +22,6 @@ WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table")
 # These are checked on each device, in the tests' own process.
 ON_OPS = ("time_series_features", "transformer_block")
 SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS + ON_OPS)
-
-# These send the Vulkan and EGL loaders to look for their drivers in a file that is not there.
-NO_DRIVER = dict.fromkeys(
-    ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"], "/no/driver.json"
-)
 
 
 def run_python(*args, cwd, **env):

@@ -215,7 +215,7 @@ def _on_numpy(
             typed_steps = _bind(op, formula, inputs).steps
         except OverflowError as error:
             return str(error)
-        return formula_problem(formula, typed_steps, list(inputs.values()))
+        return formula_problem(typed_steps, list(inputs.values()))
 
     # One step never pays for the trip to a GPU, and there wide integers would not promote.
     steps, promotes = len(formula.steps), any(x.dtype.kind in "iu" for x in arrays.values())

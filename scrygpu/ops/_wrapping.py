@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scrygpu._kernels.formula import NUMPY_STEPS, Formula, TypedStep
+from scrygpu._kernels.formula import NUMPY_STEPS, TypedStep
 from scrygpu._runtime.program import HostArray
 
 Bounds: TypeAlias = tuple[int, int]
@@ -21,9 +21,7 @@ def sum_problem(name: str, x: Any, add_up: Callable[[HostArray], Any]) -> str | 
     return f"the sums of {name} go beyond int32's range"
 
 
-def formula_problem(
-    formula: Formula, steps: Sequence[TypedStep], inputs: Sequence[Any]
-) -> str | None:
+def formula_problem(steps: Sequence[TypedStep], inputs: Sequence[Any]) -> str | None:
     """Follow the least and the most that each integer step can give, from the inputs' own."""
     if all(step.within == "float32" for step in steps):
         return None
