@@ -31,15 +31,11 @@ def thread_count() -> int:
     return max((library.num_threads for library in _blas().lib_controllers), default=core_count())
 
 
-def parallel_map(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    on_error: Callable[[], None] = lambda: None,
-) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map NumPy work over threads, each with a single-threaded BLAS.
 
     An error or Ctrl-C waits for the calls that are running, so a long one should loop over
-    :func:`until_abandoned`, or be ended by ``on_error``.
+    :func:`until_abandoned`.
     """
     todo = list(items)
     workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
@@ -52,7 +48,6 @@ def parallel_map(
             return list(pool.map(function, todo))
         except BaseException:
             abandoned.set()
-            on_error()
             raise
         finally:
             pool.shutdown(cancel_futures=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scrygpu._distances.frame import Frame, Points
 from scrygpu._distances.metric import Metric
 from scrygpu._distances.ranking import Neighbours, best_of, by_query, unravel
-from scrygpu._host import parallel_map, thread_count
+from scrygpu._host import parallel_map, thread_count, until_abandoned
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
@@ -82,7 +82,7 @@ class HostScan:
             width = min(width, max(64, 2**20 // self.rows.shape[1]))
         block, masks = np.empty(count * width, queries.low.dtype), np.empty(count * width, bool)
         doubled = None if self.frame is None else -2 * queries.coordinates
-        for first in range(share.start, share.stop, width):
+        for first in until_abandoned(range(share.start, share.stop, width)):
             part = slice(first, min(first + width, share.stop))
             points = self.in_frame(self.rows[part]) if self.points is None else self.points[part]
             shape, size = (count, len(points)), count * len(points)

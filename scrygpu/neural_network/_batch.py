@@ -1,7 +1,6 @@
 """Trains many runs over one table, in as few trainers as suit the device."""
 
 import contextvars
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,9 +28,8 @@ _REBUILD_AT = {"cpu": 0.75, "gpu": 0.25}
 
 def train_runs(problem: Problem, runs: Sequence[Run], table: Table) -> None:
     """Train until each run has stopped or failed. Raises if not even one model fits the device."""
-    stop = threading.Event()
     if table.device.is_gpu:
-        _train_in_turn(problem, runs, table, stop)
+        _train_in_turn(problem, runs, table)
         return
     threads = 1 if any(map(_runs_user_code, runs)) else min(thread_count(), len(runs))
     widths, size = problem.architecture.widths, problem.architecture.size
@@ -43,13 +41,13 @@ def train_runs(problem: Problem, runs: Sequence[Run], table: Table) -> None:
     def train(part: Sequence[Run]) -> None:
         # One model's overflow must not raise in the step that it shares with the others.
         with sklearn.config_context(**config), np.errstate(all="ignore"):
-            _train_in_turn(problem, part, table, stop)
+            _train_in_turn(problem, part, table)
 
     if threads == 1:
         for part in parts:
             train(part)
     else:
-        parallel_map(lambda part: settings.copy().run(train, part), parts, on_error=stop.set)
+        parallel_map(lambda part: settings.copy().run(train, part), parts)
 
 
 def raw_outputs(
@@ -80,12 +78,10 @@ def _runs_user_code(run: Run) -> bool:
     return bool(e.verbose or callable(e.scoring) or has_callbacks(e))
 
 
-def _train_in_turn(
-    problem: Problem, runs: Sequence[Run], table: Table, stop: threading.Event
-) -> None:
+def _train_in_turn(problem: Problem, runs: Sequence[Run], table: Table) -> None:
     waiting, paused = list(runs), list[HostArray]()
     going: list[Run] = []
-    while (going or waiting) and not stop.is_set():
+    while going or waiting:
         if going:
             trainer = Trainer(problem, going, table)
         else:
@@ -95,7 +91,7 @@ def _train_in_turn(
             del waiting[: len(trainer.runs)]
         trainer.load(paused if going else ())
         least = _REBUILD_AT[table.device.kind] * len(trainer.runs)
-        while sum(run.active for run in trainer.runs) > least and not stop.is_set():
+        while sum(run.active for run in trainer.runs) > least:
             trainer.epoch()
         going, paused = trainer.pause()
         for run in trainer.runs:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._errors import DeviceError, warn
+from scrygpu._host import until_abandoned
 from scrygpu._kernels import optimizers
 from scrygpu._kernels.activations import slope_dtype
 from scrygpu._kernels.copy import copy_chosen_rows
@@ -293,7 +294,7 @@ class Trainer:
         self._begin.run()
         full = len(batches) - int(batches[-1] != batches[0])
         bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
-        for burst in bursts:
+        for burst in until_abandoned(bursts):
             count = burst.stop - burst.start
             taken = np.add.reduce(totals[:, burst] != 0, axis=1).tolist()
             # Ctrl-C then always finds whole steps done, and counted.

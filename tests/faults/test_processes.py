@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,7 +27,9 @@ from threadpoolctl import threadpool_limits
 
 import scrygpu as sg
 from scrygpu import _vetting
+from scrygpu._distances.frame import Points
 from scrygpu._linalg import streaming
+from scrygpu._runtime.cpu import CpuDevice
 from scrygpu._runtime.driver import Driver
 from support import NO_DRIVER
 
@@ -183,35 +186,47 @@ def test_ctrl_c_is_never_lost_and_leaves_a_whole_model():
     in_subprocess(ctrl_c_in_every_estimator, 10)
 
 
-def ctrl_c_in_a_threaded_pass():
+def ctrl_c_in_threaded_work():
     threadpool_limits(2)
-    data, total, main = Data.of(2**17, width=32), streaming._total, threading.main_thread()
-    streaming._CACHED_BLOCK, streaming._TALLEST_BLOCK = 512, 16
-    blocks, pressed = [], threading.Lock()
+    data, main = Data.of(2**17, width=32), threading.main_thread()
+    pieces, pressed = [], threading.Lock()
 
-    def slowly(terms):
-        for term in terms:
+    def slowed(function):
+        def call(*args):
             if threading.current_thread() is not main:
-                blocks.append(None)
-                if len(blocks) > 4 and pressed.acquire(blocking=False):
+                pieces.append(None)
+                if len(pieces) > 4 and pressed.acquire(blocking=False):
                     signal.pthread_kill(main.ident, signal.SIGINT)
-                time.sleep(0.002)
-            yield term
+                time.sleep(0.02)
+            return function(*args)
 
-    streaming._total = lambda terms: total(slowly(terms))
-    for model in (sg.Ridge(), sg.LinearRegression(), sg.PCA(2)):
-        blocks.clear()
+        return call
+
+    streaming._CACHED_BLOCK, streaming._TALLEST_BLOCK = 512, 16
+    total = streaming._total
+    streaming._total = lambda terms: total(map(slowed(lambda term: term), terms))
+    Points.__getitem__ = slowed(Points.__getitem__)
+    CpuDevice.run = slowed(CpuDevice.run)
+    near = sg.NearestNeighbors(device="cpu").fit(data.X)
+    net = sg.MLPRegressor(hidden_layer_sizes=(2,), batch_size=1, max_iter=1, device="cpu")
+    models = sg.Ridge(device="cpu"), sg.LinearRegression(device="cpu"), sg.PCA(2, device="cpu")
+    for job in (
+        *(partial(m.fit, data.X, data.values) for m in (*models, sg.GridSearchCV(net, {}, cv=2))),
+        partial(near.kneighbors, data.X[:512]),
+        partial(near.radius_neighbors, data.X[:512], 0.1),
+    ):
+        pieces.clear()
         with pytest.raises(KeyboardInterrupt):
-            model.set_params(device="cpu").fit(data.X, data.values)
+            job()
         pressed.release()
-        # A pass has 8,192 blocks, and in a second the two threads get through at most 1,000.
-        assert len(blocks) < 1000, model
+        # Each job has 128 pieces or more, and in a second two threads get through at most 100.
+        assert len(pieces) < 100, job
 
 
 @linux_only
 @pytest.mark.slow
-def test_ctrl_c_does_not_wait_for_the_threads_to_finish_a_pass():
-    in_subprocess(ctrl_c_in_a_threaded_pass)
+def test_ctrl_c_does_not_wait_for_the_threads_to_finish_their_shares():
+    in_subprocess(ctrl_c_in_threaded_work)
 
 
 def ctrl_c_at_each_compile():
