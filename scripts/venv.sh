@@ -3,6 +3,10 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Python compiles only the modules that get used, which is far quicker than pip compiling them all,
+# provided that it may keep them for the many interpreters that the tests start.
+unset PYTHONDONTWRITEBYTECODE
+
 die() {
     echo "$*" >&2
     exit 1
@@ -38,7 +42,8 @@ use_venv() {
     wanted=$(pwd && cat pyproject.toml)
     if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
         echo "Installing scrygpu${extra:+[$extra]} into .venv"
-        python -m pip install --quiet --disable-pip-version-check --editable ".${extra:+[$extra]}"
+        python -m pip install --quiet --disable-pip-version-check --no-compile \
+            --editable ".${extra:+[$extra]}"
         echo "$wanted" >"$stamp"
     fi
 }

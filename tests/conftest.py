@@ -50,7 +50,9 @@ def gpu():
     return open_device(adapter_for("native"))
 
 
-@pytest.fixture(scope="session", params=["cpu", "native", "opengl"])
+@pytest.fixture(
+    scope="session", params=["cpu", "native", pytest.param("opengl", marks=pytest.mark.slow)]
+)
 def backend(request):
     """Each device that kernels run on."""
     return CPU if request.param == "cpu" else open_device(adapter_for(request.param))

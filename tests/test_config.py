@@ -88,6 +88,7 @@ def test_settings_reach_joblib_workers_and_leave_with_the_task(pool):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("pool", ["loky", "threading"])
+@pytest.mark.slow
 def test_settings_reach_scikit_learns_workers(gpu, pool):
     model = scrygpu.MLPClassifier((4,), max_iter=1)
     with config_context(device="gpu"), joblib.parallel_config(backend=pool):

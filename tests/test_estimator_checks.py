@@ -122,11 +122,12 @@ def on_numpy_only(mark):
 
 
 def slow_if_long(case):
-    """The check of class weights sets max_iter=1000, which is 4,000 boosted trees."""
+    """Checks on a GPU, and that of class weights, whose max_iter=1000 is 4,000 boosted trees."""
     estimator, check = getattr(case, "values", case)
     boosts = isinstance(estimator, scrygpu.HistGradientBoostingClassifier)
-    if boosts and check.func.__name__ == "check_class_weight_classifiers":
-        return pytest.param(estimator, check, marks=pytest.mark.slow)
+    many_trees = boosts and check.func.__name__ == "check_class_weight_classifiers"
+    if many_trees or worker_of(estimator).device == "gpu":
+        return pytest.param(estimator, check, marks=[*getattr(case, "marks", ()), pytest.mark.slow])
     return case
 
 

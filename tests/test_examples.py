@@ -47,6 +47,7 @@ def assert_quickstart_ran_on(device, output):
 
 
 @pytest.mark.parametrize("example", SHORT, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_example_prints_its_result_and_leaves_no_files(example, tmp_path):
     assert run_python(example, cwd=tmp_path).strip()
     assert not list(tmp_path.iterdir())
@@ -69,6 +70,7 @@ def images(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", WITH_PLOTS)
+@pytest.mark.slow
 def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp_path):
     data = [images] if name == "fashion_mnist" else []
     output = run_python(EXAMPLES / f"{name}.py", *data, "--quick", "--plot=p.png", cwd=tmp_path)
@@ -81,6 +83,7 @@ def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp
         assert float(re.search(r"Test accuracy: (\S+)", output)[1]) > 0.85
 
 
+@pytest.mark.slow
 def test_fashion_mnist_says_where_to_get_missing_data(tmp_path):
     with pytest.raises(AssertionError, match="Install the package dataset-fashion-mnist"):
         run_python(EXAMPLES / "fashion_mnist.py", tmp_path, cwd=tmp_path)

@@ -107,6 +107,7 @@ def test_wheel_holds_every_shader_and_nothing_outside_the_package(source):
     assert top_level == {"scrygpu", f"scrygpu-{scrygpu.__version__}.dist-info"}
 
 
+@pytest.mark.slow
 def test_wheel_runs_outside_the_checkout(source, environment):
     environment.install(build("wheel", source))
     environment.assert_runs_a_shader(imported_from=environment.packages)

@@ -29,6 +29,7 @@ def wide():
 
 
 @pytest.mark.parametrize("change", ["none", "pairs", "shards", "slow", "folded", "unkept"])
+@pytest.mark.slow
 def test_the_same_bits_however_the_work_is_cut(gpu, wide, monkeypatch, change):
     data, options, want, dispatches = wide
     if change == "pairs":

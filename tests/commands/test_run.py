@@ -45,10 +45,11 @@ def launch(tmp_path):
     ("code", "status"),
     [
         pytest.param(LOOK_AROUND, 7, id="surroundings"),
-        pytest.param("def f(): raise ValueError('no')\nf()", 1, id="error", marks=pytest.mark.slow),
-        pytest.param("x = (", 1, id="syntax", marks=pytest.mark.slow),
+        pytest.param("def f(): raise ValueError('no')\nf()", 1, id="error"),
+        pytest.param("x = (", 1, id="syntax"),
     ],
 )
+@pytest.mark.slow
 def test_the_same_status_and_output_as_under_python(launch, code, status):
     arguments = ["--", "--profile", "-h", "two words", "--version"]
     found = launch(code, ["-m", "scrygpu", "run"], arguments)

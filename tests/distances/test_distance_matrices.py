@@ -164,6 +164,7 @@ def test_squared_distances_of_resident_and_empty_operands(device):
             assert_array_equal(got, np.zeros((len(left), len(right)), np.float32), strict=True)
 
 
+@pytest.mark.slow
 def test_resident_rows_too_wide_for_one_sum_stay_on_the_gpu(gpu):
     X = to_device(np.repeat(np.float32([[0], [1]]), 5 * WIDEST, axis=1), "gpu")
     with scrygpu.config_context(strict=True), scrygpu.profile() as p:

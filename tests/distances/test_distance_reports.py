@@ -86,9 +86,8 @@ def test_dbscan_includes_pairs_at_exactly_eps(device, rng):
     assert_array_equal(got.labels_, want.labels_)
 
 
-@pytest.mark.parametrize(
-    "env", [NO_DRIVER, pytest.param({}, marks=pytest.mark.slow)], ids=["no GPU", "GPU"]
-)
+@pytest.mark.parametrize("env", [NO_DRIVER, {}], ids=["no GPU", "GPU"])
+@pytest.mark.slow
 def test_a_pickle_predicts_in_a_fresh_process(gpu, rng, tmp_path, env):
     X, y = three_groups(rng)
     model = KNeighborsRegressor(device="gpu").fit(X, y)

@@ -66,6 +66,7 @@ def peaks(work):
 
 
 @pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])
+@pytest.mark.slow
 def test_memory_grows_with_the_inputs_and_not_their_product(device, method):
     def search(size):
         X, Y = make("plain", 10 * size, size, 8)
@@ -88,6 +89,7 @@ def test_one_hard_query_does_not_pad_the_others_lists():
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "auto"])
+@pytest.mark.slow
 def test_dbscan_never_holds_all_the_pairs_of_a_huge_eps(device, algorithm, monkeypatch):
     monkeypatch.setattr(index, "_PAIRS_AT_ONCE", 2**14)
     monkeypatch.setattr(index, "_HOST_QUERIES", 32)

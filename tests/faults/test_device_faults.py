@@ -269,6 +269,7 @@ def test_every_estimator_has_a_case():
     assert set(ESTIMATORS) == {name for name in sg.__all__ if hasattr(getattr(sg, name), "fit")}
 
 
+@pytest.mark.slow
 def test_a_fit_outlives_its_device():
     in_subprocess(fits_under, "lost", ["Ridge", "NearestNeighbors", "RandomizedSearchCV"], 3)
 

@@ -176,6 +176,7 @@ def hopeless_calls(device):
 
 
 @linux_only
-@pytest.mark.parametrize("name", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+@pytest.mark.slow
 def test_a_result_beyond_the_hosts_memory_is_refused_before_the_work(name):
     in_subprocess(hopeless_calls, name)

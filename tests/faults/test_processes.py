@@ -57,6 +57,7 @@ def without_a_driver():
 
 
 @linux_only
+@pytest.mark.slow
 def test_with_no_driver():
     in_subprocess(without_a_driver, env=NO_DRIVER)
 

@@ -217,6 +217,7 @@ def test_float32_products_on_the_cpu(rng, name, kind):
 
 
 @pytest.mark.parametrize("shape", [(4200, 60), (60, 4200)], ids=["tall", "wide"])
+@pytest.mark.slow
 def test_threads_and_blocks(device, rng, shape, monkeypatch):
     monkeypatch.setattr("scrygpu._linalg.streaming._WORTH_THREADS", 0)
     X = DISTORTIONS["duplicate"](rng.standard_normal(shape)) + 50
@@ -235,6 +236,7 @@ def test_one_quantity_in_two_units_and_a_full_one_hot_block(device, rng):
     assert_allclose(got.coef_, want.coef_, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_many_float32_rows_keep_a_small_column(device, rng):
     X = (rng.standard_normal((200_000, 3)) * [300.0, 1.0, 0.05]).astype(np.float32)
     y = (X @ [0.01, -2.0, 40.0] + rng.standard_normal(len(X))).astype(np.float32)

@@ -30,11 +30,12 @@ def answers(model, X):
     [
         ("LinearRegression", (40_000, 64), np.float64),
         ("PCA", (60_000, 64), np.float32),
-        pytest.param("Ridge", (64, 40_000), np.float64, marks=pytest.mark.slow),
-        pytest.param("Ridge", (30_000, 256), np.float32, marks=pytest.mark.slow),
-        pytest.param("PCA", (200_000, 64), np.uint8, marks=pytest.mark.slow),
+        ("Ridge", (64, 40_000), np.float64),
+        ("Ridge", (30_000, 256), np.float32),
+        ("PCA", (200_000, 64), np.uint8),
     ],
 )
+@pytest.mark.slow
 def test_a_read_only_memmap_is_never_copied_whole(device, name, shape, dtype, tmp_path):
     X, y = problem(*shape)
     np.save(tmp_path / "X.npy", (X * 10 + 100).astype(dtype))

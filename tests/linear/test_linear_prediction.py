@@ -132,6 +132,7 @@ def test_streams_under_a_memory_limit(gpu):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the driver cannot be hidden")
+@pytest.mark.slow
 def test_models_predict_where_there_is_no_driver(gpu, tmp_path):
     X, y = labelled()
     X = (X + 1e5).astype(np.float32)

@@ -139,6 +139,7 @@ AWKWARD = {
 @unconverged
 @pytest.mark.parametrize("params", [{}, {"C": np.inf}, {"fit_intercept": False}], ids=str)
 @pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.slow
 def test_reaches_scikit_learns_objective(device, kind, params, dtype, classes):
     X, y = labelled(classes)
     X = AWKWARD[kind](X).astype(dtype)

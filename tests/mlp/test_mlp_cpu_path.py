@@ -61,6 +61,7 @@ def test_a_step_allocates_no_array(task, params, dtype, monkeypatch):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_peak_memory_is_no_higher_than_scikit_learns(params, dtype):
     X, y = digits()
     X = X.astype(dtype)

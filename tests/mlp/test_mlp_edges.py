@@ -18,6 +18,7 @@ import scrygpu
 @UNCONVERGED
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(("solver", "shrink"), [("adam", 1), ("adam", 2), ("lbfgs", 1)])
+@pytest.mark.slow
 def test_a_fit_that_outgrows_float32_is_done_again_on_the_cpu(gpu, solver, shrink):
     wine, _ = load_wine(return_X_y=True)
     X, y = wine[:, 1:] / shrink, wine[:, 0]

@@ -69,6 +69,7 @@ INTERRUPTED_FITS = """
 
 
 @pytest.mark.parametrize("name", ["cpu", "gpu"])
+@pytest.mark.slow
 def test_a_real_signal_keeps_the_model_and_the_device(name, request):
     if name == "gpu":
         request.getfixturevalue("gpu")

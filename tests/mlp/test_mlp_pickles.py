@@ -52,6 +52,7 @@ def test_a_read_only_memory_map_predicts_and_trains_on(device, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux's drivers can be hidden")
+@pytest.mark.slow
 def test_a_gpu_model_predicts_where_there_is_no_driver(gpu, tmp_path):
     X, y = data("multiclass")
     model = ours("multiclass", "gpu").fit(X, y)

@@ -75,9 +75,10 @@ def test_one_hot_columns_of_any_dtype(device, dtype):
 
 @pytest.mark.parametrize(
     "params",
-    [{"early_stopping": True}, pytest.param({"solver": "lbfgs"}, marks=pytest.mark.slow)],
+    [{"early_stopping": True}, {"solver": "lbfgs"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_only_a_minibatch_is_ever_dense(gpu, params):
     X, y = untidy(4000, 600, 4), data("multiclass", rows=4000)[1]
     model = ours("multiclass", "gpu", **params, batch_size=200, max_iter=1)

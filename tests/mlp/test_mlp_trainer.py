@@ -56,6 +56,7 @@ def check_together(task, device, window, **params):
     ids=str,
 )
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.slow
 def test_models_trained_together(device, task, params, monkeypatch, request):
     target = request.getfixturevalue("gpu") if device == "gpu" else CPU
     check_together(task, target, 150, **params)

@@ -44,6 +44,7 @@ def test_dtypes(device, dtype):
 
 
 @pytest.mark.parametrize("resident", [False, True])
+@pytest.mark.slow
 def test_a_long_sum_does_not_drift(device, resident):
     X = np.full((140_000, 2), 0.1, np.float32)
     given = to_device(X, device) if resident else X

@@ -43,6 +43,7 @@ def resident(value):
 @pytest.mark.parametrize(
     ("small", "large"), list(zip(of_size(5), of_size(21), strict=True)), ids=str
 )
+@pytest.mark.slow
 def test_a_new_shape_moves_and_compiles_nothing(gpu, monkeypatch, small, large):
     small.check(small.run(resident))
     args, kwargs = resident((large.args, large.kwargs))

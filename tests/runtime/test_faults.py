@@ -65,6 +65,7 @@ def test_a_forked_child_is_refused_the_gpu_and_exits_cleanly():
 
 @linux_only
 @pytest.mark.parametrize("name", ["gpu", "gpu:1"])
+@pytest.mark.slow
 def test_a_child_forked_after_listing_the_adapters_neither_hangs_nor_crashes(name):
     code = f"""
         scrygpu.devices()
@@ -95,6 +96,7 @@ def test_ctrl_c_at_any_moment_leaves_the_device_usable():
 
 
 @linux_only
+@pytest.mark.slow
 def test_an_exception_from_another_signal_never_aborts():
     code = """
         def time_out(*_):
@@ -139,6 +141,7 @@ def test_work_cut_short_is_not_returned():
 
 
 @linux_only
+@pytest.mark.slow
 def test_running_out_of_memory_is_an_error():
     code = """
         import resource
@@ -176,6 +179,7 @@ def test_a_lock_that_was_held_at_the_fork_is_free_in_the_child():
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_forked_child_does_not_wait_for_its_parents_openmp_threads():
     code = """
         from scipy.sparse import csr_array

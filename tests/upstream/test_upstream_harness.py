@@ -35,6 +35,7 @@ def test_failed():
 """
 
 
+@pytest.mark.slow
 def test_a_run_swaps_every_form_of_import_and_records_each_case(tmp_path, monkeypatch):
     (tmp_path / "sample.py").write_text(SAMPLE)
     monkeypatch.syspath_prepend(tmp_path)
