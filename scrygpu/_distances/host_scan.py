@@ -19,6 +19,10 @@ _MOST_QUERIES = 1024
 _FEWEST_QUERIES = 64
 _WORTH_THREADS = 2**24
 _GROUPS = 61
+# Up to here, picking the neighbours one by one from a single tile beats keeping a shortlist.
+_MOST_PICKED, _MOST_ROWS_TO_PICK_FROM = 16, 4096
+# The most scores in such a tile, and the most values that are converted for a tile of any kind.
+_WHOLE_TILE = 2**20
 
 
 @dataclass
@@ -33,17 +37,53 @@ class HostScan:
 
     def nearest(self, queries: HostArray, k: int, out: Neighbours) -> HostArray:
         """Fill ``out``, and return the queries that this frame's precision could not settle."""
-        count, work = len(queries), queries.size * len(self.rows)
-        tasks = thread_count() if work > _WORTH_THREADS else 1
-        most = min(_MOST_QUERIES, self._tile_size // 1024, max(1, 2**21 // k))
+        count, rows, picks = len(queries), len(self.rows), self._can_pick(k)
+        threaded, most = queries.size * rows > _WORTH_THREADS, self._tile_size // 1024
+        if picks and self.frame:
+            # Picking is mostly BLAS, which has threads of its own and gains from large operands.
+            threaded, most = count * (rows + 256 * k) > 4 * _WHOLE_TILE, _WHOLE_TILE // rows
+        tasks, most = (
+            thread_count() if threaded else 1,
+            min(_MOST_QUERIES, most, max(1, 2**21 // k)),
+        )
         # As many blocks for each thread, so that they finish together.
         size = min(most, max(_FEWEST_QUERIES, -(-count // (tasks * -(-count // (tasks * most))))))
 
         def search(part: slice) -> HostArray:
+            if picks and self._pick(queries[part], k, out[part]):
+                return np.empty(0, np.intp)
             return _Shortlist(self, queries[part], k).search(out[part]) + int(part.start)
 
         blocks = spans(count, size)
         return np.concatenate(parallel_map(search, blocks) if tasks > 1 else [*map(search, blocks)])
+
+    def _can_pick(self, k: int) -> bool:
+        at_hand = self.points is not None or self.rows.size <= _WHOLE_TILE
+        rows = len(self.rows)
+        return at_hand and k <= _MOST_PICKED and k < rows <= _MOST_ROWS_TO_PICK_FROM
+
+    def _pick(self, queries: HostArray, k: int, out: Neighbours) -> bool:
+        """Fill ``out`` from each query's lowest scores, unless too many rows are close behind."""
+        own, points = self.in_frame(queries), self.points or self.in_frame(self.rows)
+        if self.frame is None:
+            distances = self.metric.between_all(own.coordinates, points.coordinates)
+            rows, nearest = _take_lowest(distances, k)
+            out[:] = Neighbours(nearest, rows)
+            return bool(nearest.max() < np.inf)
+
+        scores = (-2 * own.coordinates) @ points.coordinates.T
+        scores += points.low
+        rows, lower = _take_lowest(scores, k)
+        limits = (lower + points.slack[rows]).max(axis=1) + own.slack
+        keys = (rows + len(points) * np.arange(len(rows))[:, None]).ravel()
+        if len(doubtful := np.flatnonzero(scores.min(axis=1) <= limits)):
+            i, j = np.nonzero(scores[doubtful] <= limits[doubtful, None])
+            if len(i) > len(queries) * (k + 16):
+                return False
+            keys = np.concatenate([keys, doubtful[i] * len(points) + j])
+        i, j = unravel(np.sort(keys), len(points))
+        out[:] = best_of(self.metric, queries, i, self.rows, j, k)[1]
+        return True
 
     def within(self, queries: HostArray, radius: float, most: int) -> HostArray | None:
         """Return a key for each pair that may lie within ``radius``, or None if over ``most``.
@@ -79,7 +119,7 @@ class HostScan:
         count, rows = len(queries), share.stop - share.start
         width = min(rows, max(1024, self._tile_size // count))
         if self.points is None:
-            width = min(width, max(64, 2**20 // self.rows.shape[1]))
+            width = min(width, max(64, _WHOLE_TILE // self.rows.shape[1]))
         block, masks = np.empty(count * width, queries.low.dtype), np.empty(count * width, bool)
         doubled = None if self.frame is None else -2 * queries.coordinates
         for first in until_abandoned(range(share.start, share.stop, width)):
@@ -97,6 +137,20 @@ class HostScan:
     def _tile_size(self) -> int:
         """Few features want the scores in the L2 cache; many want BLAS to have large operands."""
         return 2**18 if self.rows.shape[1] < 128 else 2**20
+
+
+def _take_lowest(scores: HostArray, k: int) -> tuple[HostArray, HostArray]:
+    """Return the columns and values of each row's k lowest, and leave infinity in their places.
+
+    They come in order, with ties to the earlier column.
+    """
+    each = np.arange(len(scores))
+    columns, values = np.empty((k, len(each)), np.intp), np.empty((k, len(each)), scores.dtype)
+    for column, value in zip(columns, values, strict=True):
+        scores.argmin(axis=1, out=column)
+        value[...] = scores[each, column]
+        scores[each, column] = np.inf
+    return columns.T, values.T
 
 
 class _Shortlist:

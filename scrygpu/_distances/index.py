@@ -19,7 +19,7 @@ from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, HostArray
 
 # Below this many differences, measuring them all is quicker than setting a frame up.
-_MEASURE_ALL = 2**19
+_MEASURE_ALL = 2**20
 _PAIRS_AT_ONCE = 2**21
 _HOST_QUERIES = 512
 

@@ -76,8 +76,9 @@ class Metric:
     def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
         """The (queries, rows) distances, from differences."""
         distances = self._cdist(queries, rows)
-        i, j = np.nonzero(self._is_out_of_range(distances))
-        distances[i, j] = self.between_pairs(queries, i, rows, j)
+        if len(redo := np.flatnonzero(self._is_out_of_range(distances))):
+            i, j = np.divmod(redo, len(rows))
+            distances[i, j] = self.between_pairs(queries, i, rows, j)
         return distances
 
     def between_pairs(
@@ -117,6 +118,8 @@ class Metric:
             largest = np.abs(vectors[redo]).max(axis=1, initial=0)
             usable = (largest > 0) & np.isfinite(largest)
             redo, largest = redo[usable], largest[usable]
+            if not len(redo):
+                return lengths
             with np.errstate(over="ignore", under="ignore"):
                 lengths[redo] = self._cdist(origin, vectors[redo] / largest[:, None])[0] * largest
         return lengths

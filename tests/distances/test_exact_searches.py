@@ -1,5 +1,7 @@
 """Neighbours and DBSCAN equal float64 brute force on inputs made to cancel, by every path."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from distance_support import (
@@ -40,8 +42,13 @@ def searcher(device, name, X, algorithm="brute"):
 def check_nearest(device, name, problem, share):
     X, Y = make(*problem)
     k = 1 + int(share * (len(X) - 1))
+    exact, model = brute(name, Y, X), searcher(device, name, X)
     with no_shortcut():
-        assert_nearest(brute(name, Y, X), *searcher(device, name, X).kneighbors(Y, k))
+        assert_nearest(exact, *model.kneighbors(Y, k))
+    if device == "cpu":
+        assert_nearest(exact, *model.kneighbors(Y, k))
+        with no_shortcut(), mock.patch.object(host_scan, "_MOST_ROWS_TO_PICK_FROM", 0):
+            assert_nearest(exact, *model.kneighbors(Y, k))
 
 
 def check_radius(device, name, problem, share, algorithm="brute"):
