@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -22,6 +23,8 @@ _HIGHEST_GPU_POWER = 10
 _RIGHT_ANGLE = 2.0**-48
 _PIECE = 2**15
 _TASK = 2**21
+# A query with this many differences to measure gets a call of its own, and is not copied for each.
+_WORTH_A_CALL = 2**13
 
 
 @dataclass(frozen=True)
@@ -89,13 +92,31 @@ class Metric:
 
         def fill(task: slice) -> None:
             left, right, out = i[task], j[task], distances[task]
-            for part in spans(len(out), max(1, _PIECE // width)):
-                differences = _pick(rows, right[part]).astype(np.float64, copy=False)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    differences -= _pick(queries, left[part])
-                out[part] = self._lengths(differences)
+            starts = np.flatnonzero(left[1:] != left[:-1]) + 1
+            if len(left) * width < _WORTH_A_CALL * (len(starts) + 1):
+                out[...] = self._pair_by_pair(queries, left, rows, right)
+                return
+            pick = _Picker(rows, min(len(left), max(1, 4 * _PIECE // width)))
+            for start, stop in pairwise([0, *starts.tolist(), len(left)]):
+                query, own, found = queries[left[start], None], right[start:stop], out[start:stop]
+                for part in spans(len(own), pick.most):
+                    found[part] = self._cdist(query, pick(own[part]))[0]
+            if len(redo := np.flatnonzero(self._is_out_of_range(out))):
+                out[redo] = self._pair_by_pair(queries, left[redo], rows, right[redo])
 
         parallel_map(fill, spans(len(i), max(1, _TASK // width)))
+        return distances
+
+    def _pair_by_pair(
+        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
+    ) -> HostArray:
+        distances, most = np.empty(len(i)), min(len(i), max(1, _PIECE // max(1, rows.shape[1])))
+        pick_query, pick_row = _Picker(queries, most), _Picker(rows, most)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in spans(len(i), most):
+                differences = pick_row(j[part])
+                differences -= pick_query(i[part])
+                distances[part] = self._lengths(differences)
         return distances
 
     def from_power_sums(self, sums: HostArray, scale: float) -> HostArray:
@@ -154,6 +175,21 @@ def _halve(squares: HostArray) -> HostArray:
     return squares
 
 
-def _pick(values: HostArray, rows: HostArray) -> HostArray:
-    """``take`` is several times as quick as indexing, but copies an array that is not C-ordered."""
-    return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+class _Picker:
+    """Copies up to ``most`` rows into one float64 block. New blocks would each fault pages in."""
+
+    def __init__(self, values: HostArray, most: int) -> None:
+        self.most, self._values = most, values
+        self._wide = np.empty((most, values.shape[1]))
+        self._own = (
+            self._wide if values.dtype == np.float64 else np.empty_like(self._wide, values.dtype)
+        )
+
+    def __call__(self, rows: HostArray) -> HostArray:
+        wide = self._wide[: len(rows)]
+        # `take` is several times as quick as indexing, but copies an array that is not C-ordered.
+        if self._values.flags.c_contiguous:
+            wide[...] = self._values.take(rows, 0, self._own[: len(rows)], "clip")
+        else:
+            wide[...] = self._values[rows]
+        return wide

@@ -29,6 +29,18 @@ def test_the_float64_measurement_is_right(name):
     assert_allclose(brute(name, Y, X), theirs, 0, 1e-15 * (name == "cosine"))
 
 
+@each_metric
+@pytest.mark.parametrize("each", [3, 1200], ids=["pair by pair", "query by query"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_listed_pairs_measure_as_the_whole_matrix_does(name, each, order):
+    metric, rng = metric_named(name), np.random.default_rng(0)
+    i, j = np.arange(4).repeat(each), rng.integers(30, size=4 * each)
+    for X, Y in (*(make(kind, 30, 4, 120) for kind in KINDS), rng.random((2, 30, 120), np.float32)):
+        queries = metric.embed(Y, as_queries=True)
+        rows = np.asarray(metric.embed(X, as_queries=False), order=order)
+        assert_array_equal(metric.between_pairs(queries, i, rows, j), brute(name, Y, X)[i, j])
+
+
 def test_right_angles_and_opposites_have_exact_cosine_distances():
     X = np.random.default_rng(0).random((300, 12))
     left, right = X * (np.arange(12) < 5), X * (np.arange(12) >= 5)
