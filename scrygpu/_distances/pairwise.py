@@ -25,6 +25,8 @@ _POW_RANGE = 2.0**16
 _HOST_TOLERANCE = {4: 1e-7, 8: 1e-9}
 _MEASURE_ALL = 2**17
 _HOST_BLOCK = 2**18
+# BLAS's own threads serve this many sooner than ours can start.
+_FEW_BLOCKS = 4
 _GPU_BLOCK = 2**23
 
 
@@ -114,7 +116,12 @@ def _on_cpu(
     height = side if symmetric else min(len(queries), side * side // min(len(rows), side))
     width = side if symmetric else side * side // height
     blocks = ((d, a) for d in spans(len(queries), height) for a in spans(len(rows), width))
-    parallel_map(fill, ((d, a) for d, a in blocks if not symmetric or d.start <= a.start))
+    todo = [(d, a) for d, a in blocks if not symmetric or d.start <= a.start]
+    if expanded and len(todo) <= _FEW_BLOCKS:
+        for block in todo:
+            fill(block)
+    else:
+        parallel_map(fill, todo)
 
 
 def _on_gpu(
