@@ -163,7 +163,8 @@ class Index:
         return self._float64_scan(len(queries)).nearest(queries, k, out)
 
     def _blas_pays(self, queries: int) -> bool:
-        return self.metric.p == 2 and queries * self._rows.size > _MEASURE_ALL
+        # Fetching the rows costs about as much as measuring one more query.
+        return self.metric.p == 2 and (queries + 1) * self._rows.size > _MEASURE_ALL
 
     def _float64_scan(self, queries: int) -> HostScan:
         frame = Frame(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
