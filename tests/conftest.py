@@ -18,6 +18,21 @@ from scrygpu._runtime.gpu import open_device
 
 pytest_plugins = ["portability_plugin"]
 
+# Compiling shaders in software takes most of the quick tests' time. So only these modules, about
+# one for each family, run their device="gpu" cases there. The others' join the slow suite.
+QUICK_ON_A_GPU = {
+    "test_boosting_parity",
+    "test_exact_searches",
+    "test_histogram",
+    "test_kmeans",
+    "test_least_squares_accuracy",
+    "test_logistic_answers",
+    "test_mlp_parity",
+    "test_pca_accuracy",
+    "test_search_mlp",
+    "test_stored_models",
+}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -97,6 +112,14 @@ def machine(monkeypatch):
         return card
 
     return install
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        on_gpu = hasattr(item, "callspec") and item.callspec.params.get("device") == "gpu"
+        if on_gpu and item.path.stem not in QUICK_ON_A_GPU:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)
