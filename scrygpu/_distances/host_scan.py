@@ -42,10 +42,8 @@ class HostScan:
         if picks and self.frame:
             # Picking is mostly BLAS, which has threads of its own and gains from large operands.
             threaded, most = count * (rows + 256 * k) > 4 * _WHOLE_TILE, _WHOLE_TILE // rows
-        tasks, most = (
-            thread_count() if threaded else 1,
-            min(_MOST_QUERIES, most, max(1, 2**21 // k)),
-        )
+        tasks = thread_count() if threaded else 1
+        most = min(_MOST_QUERIES, most, max(1, 2**21 // k))
         # As many blocks for each thread, so that they finish together.
         size = min(most, max(_FEWEST_QUERIES, -(-count // (tasks * -(-count // (tasks * most))))))
 
