@@ -1,4 +1,4 @@
-"""The layers of docs/architecture.md, and the rules for shaders."""
+"""The layers of docs/internals/architecture.md, and the rules for shaders."""
 
 import ast
 import re
