@@ -23,6 +23,15 @@ class DeviceMemoryError(DeviceFaultError, MemoryError):
     """An allocation was refused. The device is still usable."""
 
 
+class ShaderError(DeviceFaultError):
+    """The driver rejected a variant of the shader named ``kernel``. The device is still usable."""
+
+    # The default lets pickle rebuild the error from its message, and then restore the attribute.
+    def __init__(self, message: str, kernel: str = "") -> None:
+        super().__init__(message)
+        self.kernel = kernel
+
+
 class FallbackWarning(UserWarning):
     """A GPU was asked for or failed, so the job ran on the CPU. The message gives the reason."""
 

@@ -6,13 +6,15 @@ lost the device nothing more is submitted.
 """
 
 import contextlib
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError
+from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError, ShaderError
 from scrygpu._runtime import fork
 from scrygpu._runtime.adapters import Adapter, native_adapter
 from scrygpu._runtime.handles import Handle, Registry
@@ -25,7 +27,10 @@ _LOST = ("device is lost", "device was lost")
 _NO_MEMORY = ("not enough memory", "out of memory")
 # WebGPU promises this many storage bindings, and some kernels use them all.
 _DEFAULT_BINDINGS = 8
+# Metal has 31 buffer slots, and the uniform and wgpu's table of buffer sizes take one each.
+_MOST_BINDINGS = 29
 _KEPT_PARAMS = 256
+_BRIEF_CHARACTERS = 400
 
 
 class Window(NamedTuple):
@@ -54,17 +59,18 @@ class Driver:
         self.adapter = adapter
         self.failure: str | None = None
         self._wgpu = wgpu
-        self.errors: type[Exception] = wgpu.GPUError
+        self.errors: tuple[type[Exception], ...] = (ShaderError, wgpu.GPUError)
         """What a shader that the driver rejects raises."""
         self.registry = Registry()
         self._objects = self.registry.objects
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
+        self._rejections: dict[Shader, str] = {}
         # Lavapipe recompiles some shaders around their uniforms for each dispatch, and Mesa 22
         # never frees the result. So there the arguments lie in storage, if a binding is to spare.
         slots = adapter.limits["max-storage-buffers-per-shader-stage"]
         is_lavapipe = "llvmpipe" in adapter.name and adapter.backend == "Vulkan"
         self._stores_params = is_lavapipe and slots > _DEFAULT_BINDINGS
-        self.most_bindings = slots - self._stores_params
+        self.most_bindings = min(slots - self._stores_params, _MOST_BINDINGS)
         self._compiles_late = False
         self._recent_params: dict[bytes, Any] = {}
         self._submitted = 0
@@ -111,9 +117,9 @@ class Driver:
     def prepare(
         self, code: Shader, params: bytes, windows: Sequence[Window], groups: int
     ) -> Launch:
-        """Bind arguments to a shader, compiling it on first use."""
+        """Bind arguments to a shader, compiling it on first use, or raise ``ShaderError``."""
         if is_new := code not in self._pipelines:
-            self._pipelines[code] = self._compile(code)
+            self._pipelines[code] = self._compile_or_reject(code)
         pipeline, layout = self._pipelines[code]
         entries = [{"binding": 0, "resource": {"buffer": self._buffer_of(params)}}]
         for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
@@ -208,6 +214,18 @@ class Driver:
             place += target.nbytes
         staging.unmap()
 
+    def _compile_or_reject(self, code: Shader) -> tuple[Any, Any]:
+        if code not in self._rejections:
+            try:
+                return self._compile(code)
+            except (self._wgpu.GPUError, self._wgpu.GPUPipelineError) as error:
+                if _says(error, *_LOST, *_NO_MEMORY):
+                    raise self.fail(str(error)) from error
+                self._rejections[code] = (
+                    f"{self.adapter} rejected the shader {code.name!r}: {_in_brief(error)}"
+                )
+        raise ShaderError(self._rejections[code], code.name)
+
     def _compile(self, code: Shader) -> tuple[Any, Any]:
         kinds = {b.number: "storage" if b.writable else "read-only-storage" for b in code.bindings}
         kinds[0] = "read-only-storage" if self._stores_params else "uniform"
@@ -244,6 +262,13 @@ class Driver:
             yield
         except RuntimeError as error:
             raise self.fail(str(error)) from error
+
+
+def _in_brief(error: Exception) -> str:
+    """The compiler's complaint on one line, without wgpu's preamble or a compiler's warnings."""
+    lines = str(error).split("Caused by:")[-1].splitlines()
+    kept = (line for line in lines if not re.search(r"^\s*In wgpu|\bwarning( X\d+)?:", line))
+    return textwrap.shorten(" ".join(kept), _BRIEF_CHARACTERS, placeholder=" ...")
 
 
 def _says(error: Exception, *phrases: str) -> bool:
