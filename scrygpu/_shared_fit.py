@@ -33,6 +33,10 @@ class Fit:
     """What the estimator will be scored on, which it may answer ahead of time."""
     queries_are_copied: bool = False
     """Whether the scorer will pass equal copies of ``queries``, and not those objects."""
+    only_queried: bool = False
+    """Whether the search wants nothing of the estimator but its answers to ``queries``."""
+    only_predicts: bool = False
+    """Whether the scorer calls no method but ``predict`` or ``score``."""
     error: Exception | None = None
     seconds: dict[str, float] = field(default_factory=lambda: {"fit": 0.0, "score": 0.0})
 

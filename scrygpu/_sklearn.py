@@ -153,6 +153,15 @@ def is_builtin_scorer(scorer: Any) -> bool:
     return ours and isinstance(scorer, _BaseScorer | _PassthroughScorer)
 
 
+def only_predicts(scorer: Any) -> bool:
+    """Whether the scorer calls no method of the estimator but ``predict`` or ``score``."""
+    if isinstance(scorer, _MultimetricScorer):
+        return all(map(only_predicts, scorer._scorers.values()))
+    return is_builtin_scorer(scorer) and (
+        isinstance(scorer, _PassthroughScorer) or scorer._response_method == "predict"
+    )
+
+
 def metric_names(scorer: Any) -> list[str] | None:
     """The names of a scorer's several metrics, if they are known before it is called."""
     return list(scorer._scorers) if isinstance(scorer, _MultimetricScorer) else None

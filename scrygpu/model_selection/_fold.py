@@ -8,7 +8,14 @@ import numpy as np
 import sklearn
 
 from scrygpu._shared_fit import Fit, Rows, shared_by, timed
-from scrygpu._sklearn import count_rows, is_builtin_scorer, params_for_rows, pick_rows, split_rows
+from scrygpu._sklearn import (
+    count_rows,
+    is_builtin_scorer,
+    only_predicts,
+    params_for_rows,
+    pick_rows,
+    split_rows,
+)
 from scrygpu.model_selection._candidates import last_step, pipelines_in
 from scrygpu.model_selection._trial import Trial
 
@@ -44,7 +51,10 @@ class Fold:
             return fits
         with timed(fits, "score"):
             self._prepare_queries(train)
+        only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
+        predicts = only_predicts(self._request["scorer"])
         for fit in fits:
+            fit.only_queried, fit.only_predicts = only_queried, predicts
             fit.train, fit.y, fit.params = train, y, params
             fit.queries = list(self._queries.values())
             fit.queries_are_copied = not self._scores_last_step

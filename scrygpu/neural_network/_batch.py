@@ -9,15 +9,13 @@ import sklearn
 from scrygpu._host import parallel_map, thread_count
 from scrygpu._kernels.table import Table
 from scrygpu._runtime.memory import largest_that_fits, spans
-from scrygpu._runtime.program import HostArray
 from scrygpu._shared_fit import drop_frames
 from scrygpu._sklearn import has_callbacks
-from scrygpu.neural_network._architecture import parameters_of
-from scrygpu.neural_network._network import Network
 from scrygpu.neural_network._problem import Problem
 from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._scoring import answer_queries
+from scrygpu.neural_network._state import TrainingState
 from scrygpu.neural_network._trainer import Trainer
-from scrygpu.neural_network._validation import Validation, padded_rows
 
 # On the CPU, more models spread the cost of each NumPy call, and of passing the interpreter's
 # lock between threads, until they outgrow the last cache.
@@ -50,28 +48,6 @@ def train_runs(problem: Problem, runs: Sequence[Run], table: Table) -> None:
         parallel_map(lambda part: settings.copy().run(train, part), parts)
 
 
-def raw_outputs(
-    problem: Problem, runs: Sequence[Run], table: Table, rows: Sequence[HostArray]
-) -> list[HostArray]:
-    """Pass each fitted model's own ``rows`` of the table through it, many models at a time."""
-    device, architecture = table.device, problem.architecture
-    outputs: list[HostArray] = []
-
-    def forward(count: int) -> list[HostArray]:
-        part = slice(len(outputs), len(outputs) + count)
-        parameters = device.empty((count, architecture.size))
-        network = Network(device, architecture, architecture.views(parameters), 1, np.float32)
-        validation = Validation(table, network, padded_rows(rows[part]))
-        for model, run in enumerate(runs[part]):
-            architecture.store(device, parameters[model], parameters_of(run.estimator))
-        (raw,) = validation.outputs()
-        return [values[: len(own)] for values, own in zip(raw, rows[part], strict=True)]
-
-    while len(outputs) < len(runs):
-        outputs += largest_that_fits(forward, len(runs) - len(outputs))
-    return outputs
-
-
 def _runs_user_code(run: Run) -> bool:
     """Such code may not be safe in threads, and printed lines would mix."""
     e = run.estimator
@@ -79,21 +55,36 @@ def _runs_user_code(run: Run) -> bool:
 
 
 def _train_in_turn(problem: Problem, runs: Sequence[Run], table: Table) -> None:
-    waiting, paused = list(runs), list[HostArray]()
-    going: list[Run] = []
+    waiting = list(runs)
+    going: TrainingState | None = None
     while going or waiting:
         if going:
-            trainer = Trainer(problem, going, table)
+            trainer = Trainer(problem, going.runs, table)
         else:
             trainer = largest_that_fits(
                 lambda n: Trainer(problem, waiting[:n], table), len(waiting)
             )
             del waiting[: len(trainer.runs)]
-        trainer.load(paused if going else ())
+        trainer.load(going)
         least = _REBUILD_AT[table.device.kind] * len(trainer.runs)
+        going = trainer.state
         while sum(run.active for run in trainer.runs) > least:
             trainer.epoch()
-        going, paused = trainer.pause()
         for run in trainer.runs:
             drop_frames(run.error)
-        del trainer  # so that its successor has its memory
+        del trainer  # so that scoring, and then its successor, have its working memory
+        going = _without_stopped(going, table)
+
+
+def _without_stopped(state: TrainingState, table: Table) -> TrainingState | None:
+    """Finish the runs that have stopped, and return the state of the rest, if there are any."""
+    stopped = [model for model, run in enumerate(state.runs) if not run.active]
+    if state.device.is_gpu:
+        answer_queries(state, table, stopped)
+    state.store([model for model in stopped if state.runs[model].needs_weights])
+    for run in state.runs:
+        drop_frames(run.error)
+    if len(stopped) == len(state.runs):
+        return None
+    state.keep([model for model, run in enumerate(state.runs) if run.active])
+    return state

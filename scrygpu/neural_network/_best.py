@@ -20,6 +20,12 @@ def mark_as_best(estimator: Any) -> None:
     state.update({best: state[name] for name, best in _BEST_NAMES.items() if name in state})
 
 
+def forget_parameters(estimator: Any) -> None:
+    """Remove parameters that training has left behind, so that nothing can answer from them."""
+    for name in (*_BEST_NAMES, *_BEST_NAMES.values()):
+        vars(estimator).pop(name, None)
+
+
 def restore_best(estimator: Any) -> None:
     state = vars(estimator)
     state.update({name: state[best] for name, best in _BEST_NAMES.items() if name in state})

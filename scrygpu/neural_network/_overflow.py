@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._errors import DeviceLostError, DeviceMemoryError
+from scrygpu._errors import DeviceFaultError, DeviceMemoryError
 from scrygpu._estimator import checkpoint
 from scrygpu._placement import fall_back, give_up_on_gpu
 from scrygpu._runtime.profile import note_decision
@@ -39,7 +39,7 @@ def fit_or_redo_on_cpu(estimator: Any, op: str, fit: Callable[[bool], None]) -> 
         refusal = None
     except DeviceMemoryError as error:
         refusal = f"the device's memory ran out during training. {error}"
-    except DeviceLostError as error:
+    except DeviceFaultError as error:
         refusal = str(error)
     start.restore()
     if refusal:

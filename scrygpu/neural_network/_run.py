@@ -1,11 +1,13 @@
 """One estimator's course through a stochastic fit: its rows, its record and when it stops."""
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
-from scrygpu._errors import warn
+from scrygpu._errors import DeviceError, warn
 from scrygpu._runtime.program import HostArray
 from scrygpu.neural_network._best import is_best, mark_as_best, restore_best
 from scrygpu.neural_network._callbacks import Reporter
@@ -24,6 +26,20 @@ class Seat(NamedTuple):
     """A sample of no weight, which pads its minibatches to the length of the others'."""
     held_rows: HostArray | None = None
     """The rows that early stopping watches, unless they have a table of their own."""
+
+
+@dataclass
+class Query:
+    """The rows of its table that a search will score a run on."""
+
+    rows: HostArray
+    only_labels: bool
+    """Whether the scorer calls ``predict`` alone, for which one-hot outputs will do."""
+    needs_weights: bool
+    """Whether anything will look at the model, beyond its outputs on these rows."""
+    outputs: HostArray | None = None
+    seconds: float = 0.0
+    """Its share of the time that the outputs took."""
 
 
 class Run:
@@ -47,7 +63,18 @@ class Run:
         """What ended the run, if it failed. The runs beside it go on."""
         self.improved = False
         """Whether an epoch of this fit has set a new best validation score."""
+        self.query: Query | None = None
         self._reset_record()
+
+    @property
+    def keeps_trained_weights(self) -> bool:
+        """False if early stopping has found nothing better than the weights from before the fit."""
+        return self.improved or is_best(self.estimator) or not self.estimator.early_stopping
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether the weights must come back to the host."""
+        return self.query is None or self.query.outputs is None or self.query.needs_weights
 
     def begin_epoch(self) -> HostArray:
         """Return this epoch's rows, in order."""
@@ -84,7 +111,7 @@ class Run:
     def finish(self, fitted: dict[str, Any], moments: list[list[HostArray]]) -> None:
         """Take the trained parameters, or under early stopping the best so far, and the moments."""
         e = self.estimator
-        if self.improved or is_best(e) or not e.early_stopping:
+        if self.keeps_trained_weights:
             vars(e).update(fitted)
             mark_as_best(e)
         else:
@@ -143,3 +170,14 @@ class Run:
             e.validation_scores_, e.best_validation_score_ = [], -math.inf
         if not e.early_stopping and e.best_loss_ is None:
             e.best_loss_ = math.inf
+
+
+def for_each(runs: Sequence[Run], step: Callable[[int], None], models: Sequence[int]) -> None:
+    """Call ``step`` with each of these places in ``runs``. A model's own error ends it alone."""
+    for model in models:
+        try:
+            step(model)
+        except DeviceError:
+            raise
+        except Exception as error:
+            runs[model].active, runs[model].error = False, error

@@ -11,14 +11,14 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_random_state, validate_data
 
-from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError, FallbackWarning
-from scrygpu._kernels.table import Table
+from scrygpu._errors import DeviceError, DeviceFaultError, DeviceMemoryError, FallbackWarning
 from scrygpu._placement import Job, give_up_on_gpu, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
-from scrygpu._shared_fit import Family, Fit, grouped, shared_by, timed, value_key
-from scrygpu._sklearn import callback_management_context, validate_parameters
-from scrygpu.neural_network._batch import raw_outputs, train_runs
+from scrygpu._shared_fit import Family, Fit, grouped, shared_by, value_key
+from scrygpu._sklearn import callback_management_context, has_callbacks, validate_parameters
+from scrygpu.neural_network._batch import train_runs
+from scrygpu.neural_network._best import forget_parameters
 from scrygpu.neural_network._callbacks import Reporter
 from scrygpu.neural_network._fitting import Prepared, conclude, prepare
 from scrygpu.neural_network._overflow import (
@@ -27,9 +27,8 @@ from scrygpu.neural_network._overflow import (
     fit_or_redo_on_cpu,
     redo_on_cpu,
 )
-from scrygpu.neural_network._predict import finish_outputs
 from scrygpu.neural_network._problem import Problem, rate_problem
-from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._run import Query, Run
 from scrygpu.neural_network._stack import Stack
 from scrygpu.neural_network._trainer import training_job
 
@@ -115,8 +114,18 @@ def _stacked(members: Sequence[_Member]) -> Stack | None:
             if checked[id(query)] is None:
                 break
             member.query_rows.append(stack.add_rows(query, checked[id(query)], query.numbers))
+        member.run.query = _query(member)
     stack.close()
     return stack
+
+
+def _query(member: _Member) -> Query | None:
+    fit, rows = member.fit, member.query_rows
+    if not rows:
+        return None
+    only_queried = fit.only_queried and len(rows) == len(fit.queries)
+    needs_weights = not only_queried or has_callbacks(fit.estimator)
+    return Query(np.concatenate(rows), fit.only_predicts, needs_weights)
 
 
 def _checked_like(training_X: Any, estimator: Any, X: Any) -> Any:
@@ -132,51 +141,47 @@ def _checked_like(training_X: Any, estimator: Any, X: Any) -> Any:
 
 def _train(batch: Sequence[_Member], stack: Stack | None) -> None:
     fits, runs, own = [m.fit for m in batch], [m.run for m in batch], batch[0].prepared.problem
-    table = None
+    trained = False
     if stack is not None:
         problem = replace(stack.problem, architecture=own.architecture, shape=own.shape)
         with shared_by(fits):
             job = training_job(problem, runs)
             job.op += f" (batch of {len(runs)})"
-            table = _train_as_one(job, problem, runs, stack)
+            trained = _train_as_one(job, problem, runs, stack)
     for member in batch:
         if not member.fit.error:
             with member.fit.alone():
-                _conclude(member, trained=table is not None)
-    if table is not None and table.device.is_gpu:
-        # Where this fails, each scorer predicts for itself, and meets only its own error.
-        with timed(fits, "score"), contextlib.suppress(Exception):
-            _predict_ahead(problem, table, batch)
+                _conclude(member, trained)
 
 
-def _train_as_one(job: Job, problem: Problem, runs: Sequence[Run], stack: Stack) -> Table | None:
-    """Return the table that the runs trained from, or None if each must start again alone."""
+def _train_as_one(job: Job, problem: Problem, runs: Sequence[Run], stack: Stack) -> bool:
+    """Return whether the runs have trained. If not, each must start again alone."""
     try:
         device = place(job, runs[0].estimator.device)
     except (DeviceError, FallbackWarning):
-        return None  # the obstacle may lie in rows that only some of the fits train on
+        return False  # the obstacle may lie in rows that only some of the fits train on
     try:
         train_runs(problem, runs, stack.table(device))
     except DeviceMemoryError as error:
         note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
-        loss = None
-    except DeviceLostError as error:
-        loss = DeviceLostError(str(error))
+        fault = None
+    except DeviceFaultError as error:
+        fault = DeviceFaultError(str(error))
     else:
-        return stack.table(device)
+        return True
     stack.release()
-    if loss:
-        give_up_on_gpu(job.op, str(loss))
+    if fault:
+        give_up_on_gpu(job.op, str(fault))
     for run in runs:
-        run.error = loss
-    return None
+        run.error = fault
+    return False
 
 
 def _conclude(member: _Member, trained: bool) -> None:
     e, op, error = member.fit.estimator, member.prepared.op, member.run.error
     # A model cut short by Ctrl-C would be ranked as if it had finished.
     train_alone = partial(member.prepared.train, member.reporter, outlives_ctrl_c=False)
-    if isinstance(error, DeviceLostError):
+    if isinstance(error, DeviceFaultError):
         member.start.restore()
         train_alone(True)
     elif not trained:
@@ -187,23 +192,24 @@ def _conclude(member: _Member, trained: bool) -> None:
         redo_on_cpu(e, op, train_alone)
     elif error:
         raise error
+    query = member.run.query if trained and not error else None
+    if query and not member.run.needs_weights:
+        forget_parameters(e)  # the GPU has checked the trained ones
     conclude(e, member.reporter)
+    if query:
+        _hand_over(member, query)
 
 
-def _predict_ahead(problem: Problem, table: Table, batch: Sequence[_Member]) -> None:
-    """The rows to score are on the device already, so all the models predict them at once."""
-    able = [m for m in batch if m.query_rows and not (m.fit.error or m.run.error)]
-    rows = [np.concatenate(member.query_rows) for member in able]
-    outputs = raw_outputs(problem, [member.run for member in able], table, rows)
-    for member, raw in zip(able, outputs, strict=True):
-        if np.isfinite(raw).all():
-            e, ends = member.fit.estimator, np.cumsum([len(own) for own in member.query_rows])
-            parts = np.split(
-                finish_outputs(raw.astype(e.coefs_[0].dtype), e.out_activation_), ends[:-1]
-            )
-            e._known_outputs = [
-                (q.X, part) for q, part in zip(member.fit.queries, parts, strict=False)
-            ]
+def _hand_over(member: _Member, query: Query) -> None:
+    """Let the estimator answer its scorer with the outputs that the GPU has found."""
+    fit = member.fit
+    fit.seconds["fit"] -= query.seconds
+    fit.seconds["score"] += query.seconds
+    if query.outputs is not None:
+        parts = np.split(query.outputs, np.cumsum([len(own) for own in member.query_rows[:-1]]))
+        fit.estimator._known_outputs = [
+            (rows.X, part) for rows, part in zip(fit.queries, parts, strict=False)
+        ]
 
 
 NETWORKS = Family(_key, _fit_together, joins_folds=True)

@@ -2,14 +2,14 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scrygpu._errors import DeviceError, warn
+from scrygpu._errors import warn
 from scrygpu._host import until_abandoned
 from scrygpu._kernels import optimizers
 from scrygpu._kernels.activations import slope_dtype
@@ -29,12 +29,12 @@ from scrygpu._runtime.gpu import SUBMIT_SECONDS
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
-from scrygpu.neural_network._architecture import parameters_of
 from scrygpu.neural_network._network import TrainableNetwork
 from scrygpu.neural_network._optimizer import plan_steps
 from scrygpu.neural_network._options import dropout_rates
 from scrygpu.neural_network._problem import Problem
-from scrygpu.neural_network._run import Run
+from scrygpu.neural_network._run import Run, for_each
+from scrygpu.neural_network._state import TrainingState
 from scrygpu.neural_network._validation import Validation, padded_rows
 
 # Placement cannot know when a fit will converge, so it counts on no more epochs than this.
@@ -115,7 +115,6 @@ class Trainer:
         self.moments = [
             device.zeros(shape, dtype) for _ in range(optimizers.MOMENTS[runs[0].optimizer.kernel])
         ]
-        self._state = [self.network.parameters, *self.moments]
 
         self._firsts = np.arange(0, rows, batch_size)
         self._counts = np.clip(lengths - self._firsts, 0, batch_size)
@@ -131,11 +130,14 @@ class Trainer:
         )
         self.plan = StepPlan(device, (models, steps, batch_size), slots, dtype, table.sources)
         self.validation = self._validation()
+        best = None
         if self.validation is not None:
-            self.best = device.zeros(shape, dtype)
-            self._state.append(self.best)
+            best = device.zeros(shape, dtype)
             self._chosen, self._keep = device.zeros((1, models), np.intp), Program(device)
-            copy_chosen_rows(self._keep, self.network.parameters, self._chosen, self.best)
+            copy_chosen_rows(self._keep, self.network.parameters, self._chosen, best)
+        self.state = TrainingState(
+            problem, runs, device, self.network.parameters, self.moments, best
+        )
         self._record(batch_size)
 
     def _validation(self) -> Validation | None:
@@ -185,46 +187,20 @@ class Trainer:
         if not device.is_gpu:
             self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
 
-    def load(self, paused: Sequence[HostArray] = ()) -> None:
-        """Start from the estimators' state, or from what :meth:`pause` returned."""
-        for buffer, values in zip(self._state, paused, strict=False):
-            self.device.write(buffer, values)
-        for model, run in enumerate(() if paused else self.runs):
-            starts = (parameters_of(run.estimator), *run.optimizer.moments)
-            for buffer, arrays in zip(self._state, starts, strict=False):
-                if arrays:
-                    self.problem.architecture.store(self.device, buffer[model], arrays)
-
-    def pause(self) -> tuple[list[Run], list[HostArray]]:
-        """Finish the runs that have stopped. Return the rest and their state, for a new trainer."""
-        going = [model for model, run in enumerate(self.runs) if run.active]
-        state = self.device.read(*self._state)
-        self._finish(state, [model for model, run in enumerate(self.runs) if not run.active])
-        return [self.runs[model] for model in going], [values[going] for values in state]
+    def load(self, earlier: TrainingState | None = None) -> None:
+        """Start from the estimators' state, or from where an earlier trainer left these runs."""
+        if earlier is None:
+            self.state.load()
+        else:
+            self.state.copy_from(earlier)
 
     def finish(self) -> None:
         """Bring the weights and the optimiser's state back into the estimators."""
-        self._finish(self.device.read(*self._state), range(len(self.runs)))
-
-    def _finish(self, state: Sequence[HostArray], models: Sequence[int]) -> None:
-        architecture = self.problem.architecture
-
-        def finish(model: int) -> None:
-            run, e = self.runs[model], self.runs[model].estimator
-            kept = [state[-1 if run.improved else 0], *state[1 : 1 + len(self.moments)]]
-            self.problem.check_range(self.device, *(flat[model] for flat in kept))
-            arrays, *moments = (
-                architecture.views(flat[model].astype(e.coefs_[0].dtype, copy=len(self.runs) > 1))
-                for flat in kept
-            )
-            run.finish(architecture.attributes(arrays), moments)
-            e.device_ = self.device.kind
-
-        self._for_each(finish, [model for model in models if not self.runs[model].error])
+        self.state.store(range(len(self.runs)))
 
     def epoch(self) -> None:
         """Train the active runs for one epoch, after which some may have stopped."""
-        self._for_each(self._begin_epoch, self._active())
+        for_each(self.runs, self._begin_epoch, self._active())
         totals = self._batch_weights()
         batch_size, room = self.plan.order.shape[2], self.plan.order.shape[1]
         sums = np.empty((*totals.shape, 2))
@@ -240,23 +216,13 @@ class Trainer:
         losses, weighed = self._mean_losses(sums, totals), np.asarray(totals.any(axis=1))
         self._new_bests: list[int] = []
         try:
-            self._for_each(partial(self._end_epoch, losses, raw, weighed), self._active())
+            for_each(self.runs, partial(self._end_epoch, losses, raw, weighed), self._active())
         finally:
             if self._new_bests:
                 self._keep_bests()
 
     def _active(self) -> list[int]:
         return [model for model, run in enumerate(self.runs) if run.active]
-
-    def _for_each(self, step: Callable[[int], None], models: Sequence[int]) -> None:
-        """A model's own error ends that model alone."""
-        for model in models:
-            try:
-                step(model)
-            except DeviceError:
-                raise
-            except Exception as error:
-                self.runs[model].active, self.runs[model].error = False, error
 
     def _begin_epoch(self, model: int) -> None:
         run = self.runs[model]

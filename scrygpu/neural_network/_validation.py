@@ -44,15 +44,23 @@ class Validation:
 
     def outputs(self, *along_with: DeviceArray) -> list[HostArray]:
         """Return the raw outputs, then any other arrays, which share their readback."""
-        device, pieces = self._table.device, []
+        pieces = []
         for part in spans(self._held.shape[1], self._piece):
-            count = part.stop - part.start
-            if not self._rows_are_stored:
-                rows = np.zeros(self._rows.shape, np.intp)
-                rows[:, :count] = self._table.stage(self._held[:, part])
-                device.write(self._rows, rows)
-                self._rows_are_stored = self._table.resident
-            self._forward.run()
-            raw, *others = device.read(self._raw, *along_with)
-            pieces.append(raw[:, :count])
+            self._run(part)
+            raw, *others = self._table.device.read(self._raw, *along_with)
+            pieces.append(raw[:, : part.stop - part.start])
         return [np.concatenate(pieces, axis=1), *others]
+
+    def outputs_on_device(self) -> DeviceArray:
+        """Return the raw outputs where they are. The table must be resident."""
+        assert self._table.resident
+        self._run(slice(0, self._piece))
+        return self._raw
+
+    def _run(self, part: slice) -> None:
+        if not self._rows_are_stored:
+            rows = np.zeros(self._rows.shape, np.intp)
+            rows[:, : part.stop - part.start] = self._table.stage(self._held[:, part])
+            self._table.device.write(self._rows, rows)
+            self._rows_are_stored = self._table.resident
+        self._forward.run()
