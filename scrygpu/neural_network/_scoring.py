@@ -79,4 +79,4 @@ def _peaks(program: Program, values: DeviceArray) -> DeviceArray:
 
 
 def _one_hot(labels: HostArray, classes: int) -> HostArray:
-    return (labels[:, None] == np.arange(classes)).view(np.int8)
+    return np.asarray(labels[:, None] == np.arange(classes), np.int8)
