@@ -260,9 +260,9 @@ class Trainer:
         self._begin.run()
         full = len(batches) - int(batches[-1] != batches[0])
         bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
-        for burst in until_abandoned(bursts):
+        live_steps = np.add.reduceat(totals != 0, [burst.start for burst in bursts], axis=1)
+        for burst, taken in zip(until_abandoned(bursts), live_steps.T.tolist(), strict=True):
             count = burst.stop - burst.start
-            taken = np.add.reduce(totals[:, burst] != 0, axis=1).tolist()
             # Ctrl-C then always finds whole steps done, and counted.
             with hold_interrupts():
                 self._steps[batches[burst.start]].run(count)
