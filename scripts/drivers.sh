@@ -1,7 +1,9 @@
-# Sourced by scripts/test: finds the adapters that the tests run shaders on, or installs Mesa's.
+# Sourced by the other scripts: finds the adapters that the tests run shaders on, or installs Mesa's.
 
 VULKAN_PACKAGES="mesa-vulkan-drivers libvulkan1"
 OPENGL_PACKAGES="libegl1 libegl-mesa0 libgl1-mesa-dri"
+MESA_VERSION=26.2
+DAWN_VERSION=0.6.2
 
 backends() {
     python -c 'import scrygpu; print(*sorted({a.backend for a in scrygpu.devices()}))'
@@ -18,6 +20,19 @@ apt_install() {
     # One unreachable source fails the update, but need not fail the install.
     "${apt[@]}" update || true
     "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null
+}
+
+# Makes a current Mesa's software driver, from conda-forge, the only Vulkan driver.
+use_new_mesa() {
+    local mesa=$PWD/build/mesa-$MESA_VERSION
+    if [[ ! -e $mesa/complete ]]; then
+        command -v micromamba >/dev/null || return
+        micromamba create --quiet --yes --prefix "$mesa" --channel conda-forge \
+            --override-channels "mesa-lavapipe=$MESA_VERSION" || return
+        touch "$mesa/complete"
+    fi
+    VK_DRIVER_FILES=$(echo "$mesa"/share/vulkan/icd.d/lvp_icd*.json)
+    export VK_DRIVER_FILES VK_ICD_FILENAMES=$VK_DRIVER_FILES
 }
 
 name_drivers() {
