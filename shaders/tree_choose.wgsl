@@ -59,26 +59,31 @@ fn split_node(number: u32) {
     plan.request.count = array(counts[order.x] * searches, counts[order.y] * searches);
 }
 
+// Gives one of the `newest` nodes, the last of `count`, the best of its features' splits.
+fn choose_feature(child: u32, newest: u32, count: u32, thread: u32) {
+    var merit = 0.0;
+    var key = 0u;
+    for (var feature = thread; child < newest && feature < p.features; feature += 256u) {
+        if splits[child * p.features + feature].merit > merit {
+            merit = splits[child * p.features + feature].merit;
+            key = child * p.features + feature;
+        }
+    }
+    let best = key_of_best(merit, key, thread);
+    if thread == 0u && best != NONE {
+        var split = splits[best];
+        split.merit = gain_of(split, count == 1u);
+        nodes[count - newest + child].best = split;
+    }
+}
+
 @compute @workgroup_size(256)
 fn main(@builtin(local_invocation_index) thread: u32) {
     let count = plan.nodes;
     let newest = select(0u, min(count, 2u), plan.request.count[0] > 0u);
-    for (var child = 0u; child < 2u; child++) {
-        var merit = 0.0;
-        var key = 0u;
-        for (var feature = thread; child < newest && feature < p.features; feature += 256u) {
-            if splits[child * p.features + feature].merit > merit {
-                merit = splits[child * p.features + feature].merit;
-                key = child * p.features + feature;
-            }
-        }
-        let best = key_of_best(merit, key, thread);
-        if thread == 0u && best != NONE {
-            var split = splits[best];
-            split.merit = gain_of(split, count == 1u);
-            nodes[count - newest + child].best = split;
-        }
-    }
+    // Two calls, because FXC rejects a barrier in a loop that also holds a loop of each thread's own.
+    choose_feature(0u, newest, count, thread);
+    choose_feature(1u, newest, count, thread);
     storageBarrier();
 
     var gain = 0.0;
