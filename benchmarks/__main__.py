@@ -1,22 +1,19 @@
 """Chooses the jobs, runs them and reports. Exits with 1 if any contender failed."""
 
 import importlib.util
-import json
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
-from benchmarks import report
-from benchmarks.data import DEBIAN_FASHION_MNIST, has_fashion_mnist
+from benchmarks import report, targets
+from benchmarks.files import write_json
 from benchmarks.job import Job, Settings
 from benchmarks.machine import describe
 from benchmarks.measure import Result, measure
-from benchmarks.options import make_parser
+from benchmarks.options import choose_fashion_mnist, choose_jobs, make_parser
 from benchmarks.suites import all_jobs
 from benchmarks.sweep import report as sweep_report
 from benchmarks.sweep.measure import sweep
@@ -36,23 +33,6 @@ def choose_adapter(adapters: list[dict[str, Any]], args: Namespace) -> dict[str,
         wanted = "software" if args.software else "hardware"
         sys.exit(f"No such {wanted} adapter: see `scrygpu info`, and --software.")
     return None
-
-
-def choose_fashion_mnist(given: Path | None) -> Path | None:
-    if given and not has_fashion_mnist(given):
-        sys.exit(f"{given} does not hold Fashion-MNIST's train-*-ubyte.gz files.")
-    return given or (DEBIAN_FASHION_MNIST if has_fashion_mnist(DEBIAN_FASHION_MNIST) else None)
-
-
-def choose_jobs(jobs: list[Job | Subject], patterns: list[str]) -> list[Job | Subject]:
-    def matches(job: Job | Subject, pattern: str) -> bool:
-        suite = job.name.partition(".")[0]
-        return pattern == suite or fnmatchcase(job.name, pattern)
-
-    for pattern in patterns:
-        if not any(matches(job, pattern) for job in jobs):
-            sys.exit(f"No job matches {pattern!r}. There are: {', '.join(j.name for j in jobs)}.")
-    return [job for job in jobs if not patterns or any(matches(job, p) for p in patterns)]
 
 
 def check_outputs(args: Namespace) -> None:
@@ -92,12 +72,15 @@ def main() -> int:
     check_outputs(args)
     machine = describe(args.threads)
     adapter = choose_adapter(machine["adapters"], args)
+    if args.gpu_only and not adapter:
+        sys.exit("--gpu-only needs a hardware adapter: see `scrygpu info`, and --software.")
     settings = Settings(
         quick=args.quick or args.software,
         fashion_mnist=choose_fashion_mnist(args.fashion_mnist),
         gpu=f"gpu:{adapter['index']}" if adapter else None,
         software=args.software,
         torch_devices=[*machine["torch"]["devices"]] if machine["torch"] and args.torch else [],
+        gpu_only=args.gpu_only,
     )
     chosen = choose_jobs([*all_jobs(settings), *SUBJECTS], args.names)
     jobs = [job for job in chosen if isinstance(job, Job)]
@@ -116,7 +99,7 @@ def main() -> int:
 
     def save() -> None:
         if args.json:
-            args.json.write_text(json.dumps(document, indent=2) + "\n")
+            write_json(args.json, document)
 
     failed = False
     for job, results in run_jobs(jobs, settings, args, deadline, SWEEP_SECONDS if subjects else 0):
@@ -124,6 +107,8 @@ def main() -> int:
         print(f"\n{report.table(job, results)}", flush=True)
         document["jobs"].append(report.record(job, results))
         save()  # after every job, so that an interrupted run keeps what it measured
+    if adapter and (tried := [t for t in targets.TARGETS if t.job in {j.name for j in jobs}]):
+        print(f"\n{targets.text([document], tried)}", flush=True)
     if subjects:
         points, failure = sweep(subjects, settings, args.repeats, deadline)
         failed |= bool(failure) or not all(point.agrees for point in points)

@@ -71,28 +71,32 @@ class Settings:
     """The `device=` that selects the adapter under test, if there is one."""
     software: bool
     torch_devices: list[str]
+    gpu_only: bool = False
+    """Whether to leave out scrygpu, PyTorch and the peers on the CPU."""
 
     def scrygpu(
         self, prepare: Callable[[str], Trial], *, cpu_tolerance: float, gpu_tolerance: float
     ) -> Iterator[Contender]:
         """scrygpu on each device in use; `prepare` is given the device."""
-        yield Contender("scrygpu cpu", partial(prepare, "cpu"), cpu_tolerance)
+        if not self.gpu_only:
+            yield Contender("scrygpu cpu", partial(prepare, "cpu"), cpu_tolerance)
         if self.gpu:
             name = "scrygpu software adapter" if self.software else "scrygpu gpu"
             on_gpu = partial(prepare, self.gpu)
             yield Contender(name, on_gpu, gpu_tolerance, shaders=True, software=self.software)
 
-    @staticmethod
     def peer(
-        name: str, module: str, prepare: Callable[[], Trial], *, tolerance: float
+        self, name: str, module: str, prepare: Callable[[], Trial], *, tolerance: float
     ) -> Iterator[Contender]:
         """Another library, if its module is installed."""
-        if importlib.util.find_spec(module):
+        if not self.gpu_only and importlib.util.find_spec(module):
             yield Contender(name, prepare, tolerance, shares_process=True)
 
     def torch(self, prepare: Callable[[str], Trial], *, tolerance: float) -> Iterator[Contender]:
         """PyTorch on each device that it has; `prepare` is given the device."""
         for device in self.torch_devices:
+            if self.gpu_only and device == "cpu":
+                continue
             # An idle process would hold on to a GPU's memory.
             shares = device == "cpu"
             yield Contender(

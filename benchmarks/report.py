@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.job import Job, Settings
 from benchmarks.measure import Result
+from benchmarks.targets import NOT_A_GPU
 
 LEGEND = """\
 cold      the first run in a fresh process: imports are left out, starting the device is counted
@@ -51,7 +52,8 @@ def table(job: Job, results: list[Result]) -> str:
     for result in results:
         if details := ", ".join(_details(job, result)):
             lines.append(f"{result.contender}: {details}")
-    return "\n  ".join([f"{job.name}: {job.description}", *lines])
+    mark = f" [{NOT_A_GPU}]" if any(result.software for result in results) else ""
+    return "\n  ".join([f"{job.name}: {job.description}{mark}", *lines])
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
