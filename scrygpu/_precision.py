@@ -2,16 +2,22 @@
 
 import numpy as np
 
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 FLOAT32_TINY = float(np.finfo(np.float32).tiny)
+# A block this long is still in the cache when its second extreme is sought.
+_BLOCK = 2**16
 
 
 def largest_magnitude(values: HostArray) -> float:
     """The largest finite absolute value, found without a copy unless there is a non-finite one."""
     if values.size == 0:
         return 0.0
+    if values.size > _BLOCK and values.flags.forc:
+        flat = np.ravel(values, "K")
+        return max(largest_magnitude(flat[part]) for part in spans(flat.size, _BLOCK))
     low, high = float(values.min()), float(values.max())
     if not (np.isfinite(low) and np.isfinite(high)):
         return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
