@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import neural_network as plain
 from sklearn.callback import CallbackSupportMixin
 from sklearn.metrics import accuracy_score
+from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
@@ -80,6 +81,10 @@ class _DeviceMLP(CallbackSupportMixin, DropIn):
 def _has_partial_fit(estimator: Any) -> bool:
     """Ask scikit-learn, whose regressor offers the method under every solver."""
     return callable(super(_DeviceMLP, estimator).partial_fit)
+
+
+def _are_integer_labels(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "i"
 
 
 class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
@@ -210,13 +215,28 @@ class MLPClassifier(_DeviceMLP, plain.MLPClassifier):
         """Return the accuracy on ``X`` and ``y``, as scikit-learn's method does."""
         predicted = self.predict(X)
         # accuracy_score's checks take longer than a small network's forward pass.
-        plain_labels = all(
-            type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind == "i"
-            for labels in (y, predicted)
-        )
+        plain_labels = _are_integer_labels(y) and _are_integer_labels(predicted)
         if plain_labels and sample_weight is None and len(y) == len(predicted):
             return int(np.count_nonzero(y == predicted)) / len(y)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def _validate_input(self, X: Any, y: Any, incremental: bool, reset: bool) -> Any:
+        is_plain = _are_integer_labels(y) and not (incremental or self.warm_start)
+        if not is_plain or len(classes := np.unique(y)) < 2:
+            return super()._validate_input(X, y, incremental, reset)
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            accept_sparse=["csr", "csc"],
+            multi_output=True,
+            dtype=(np.float64, np.float32),
+            reset=reset,
+        )
+        # Given all of y, the binariser would find its classes four times over.
+        self._label_binarizer = LabelBinarizer().fit(classes)
+        self.classes_ = self._label_binarizer.classes_
+        return X, y[:, None] == (classes if len(classes) > 2 else classes[1:])
 
     def _predict(self, X: Any, check_input: bool = True) -> Any:
         if self._label_binarizer.y_type_ != "multiclass" or self._label_binarizer.sparse_input_:

@@ -20,6 +20,7 @@ from mlp_support import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import neural_network
 
 import scrygpu
 
@@ -188,3 +189,14 @@ def test_prediction_over_several_chunks(device, monkeypatch):
     want = outputs(model.to_sklearn(), X)
     assert_allclose(outputs(model, X), want, TOLERANCE[device])
     assert_allclose(outputs(model.set_params(device="cpu"), sparse.csc_array(X)), want, 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+@pytest.mark.parametrize("classes", [[4], [7, -2], [9, -3, 0, 5]], ids=len)
+def test_integer_labels_are_binarised_as_scikit_learn_does(classes, dtype):
+    X, y = np.ones((30, 2)), np.resize(np.array(classes, dtype), 30)
+    models = scrygpu.MLPClassifier(), neural_network.MLPClassifier()
+    got, want = (model._validate_input(X, y, False, reset=True)[1] for model in models)
+    assert_array_equal(got, want, strict=True)
+    assert_array_equal(models[0].classes_, models[1].classes_, strict=True)
+    assert repr(vars(models[0]._label_binarizer)) == repr(vars(models[1]._label_binarizer))
