@@ -8,6 +8,7 @@ from typing import Any
 from scrygpu._errors import DeviceError
 from scrygpu._runtime import fork
 from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.loader import load_wgpu
 
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "CPU": "software"}
 _KIND_ORDER = ("discrete", "integrated", "unknown", "software")
@@ -123,9 +124,7 @@ def _enumerate() -> list[Any]:
         # Mesa's device-select layer looks for a desktop, and complains on stderr without one.
         os.environ.setdefault("NODEVICE_SELECT", "1")
     try:
-        import wgpu
-
-        return list(wgpu.gpu.enumerate_adapters_sync())
+        return list(load_wgpu().gpu.enumerate_adapters_sync())
     except (ImportError, OSError, RuntimeError) as error:
         _load_error = str(error)
         return []

@@ -1,13 +1,15 @@
 """Every call into an open wgpu device.
 
-Any error inside a submit aborts the process, so this class makes them impossible instead: command
-and staging buffers are used once, no buffer is destroyed by hand, and after a failure that may have
-lost the device nothing more is submitted.
+Any error inside a submit aborts the process, so this class rules out all that it can: command
+buffers are used once, no buffer is destroyed by hand or left mapped, and a submit is made only when
+the one before has run to its end and the driver has just denied that the device is lost.
 """
 
+import atexit
 import contextlib
 import re
 import textwrap
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from scrygpu._runtime import fork
 from scrygpu._runtime.adapters import Adapter, native_adapter
 from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.loader import load_wgpu
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader, shader
 
@@ -30,6 +33,8 @@ _DEFAULT_BINDINGS = 8
 # Metal has 31 buffer slots, and the uniform and wgpu's table of buffer sizes take one each.
 _MOST_BINDINGS = 29
 _KEPT_PARAMS = 256
+# Readbacks up to this size share one staging buffer.
+_KEPT_STAGING_BYTES = 2**16
 _BRIEF_CHARACTERS = 400
 
 
@@ -54,14 +59,16 @@ class Driver:
     """Hold :meth:`exclusive` around the other methods."""
 
     def __init__(self, adapter: Adapter) -> None:
-        import wgpu
+        wgpu = load_wgpu()
+        from scrygpu._runtime import native
 
         self.adapter = adapter
         self.failure: str | None = None
         self._wgpu = wgpu
         self.errors: tuple[type[Exception], ...] = (ShaderError, wgpu.GPUError)
         """What a shader that the driver rejects raises."""
-        self.registry = Registry()
+        is_opengl = adapter.backend.startswith("OpenGL")
+        self.registry = Registry(native.opengl_lock if is_opengl else threading.RLock())
         self._objects = self.registry.objects
         self._pipelines: dict[Shader, tuple[Any, Any]] = {}
         self._rejections: dict[Shader, str] = {}
@@ -74,16 +81,22 @@ class Driver:
         self._compiles_late = False
         self._recent_params: dict[bytes, Any] = {}
         self._submitted = 0
-        self._idle = True
+        self._finished_count = np.zeros(1, np.uint32)
+        self._in_flight: tuple[Any, list[HostArray]] | None = None
+        """The running submit's staging buffer, and the arrays that it fills."""
         fork.protect(self, is_device=True)
         try:
             self._device = native_adapter(adapter).request_device_sync(
                 required_limits=adapter.limits
             )
         except (RuntimeError, wgpu.GPUError) as error:
-            kind = DeviceMemoryError if _says(error, *_NO_MEMORY) else DeviceError
-            raise kind(f"{adapter} could not be opened: {error}") from error
+            kind = DeviceLostError if _says(error, *_LOST) else DeviceError
+            kind = DeviceMemoryError if _says(error, *_NO_MEMORY) else kind
+            raise kind(f"{adapter} could not be opened: {_in_brief(error)}") from error
+        self._native = native.NativeDevice(self._device)
+        atexit.register(self._wait_at_exit)
         with self.exclusive():
+            self._staging = self._allocate(_KEPT_STAGING_BYTES, "MAP_READ|COPY_DST")
             self._finished = self.registry.keep(self._allocate(16, "STORAGE|COPY_SRC"))
             marker = [Window(self._finished, 0, 16)]
             self._mark_finished = self.prepare(shader("mark_finished"), bytes(16), marker, 1)
@@ -102,8 +115,7 @@ class Driver:
             try:
                 yield
             except self._wgpu.GPUError as error:
-                if _says(error, *_LOST, *_NO_MEMORY):
-                    raise self.fail(str(error)) from error
+                self._fail_if_lost(error)
                 raise
 
     @property
@@ -121,13 +133,10 @@ class Driver:
         if is_new := code not in self._pipelines:
             self._pipelines[code] = self._compile_or_reject(code)
         pipeline, layout = self._pipelines[code]
-        entries = [{"binding": 0, "resource": {"buffer": self._buffer_of(params)}}]
+        entries = [(0, self._buffer_of(params), 0, len(params))]
         for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
-            resource = {"buffer": self._objects[buffer.key], "offset": offset, "size": size}
-            entries.append({"binding": binding.number, "resource": resource})
-        arguments = self.registry.keep(
-            self._device.create_bind_group(layout=layout, entries=entries)
-        )
+            entries.append((binding.number, self._objects[buffer.key], offset, size))
+        arguments = self.registry.keep(self._native.create_bind_group(layout, entries))
         if is_new and self._compiles_late:
             self.submit([Launch(pipeline, arguments, (0, 0))])
             self.wait()
@@ -157,26 +166,34 @@ class Driver:
         """Run ``launches`` in one pass, then fill each array of ``reads`` from (buffer, offset)."""
         encoder = self._device.create_command_encoder()
         self._encode(encoder, [*launches, self._mark_finished])
-        finished = np.zeros(1, np.uint32)
-        copies = [*reads, (self._finished, 0, finished)] if reads else []
-        staging = self._encode_copies(encoder, copies) if copies else None
+        copies = [*reads, (self._finished, 0, self._finished_count)]
+        staging, size = self._encode_copies(encoder, copies)
         commands = encoder.finish()
         # Encoding overlapped the previous submit. Waiting only now keeps one submit in flight,
         # which bounds both staged uploads and the delay before Ctrl-C is answered.
         self.wait()
-        self._submitted += 1
-        self._idle = False
         self._device.queue.submit([commands])
-        if staging is not None:
-            self._copy_out(staging, [target for _, _, target in copies])
-            if finished[0] != self._submitted % 2**32:
-                raise self.fail("its work was cut short, as by the system's GPU watchdog")
+        self._submitted += 1
+        self._in_flight = staging, [target for _, _, target in copies]
+        self._native.map_when_done(staging, size)
+        if reads:
+            self.wait()
 
     def wait(self) -> None:
-        if not self._idle:
-            with self._failing_on_runtime_error():
-                self._device.queue.on_submitted_work_done_sync()
-            self._idle = True
+        """Return once the last submit has run to its end, on a device that is not lost."""
+        if cause := self._native.wait_until_mapped():
+            raise self.fail(cause)
+        if self._in_flight:
+            self._copy_out(*self._in_flight)
+            self._in_flight = None
+            # Some drivers own up to a reset only in the next submit, which would abort.
+            if self._finished_count[0] != self._submitted % 2**32:
+                raise self.fail("its work was cut short, as by the system's GPU watchdog")
+
+    def _wait_at_exit(self) -> None:
+        """Keep work from running while the driver unloads."""
+        with contextlib.suppress(DeviceError), self.exclusive():
+            self._native.wait_until_mapped()
 
     def fail(self, cause: str) -> DeviceLostError:
         """Give the device up, and return the error that all later calls get."""
@@ -184,43 +201,49 @@ class Driver:
             self.failure = f"The device on {self.adapter} was lost: {' '.join(cause.split())}."
         return DeviceLostError(self.failure)
 
+    def _fail_if_lost(self, error: Exception) -> None:
+        # After a loss an error may speak only of an object that was left invalid.
+        if _says(error, *_LOST, *_NO_MEMORY) or self._native.is_lost():
+            raise self.fail(_in_brief(error)) from error
+
     def _encode(self, encoder: Any, launches: Sequence[Launch]) -> None:
-        compute = encoder.begin_compute_pass()
-        objects, pipeline = self._objects, None
-        for launch in launches:
-            if launch.pipeline is not pipeline:
-                pipeline = launch.pipeline
-                compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, objects[launch.arguments.key])
-            compute.dispatch_workgroups(*launch.grid)
+        compute, objects = encoder.begin_compute_pass(), self._objects
+        self._native.dispatch_all(
+            compute, [(each.pipeline, objects[each.arguments.key], each.grid) for each in launches]
+        )
         compute.end()
 
-    def _encode_copies(self, encoder: Any, copies: Sequence[tuple[Handle, int, HostArray]]) -> Any:
-        staging = self._allocate(sum(copy[2].nbytes for copy in copies), "MAP_READ|COPY_DST")
-        place = 0
+    def _encode_copies(
+        self, encoder: Any, copies: Sequence[tuple[Handle, int, HostArray]]
+    ) -> tuple[Any, int]:
+        """Return the staging buffer, and how many of its bytes the copies fill."""
+        size, place = sum(copy[2].nbytes for copy in copies), 0
+        is_small = size <= _KEPT_STAGING_BYTES
+        staging = self._staging if is_small else self._allocate(size, "MAP_READ|COPY_DST")
         for buffer, offset, target in copies:
             source = self._objects[buffer.key]
             encoder.copy_buffer_to_buffer(source, offset, staging, place, target.nbytes)
             place += target.nbytes
-        return staging
+        return staging, size
 
     def _copy_out(self, staging: Any, targets: Sequence[HostArray]) -> None:
-        with self._failing_on_runtime_error():
-            staging.map_sync("READ_NOSYNC")
-        self._idle = True
-        mapped, place = staging.read_mapped(copy=False), 0
-        for target in targets:
-            target[...] = np.frombuffer(mapped, target.dtype, target.size, place)
-            place += target.nbytes
-        staging.unmap()
+        try:
+            mapped, place = staging.read_mapped(copy=False), 0
+            for target in targets:
+                target[...] = np.frombuffer(mapped, target.dtype, target.size, place)
+                place += target.nbytes
+            staging.unmap()
+        except BaseException as error:
+            # A submit that found the buffer still mapped would abort.
+            self.fail(f"a readback failed with {error!r}")
+            raise
 
     def _compile_or_reject(self, code: Shader) -> tuple[Any, Any]:
         if code not in self._rejections:
             try:
                 return self._compile(code)
             except (self._wgpu.GPUError, self._wgpu.GPUPipelineError) as error:
-                if _says(error, *_LOST, *_NO_MEMORY):
-                    raise self.fail(str(error)) from error
+                self._fail_if_lost(error)
                 self._rejections[code] = (
                     f"{self.adapter} rejected the shader {code.name!r}: {_in_brief(error)}"
                 )
@@ -254,14 +277,6 @@ class Driver:
                     f"{self.adapter} has no room for {size:,} bytes."
                 ) from error
             raise
-
-    @contextlib.contextmanager
-    def _failing_on_runtime_error(self) -> Iterator[None]:
-        """wgpu reports a wait on a lost device as a plain RuntimeError."""
-        try:
-            yield
-        except RuntimeError as error:
-            raise self.fail(str(error)) from error
 
 
 def _in_brief(error: Exception) -> str:

@@ -1,5 +1,7 @@
 """A GPU as a device: its memory accounts, its transfers and its queue of waiting dispatches."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -199,23 +201,22 @@ class GpuDevice:
 
     def run(self, steps: Sequence[Dispatch], repeats: int) -> None:
         todo, done = list(steps) * repeats, 0
+        starts = [0.0, *itertools.accumulate([step.seconds for step in steps] * repeats)]
         while done < len(todo):
             # Leaving the block after each submit lets Ctrl-C and other threads in.
             with self.driver.exclusive():
-                start = done
-                while done < len(todo) and self._has_room_for(todo[done]):
-                    self._waiting.append(todo[done])
-                    self._waiting_seconds += todo[done].seconds
-                    done += 1
-                profile.count("dispatches", done - start)
-                if done < len(todo):
+                deadline = starts[done] + SUBMIT_SECONDS - self._waiting_seconds
+                end = min(
+                    bisect.bisect(starts, deadline) - 1,
+                    done + _SUBMIT_DISPATCHES - len(self._waiting),
+                )
+                # A dispatch that is too long for any submit gets one to itself.
+                end = max(end, done if self._waiting else done + 1)
+                self._waiting += todo[done:end]
+                self._waiting_seconds += starts[end] - starts[done]
+                profile.count("dispatches", end - done)
+                if (done := end) < len(todo):
                     self._submit()
-
-    def _has_room_for(self, step: Dispatch) -> bool:
-        return not self._waiting or (
-            len(self._waiting) < _SUBMIT_DISPATCHES
-            and self._waiting_seconds + step.seconds <= SUBMIT_SECONDS
-        )
 
     def _read_back(self, reads: Sequence[tuple[Handle, int, HostArray]]) -> None:
         with self.driver.exclusive():

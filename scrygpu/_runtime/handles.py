@@ -30,8 +30,8 @@ class Handle:
 class Registry:
     """Owns one device's wgpu objects. Hold ``lock`` around every method."""
 
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
+    def __init__(self, lock: "threading.RLock") -> None:
+        self.lock = lock
         self.objects: dict[object, Any] = {}
         self.held_bytes = 0
         self._sizes: dict[object, tuple[int, object]] = {}

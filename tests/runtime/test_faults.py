@@ -134,7 +134,7 @@ def test_work_cut_short_is_not_returned():
         driver = x._device.driver
         encode = driver._encode
         driver._encode = lambda encoder, launches: encode(encoder, launches[:1])
-        print(error_of((x @ x @ x).numpy))
+        print(error_of(lambda: (x @ x @ x).numpy()))
         assert works()
     """
     assert "cut short" in run(code)
