@@ -1,8 +1,9 @@
 // Any formula of elementwise steps, over strided and broadcast operands, in one pass.
 //
-// A thread takes four elements that lie 256 apart, so that neighbouring threads touch neighbouring
-// memory. Axes that all the operands walk evenly come merged, so dense operands need no division.
-// Numbers arrive in Params, and an input that is also an output is read through that binding.
+// lib/walk.wgsl gives a thread its elements, and it loads all of them before it uses any. An array
+// whose vec4s line up with the outputs' is read 128 bits at a time. Axes that all the operands walk
+// evenly come merged, so dense operands need no division. Numbers arrive in Params, and an input
+// that is also an output is read through that binding.
 
 {% include "lib/common.wgsl" %}
 
@@ -13,46 +14,64 @@ struct Params {
     {{ x.name }}_steps: Axes,
     {{ x.name }}: View,
 {% endfor %}
+{% for x in arrays if vectors and x.access == "read" %}
+    {{ x.name }}_aligned: u32,
+{% endfor %}
 {% for x in inputs if not x.name %}
     number{{ x.value }}: {{ x.type }},
 {% endfor %}
     rank: u32,
-    size: u32,
-    groups: u32,
+{% include "lib/walk_fields.wgsl" %}
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
 {% for x in arrays %}
 {% if x.in_bytes %}
 @group(0) @binding({{ loop.index }}) var<storage, {{ x.access }}> {{ x.name }}: array<{{ "u32" if x.access == "read" else "atomic<u32>" }}>;
-{% else %}
-@group(0) @binding({{ loop.index }}) var<storage, {{ x.access }}> {{ x.name }}: array<{{ x.type }}>;
-{% endif %}
+
+fn load_{{ x.name }}(place: u32) -> i32 {
+    return byte_of({{ ("%s[place / 4u]" if x.access == "read" else "atomicLoad(&%s[place / 4u])") % x.name }}, place);
+}
+
+fn load_vector_{{ x.name }}(place: u32) -> vec4<i32> {
+    return bytes_of({{ ("%s[place / 4u]" if x.access == "read" else "atomicLoad(&%s[place / 4u])") % x.name }});
+}
+{% elif vectors %}
+@group(0) @binding({{ loop.index }}) var<storage, {{ x.access }}> {{ x.name }}: array<vec4<{{ x.type }}>>;
 
 fn load_{{ x.name }}(place: u32) -> {{ x.type }} {
-{% if not x.in_bytes %}
-    return {{ x.name }}[place];
-{% elif x.access == "read" %}
-    return byte_of({{ x.name }}[place / 4u], place);
-{% else %}
-    return byte_of(atomicLoad(&{{ x.name }}[place / 4u]), place);
-{% endif %}
+    return {{ x.name }}[place / 4u][place % 4u];
 }
+
+fn load_vector_{{ x.name }}(place: u32) -> vec4<{{ x.type }}> {
+    return {{ x.name }}[place / 4u];
+}
+{% else %}
+@group(0) @binding({{ loop.index }}) var<storage, {{ x.access }}> {{ x.name }}: array<{{ x.type }}>;
+
+fn load_{{ x.name }}(place: u32) -> {{ x.type }} {
+    return {{ x.name }}[place];
+}
+{% endif %}
 {% endfor %}
 
 {% include "lib/bytes.wgsl" %}
+{% include "lib/walk.wgsl" %}
 {% include "lib/elementwise_functions.wgsl" %}
+
+struct Places {
+{% for x in arrays %}
+    {{ x.name }}: vec4<u32>,
+{% endfor %}
+}
 
 fn along(axes: Axes, axis: u32) -> u32 {
     return select(axes.low, axes.high, axis >= 4u)[axis % 4u];
 }
 
-fn work(group: u32, thread: u32) {
-    let numbers = group * 1024u + thread + vec4(0u, 256u, 512u, 768u);
-    var rest = min(numbers, vec4(p.size - 1u));
-{% for x in arrays %}
-    var at_{{ x.name }} = vec4(p.{{ x.name }}.offset);
-{% endfor %}
+fn places_of(numbers: vec4<u32>) -> Places {
+    var places = Places({% for x in arrays %}vec4(p.{{ x.name }}.offset), {% endfor %});
+    var rest = numbers;
     for (var axis = 0u; axis < p.rank; axis++) {
         var position = rest;
         if axis + 1u < p.rank {
@@ -60,17 +79,13 @@ fn work(group: u32, thread: u32) {
             position -= rest * along(p.lengths, axis);
         }
 {% for x in arrays %}
-        at_{{ x.name }} += position * along(p.{{ x.name }}_steps, axis);
+        places.{{ x.name }} += position * along(p.{{ x.name }}_steps, axis);
 {% endfor %}
     }
+    return places;
+}
 
-{% for x in inputs %}
-{% if x.name %}
-    let v{{ x.value }} = vec4({% for lane in "xyzw" %}load_{{ x.name }}(at_{{ x.name }}.{{ lane }}), {% endfor %});
-{% else %}
-    let v{{ x.value }} = vec4(p.number{{ x.value }});
-{% endif %}
-{% endfor %}
+fn finish(places: Places, inside: vec4<bool>, {% for x in inputs %}v{{ x.value }}: vec4<{{ x.type }}>, {% endfor %}) {
 {% for step in steps %}
     let v{{ inputs|length + loop.index0 }} = as_{{ step.result }}({{ step.name }}_{{ "f32" if step.within == "float32" else "i32" }}(
 {% for value in step.values %}
@@ -82,17 +97,37 @@ fn work(group: u32, thread: u32) {
 {% endfor %}
     ));
 {% endfor %}
-
-{% for lane in "xyzw" %}
-    if numbers.{{ lane }} < p.size {
 {% for x in arrays if x.access == "read_write" %}
-{% if x.in_bytes %}
-        store_byte_{{ x.name }}(at_{{ x.name }}.{{ lane }}, i32(v{{ x.value }}.{{ lane }}));
-{% else %}
-        {{ x.name }}[at_{{ x.name }}.{{ lane }}] = {{ x.type }}(v{{ x.value }}.{{ lane }});
+    store_{{ x.name }}(places.{{ x.name }}, inside, vec_{{ x.type }}(v{{ x.value }}));
+{% endfor %}
+}
+
+fn work(group: u32, thread: u32) {
+{% for turn in range(turns) %}
+    let own{{ turn }} = elements_of(group, thread, {{ turn }}u);
+    let places{{ turn }} = places_of(own{{ turn }}.numbers);
+{% endfor %}
+
+{% for x in arrays if x.name in inputs|map(attribute="name") %}
+{% for turn in range(turns) %}
+    var {{ x.name }}_values{{ turn }} = vec_{{ x.type }}();
+{% endfor %}
+{% if vectors %}
+    if {{ "p.%s_aligned == 1u" % x.name if x.access == "read" else "true" }} {
+{% for turn in range(turns) %}
+        {{ x.name }}_values{{ turn }} = load_vector_{{ x.name }}(places{{ turn }}.{{ x.name }}.x);
+{% endfor %}
+    } else
 {% endif %}
+    {
+{% for turn in range(turns) %}
+        {{ x.name }}_values{{ turn }} = vec4({% for lane in "xyzw" %}load_{{ x.name }}(places{{ turn }}.{{ x.name }}.{{ lane }}), {% endfor %});
 {% endfor %}
     }
+{% endfor %}
+
+{% for turn in range(turns) %}
+    finish(places{{ turn }}, own{{ turn }}.inside, {% for x in inputs %}{{ "%s_values%d" % (x.name, turn) if x.name else "vec4(p.number%d)" % x.value }}, {% endfor %});
 {% endfor %}
 }
 

@@ -1,17 +1,18 @@
 """Strided copies and row gathers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from scrygpu._kernels.elementwise import convert
+from scrygpu._kernels.walk import Walk
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
-from scrygpu._runtime.tensor import Tensor, merge_axes
+from scrygpu._runtime.tensor import Tensor
 
-_MAX_AXES = 8
 _SHARDS_PER_DISPATCH = 4
 
 
@@ -23,28 +24,11 @@ def copy(program: Program, source: DeviceArray, out: DeviceArray) -> None:
     """Record ``out[...] = source``, for views of one shape in different buffers."""
     if not program.on_gpu:
         program.call(np.copyto, out, source)
-        return
-    if np.int8 in (source.dtype, out.dtype):
+    elif np.int8 in (source.dtype, out.dtype):
         convert(program, source, out)
-        return
-    runs = merge_axes(out.shape, source.steps, out.steps)[::-1]
-    if len(runs) > _MAX_AXES:
-        for index in range(out.shape[0]):
-            copy(program, source[index], out[index])
-        return
-    lengths, source_steps, out_steps = zip(
-        *runs, *[(1, 0, 0)] * (_MAX_AXES - len(runs)), strict=True
-    )
-    program.dispatch(
-        shader("copy"),
-        {"source": source, "out": out},
-        -(-out.size // 256),
-        copy_cost(out.size),
-        lengths=lengths,
-        source_steps=source_steps,
-        out_steps=out_steps,
-        size=out.size,
-    )
+    else:
+        # As integers, so that no driver flushes a subnormal or changes a NaN.
+        convert(program, *(replace(x, dtype=np.dtype(np.int32)) for x in (source, out)))
 
 
 def dense_copy(program: Program, source: DeviceArray) -> DeviceArray:
@@ -74,27 +58,29 @@ def gather_rows(
 ) -> None:
     """Record ``out[m, i] = concatenate(shards)[rows[m, i]]``.
 
-    On a GPU the shards are whole buffers, and all but the last have the same number of rows.
+    On a GPU the shards have one offset and one set of steps, and all but the last have the same
+    number of rows.
     """
     if not program.on_gpu:
         _gather_rows_numpy(program, shards, rows, out)
         return
-    models, count, width = out.shape
+    walk = Walk.of([out])
     for first in range(0, len(shards), _SHARDS_PER_DISPATCH):
         bound = {
             f"shard{i}": shards[min(first + i, len(shards) - 1)]
             for i in range(_SHARDS_PER_DISPATCH)
         }
         program.dispatch(
-            shader("gather_rows"),
+            shader("gather_rows", outputs=(("out", "f32", False),), **walk.variant),
             {"rows": rows, "out": out, **bound},
-            -(-out.size // 256),
+            walk.groups,
             copy_cost(out.size),
-            models=models,
-            count=count,
-            width=width,
+            aligned=walk.rows_line_up(shards[0]),
+            count=out.shape[1],
+            width=out.shape[2],
             shard_rows=shards[0].shape[0],
             first_shard=first,
+            **walk.params,
         )
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrygpu._kernels.formula import Formula, TypedStep, single, typed
+from scrygpu._kernels.walk import Walk
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor, merge_axes
 
 _MAX_AXES = 8
-_PER_WORKGROUP = 1024
 
 
 class _Input(NamedTuple):
@@ -58,6 +58,12 @@ def elementwise(
     """
     shape, size = outputs[0].shape, outputs[0].size
     inputs = [x.broadcast_to(shape) if isinstance(x, Tensor) else x for x in inputs]
+    if not outputs[0].is_dense:
+        # Any order of the elements will do, so follow the first output through memory.
+        axes = sorted(range(len(shape)), key=lambda axis: -abs(outputs[0].steps[axis]))
+        inputs = [x.transpose(axes) if isinstance(x, Tensor) else x for x in inputs]
+        outputs = [out.transpose(axes) for out in outputs]
+        shape = outputs[0].shape
     tensors = {f"out{i}": out for i, out in enumerate(outputs)}
     stored = dict(zip(tensors, formula.results, strict=True))
     sources, params = [], dict[str, Any]()
@@ -91,18 +97,21 @@ def elementwise(
         )
         for name, x in tensors.items()
     )
+    walk = Walk.of(outputs, inputs=len({x.name for x in sources if x.name}))
+    params |= {f"{k}_aligned": walk.lines_up(x) for k, x in tensors.items() if k not in stored}
     code = shader(
         "elementwise",
         arrays=arrays,
         inputs=tuple(sources),
         steps=steps,
+        outputs=tuple((x.name, x.type, x.in_bytes) for x in arrays if x.name in stored),
         byte_outputs=tuple(x.name for x in arrays if x.in_bytes and x.name in stored),
         activation="identity",
         slope_of=None,
+        **walk.variant,
     )
     cost = elementwise_cost(size, len(steps), len(tensors))
-    groups = -(-size // _PER_WORKGROUP)
-    program.dispatch(code, tensors, groups, cost, rank=len(runs), size=size, **params)
+    program.dispatch(code, tensors, walk.groups, cost, rank=len(runs), **walk.params, **params)
 
 
 def _step_by_step(

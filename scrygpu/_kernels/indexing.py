@@ -3,6 +3,7 @@
 import numpy as np
 
 from scrygpu._kernels.copy import as_words, copy_cost
+from scrygpu._kernels.walk import Walk
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -12,15 +13,18 @@ _MEASURE, _ADD, _FINISH = range(3)
 
 def take(program: Program, x: Tensor, indices: Tensor, out: Tensor) -> None:
     """Record ``out = x[:, indices]``, for three axes. Its NumPy form is ``np.take``."""
+    walk, in_bytes = Walk.of([out]), x.dtype == np.int8
+    outputs, byte_outputs = (("out", "i32", in_bytes),), ("out",) * in_bytes
     program.dispatch(
-        shader("take", byte_outputs=("out",) * (x.dtype == np.int8)),
+        shader("take", outputs=outputs, byte_outputs=byte_outputs, **walk.variant),
         {"source": x, "indices": as_words(program, indices), "out": out},
-        -(-out.size // 256),
+        walk.groups,
         copy_cost(out.size),
-        size=out.size,
+        aligned=walk.rows_line_up(x),
         count=out.shape[1],
         inner=out.shape[2],
         length=x.shape[1],
+        **walk.params,
     )
 
 

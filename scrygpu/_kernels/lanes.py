@@ -8,6 +8,8 @@ from scrygpu._runtime.tensor import Tensor
 _LEAST_PER_LANE = 8
 # Enough neighbouring lines to fill a memory transaction.
 _SIDE_BY_SIDE = 32
+# A thread that reads vec4s loads this many at once.
+_VECTORS_IN_FLIGHT = 4
 
 
 class Lanes(NamedTuple):
@@ -21,11 +23,21 @@ class Lanes(NamedTuple):
     @staticmethod
     def of(x: Tensor, per_lane: int) -> "Lanes":
         """Each thread gets up to ``per_lane`` elements of a line."""
-        outer, length, inner = x.shape
-        lines, to_next_line = outer * inner, x.steps[2 if inner > 1 else 0]
-        along = lines == 1 or abs(x.steps[1]) <= abs(to_next_line)
-        most = 256 if along else 256 // min(_SIDE_BY_SIDE, power_of_two_from(lines))
-        lanes = min(most, power_of_two_from(-(-length // _LEAST_PER_LANE)))
+        return Lanes._sharing(x.shape, lies_along(x), per_lane, _LEAST_PER_LANE, _SIDE_BY_SIDE)
+
+    @staticmethod
+    def of_vectors(x: Tensor, along: bool, per_lane: int) -> "Lanes":
+        """Likewise, for an ``x`` in which each element stands for a vec4."""
+        return Lanes._sharing(x.shape, along, per_lane, _VECTORS_IN_FLIGHT, _SIDE_BY_SIDE // 4)
+
+    @staticmethod
+    def _sharing(
+        shape: tuple[int, ...], along: bool, per_lane: int, least_per_lane: int, side_by_side: int
+    ) -> "Lanes":
+        outer, length, inner = shape
+        lines = outer * inner
+        most = 256 if along else 256 // min(side_by_side, power_of_two_from(lines))
+        lanes = min(most, power_of_two_from(-(-length // least_per_lane)))
         return Lanes(lines, length, inner, lanes, along, max(1, min(length, lanes * per_lane)))
 
     @property
@@ -39,6 +51,12 @@ class Lanes(NamedTuple):
     @property
     def params(self) -> dict[str, int]:
         return self._asdict() | {"spans": self.spans}
+
+
+def lies_along(x: Tensor) -> bool:
+    """Whether an element is nearer in memory to the next of its line than to the next line."""
+    outer, _, inner = x.shape
+    return outer * inner == 1 or abs(x.steps[1]) <= abs(x.steps[2 if inner > 1 else 0])
 
 
 def power_of_two_from(number: int) -> int:

@@ -4,36 +4,46 @@ Their NumPy forms are NumPy's own functions.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from scrygpu._kernels.copy import as_words
 from scrygpu._kernels.elementwise import convert, shader_type
-from scrygpu._kernels.lanes import Lanes
+from scrygpu._kernels.lanes import Lanes, lies_along
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
-# Short runs keep a float32 sum about as exact as a pairwise one.
-_REDUCED_PER_LANE, _SCANNED_PER_LANE = 64, 16
+# In vec4s and in elements. Short runs keep a float32 sum about as exact as a pairwise one.
+_REDUCED_PER_LANE, _SCANNED_PER_LANE = 16, 16
+_ALIGNED, _SHIFTED, _STRIDED = range(3)
 
 
 def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float = 1) -> None:
     """Record "sum", "max", "min", "magnitude" (the largest) or "argmax" into (outer, 1, inner)."""
     x, origins = as_words(program, x, x.dtype if kind == "argmax" else out.dtype), None
+    if x.shape[0] > 1 and (x.shape[2] == 1 or abs(x.steps[0]) < abs(x.steps[2])):
+        # The shader looks for neighbouring lines along the last axis.
+        x, out = x.transpose((2, 1, 0)), out.transpose((2, 1, 0))
     while True:
-        lanes = Lanes.of(x, _REDUCED_PER_LANE)
+        along = lies_along(x)
+        axis, vectors = (1, x[:, ::4]) if along else (2, x[:, :, ::4])
+        lanes = Lanes.of_vectors(vectors, along, _REDUCED_PER_LANE)
         last, shape = lanes.spans == 1, (x.shape[0], lanes.spans, x.shape[2])
         direct = last and kind != "argmax" and out.dtype == x.dtype
-        values, places = out if direct else program.gpu.empty(shape, x.dtype), None
+        values, places = out if direct else _partials(program, shape, x.dtype, along), None
         if kind == "argmax":
-            places = out if last else program.gpu.empty(shape, np.int32)
+            places = out if last else _partials(program, shape, np.int32, along)
         program.dispatch(
             shader("reduce", kind=kind, type=shader_type(x.dtype)),
-            {"source": x, "out": values, "origins": origins or x, "places": places},
+            {"source": vectors, "out": values, "origins": origins or x, "places": places},
             lanes.groups,
             Cost(x.size, 4 * x.size, dispatches=1),
             has_origins=origins is not None,
             divisor=divisor if last else 1,
+            reading=_reading(vectors, x.steps[axis]),
+            extent=x.shape[axis],
+            step=x.steps[axis],
             **lanes.params,
         )
         if last:
@@ -41,6 +51,24 @@ def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float =
         x, origins = values, places
     if not direct and kind != "argmax":
         convert(program, values, out)
+
+
+def _partials(
+    program: Program, shape: tuple[int, int, int], dtype: DTypeLike, along: bool
+) -> Tensor:
+    """Memory for one pass's results, which the next pass reads in the same direction."""
+    outer, spans, inner = shape
+    if along:
+        return program.gpu.empty((outer, inner, spans), dtype).mT
+    return program.gpu.empty(shape, dtype)
+
+
+def _reading(vectors: Tensor, step: int) -> int:
+    """How to load four elements that lie ``step`` apart, from each element of ``vectors`` on."""
+    if step != 1:
+        return _STRIDED
+    steps = (step for n, step in zip(vectors.shape, vectors.steps, strict=True) if n > 1)
+    return _SHIFTED if any(number % 4 for number in (vectors.offset, *steps)) else _ALIGNED
 
 
 def scan(program: Program, x: Tensor, out: Tensor, *, exclusive: bool) -> None:
