@@ -22,6 +22,7 @@ _CACHES = (
     "SCRYGPU_CACHE_DIR",
     "TMPDIR",
     "XDG_CACHE_HOME",
+    "XDG_RUNTIME_DIR",  # without it, some builds of Mesa make a folder in /tmp
     "__GL_SHADER_DISK_CACHE_PATH",
 )
 _UNWANTED = ("CI", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE", "SCRYGPU_", "PIP_")
@@ -34,7 +35,7 @@ def make_environment(pack: Path, work: Path) -> dict[str, str]:
         if not any(name.startswith(x) if x.endswith("_") else name == x for x in _UNWANTED)
     }
     for name in _CACHES:
-        (folder := work / "caches" / name.strip("_").lower()).mkdir(parents=True)
+        (folder := work / "caches" / name.strip("_").lower()).mkdir(0o700, parents=True)
         variables[name] = str(folder)
     lend_missing_libraries(pack / LIBRARIES, work / LIBRARIES)
     return variables | {

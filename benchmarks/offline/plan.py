@@ -24,6 +24,7 @@ def install(pack: Path) -> Part:
     wheels = sorted((pack / WHEELS).glob("*.whl"))
     pip = next(([f"{w}/pip"] for w in wheels if w.name.startswith("pip-")), ["-m", "pip"])
     options = ["--isolated", "--no-index", "--no-deps", "--no-compile", "--no-cache-dir"]
+    options.append("--root-user-action=ignore")
     return _python("install", 20, *pip, "install", "--quiet", *options, "--target", SITE, *wheels)
 
 

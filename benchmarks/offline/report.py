@@ -25,7 +25,7 @@ class Report:
         return self.adapter is not None and self.adapter["kind"] == "software"
 
     def summary(self) -> str:
-        lines = [f"Adapter: {self.adapter['name'] if self.adapter else 'none found'}"]
+        lines = [f"Adapter: {self.adapter['name'] if self.adapter else 'none was listed'}"]
         if self.is_software:
             lines.append("THIS IS A SOFTWARE ADAPTER, at reduced sizes. No figure is a GPU's.")
         benchmarks = [figures for part in self.parts if "machine" in (figures := figures_of(part))]
