@@ -7,16 +7,17 @@
 
 {% include "lib/common.wgsl" %}
 
-// Axes are listed innermost first.
+// Axes are listed outermost first.
 struct Params {
     lengths: Axes,
 {% for x in arrays %}
     {{ x.name }}_steps: Axes,
     {{ x.name }}: View,
 {% endfor %}
-{% for x in arrays if vectors and x.access == "read" %}
+{% for x in loaded %}
     {{ x.name }}_aligned: u32,
 {% endfor %}
+    all_aligned: u32,
 {% for x in inputs if not x.name %}
     number{{ x.value }}: {{ x.type }},
 {% endfor %}
@@ -72,16 +73,17 @@ fn along(axes: Axes, axis: u32) -> u32 {
 fn places_of(numbers: vec4<u32>) -> Places {
     var places = Places({% for x in arrays %}vec4(p.{{ x.name }}.offset), {% endfor %});
     var rest = numbers;
-    for (var axis = 0u; axis < p.rank; axis++) {
-        var position = rest;
-        if axis + 1u < p.rank {
-            rest /= along(p.lengths, axis);
-            position -= rest * along(p.lengths, axis);
-        }
+    for (var axis = p.rank - 1u; axis > 0u; axis--) {
+        let outer = rest / along(p.lengths, axis);
+        let position = rest - outer * along(p.lengths, axis);
+        rest = outer;
 {% for x in arrays %}
         places.{{ x.name }} += position * along(p.{{ x.name }}_steps, axis);
 {% endfor %}
     }
+{% for x in arrays %}
+    places.{{ x.name }} += rest * p.{{ x.name }}_steps.low.x;
+{% endfor %}
     return places;
 }
 
@@ -108,23 +110,37 @@ fn work(group: u32, thread: u32) {
     let places{{ turn }} = places_of(own{{ turn }}.numbers);
 {% endfor %}
 
-{% for x in arrays if x.name in inputs|map(attribute="name") %}
+{% for x in loaded %}
 {% for turn in range(turns) %}
     var {{ x.name }}_values{{ turn }} = vec_{{ x.type }}();
 {% endfor %}
+{% endfor %}
 {% if vectors %}
-    if {{ "p.%s_aligned == 1u" % x.name if x.access == "read" else "true" }} {
+    // The usual case has a branch to itself, as compilers may wait for a load where its branch ends.
+    if p.all_aligned == 1u {
+{% for x in loaded %}
 {% for turn in range(turns) %}
         {{ x.name }}_values{{ turn }} = load_vector_{{ x.name }}(places{{ turn }}.{{ x.name }}.x);
+{% endfor %}
 {% endfor %}
     } else
 {% endif %}
     {
+{% for x in loaded %}
+{% if vectors and loaded|length > 1 %}
+        if p.{{ x.name }}_aligned == 1u {
 {% for turn in range(turns) %}
-        {{ x.name }}_values{{ turn }} = vec4({% for lane in "xyzw" %}load_{{ x.name }}(places{{ turn }}.{{ x.name }}.{{ lane }}), {% endfor %});
+            {{ x.name }}_values{{ turn }} = load_vector_{{ x.name }}(places{{ turn }}.{{ x.name }}.x);
+{% endfor %}
+        } else
+{% endif %}
+        {
+{% for turn in range(turns) %}
+            {{ x.name }}_values{{ turn }} = vec4({% for lane in "xyzw" %}load_{{ x.name }}(places{{ turn }}.{{ x.name }}.{{ lane }}), {% endfor %});
+{% endfor %}
+        }
 {% endfor %}
     }
-{% endfor %}
 
 {% for turn in range(turns) %}
     finish(places{{ turn }}, own{{ turn }}.inside, {% for x in inputs %}{{ "%s_values%d" % (x.name, turn) if x.name else "vec4(p.number%d)" % x.value }}, {% endfor %});

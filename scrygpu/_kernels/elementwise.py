@@ -79,7 +79,7 @@ def elementwise(
     if len(tensors) > program.gpu.driver.most_bindings:
         _step_by_step(program, formula, steps, inputs, outputs)
         return
-    runs = merge_axes(shape, *(x.steps for x in tensors.values()))[::-1]
+    runs = merge_axes(shape, *(x.steps for x in tensors.values()))
     if len(runs) > _MAX_AXES:
         for i in range(shape[0]):
             own = [x[i] if isinstance(x, Tensor) else x for x in inputs]
@@ -97,11 +97,14 @@ def elementwise(
         )
         for name, x in tensors.items()
     )
-    walk = Walk.of(outputs, inputs=len({x.name for x in sources if x.name}))
-    params |= {f"{k}_aligned": walk.lines_up(x) for k, x in tensors.items() if k not in stored}
+    loaded = tuple(x for x in arrays if any(source.name == x.name for source in sources))
+    walk = Walk.of(outputs, inputs=len(loaded))
+    aligned = {f"{x.name}_aligned": walk.lines_up(tensors[x.name]) for x in loaded}
+    params |= aligned | walk.params | {"all_aligned": all(aligned.values())}
     code = shader(
         "elementwise",
         arrays=arrays,
+        loaded=loaded,
         inputs=tuple(sources),
         steps=steps,
         outputs=tuple((x.name, x.type, x.in_bytes) for x in arrays if x.name in stored),
@@ -111,7 +114,7 @@ def elementwise(
         **walk.variant,
     )
     cost = elementwise_cost(size, len(steps), len(tensors))
-    program.dispatch(code, tensors, walk.groups, cost, rank=len(runs), **walk.params, **params)
+    program.dispatch(code, tensors, walk.groups, cost, rank=max(1, len(runs)), **params)
 
 
 def _step_by_step(

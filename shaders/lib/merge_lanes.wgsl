@@ -2,15 +2,19 @@
 
 var<workgroup> lane_partials: array<Partial, 256>;
 
-// Gives every lane the result.
+// Gives every lane the result. Every thread stores in every round, because Metal can lose a store
+// to workgroup memory that only some of them make.
 fn merge_lanes(own: Partial, place: Place, thread: u32) -> Partial {
-    lane_partials[thread] = own;
+    var total = own;
     for (var gap = p.lanes >> 1u; gap > 0u; gap >>= 1u) {
+        lane_partials[thread] = total;
         workgroupBarrier();
         if place.lane < gap {
-            lane_partials[thread] = merge(lane_partials[thread], lane_partials[thread + gap * place.stride]);
+            total = merge(total, lane_partials[thread + gap * place.stride]);
         }
+        workgroupBarrier();
     }
+    lane_partials[thread] = total;
     workgroupBarrier();
     return lane_partials[thread - place.lane * place.stride];
 }
