@@ -6,12 +6,7 @@
 
 {% include "lib/common.wgsl" %}
 
-// Four elements are one vec4 of the buffer, or lie next to each other in two, or lie anywhere.
-const ALIGNED = 0u;
-const SHIFTED = 1u;
-
 struct Params {
-    // The first element of each vec4.
     source: View,
     out: View,
 {% if kind == "argmax" %}
@@ -22,9 +17,8 @@ struct Params {
 {% endif %}
     divisor: f32,
     reading: u32,
-    // The length and the step, in elements, of the axis that is cut into vec4s.
+    // The length, in elements, of the axis that is cut into vec4s.
     extent: u32,
-    step: i32,
 {% include "lib/lane_fields.wgsl" %}
 }
 
@@ -37,7 +31,6 @@ struct Params {
 {% endif %}
 
 alias Four = vec4<{{ type }}>;
-const COMPONENTS = vec4(0u, 1u, 2u, 3u);
 
 {% if kind == "sum" %}
 alias Partial = Four;
@@ -97,23 +90,15 @@ fn values_of(total: Partial) -> Four {
 {% endif %}
 
 {% include "lib/lanes.wgsl" %}
+{% include "lib/load_four.wgsl" %}
 {% include "lib/merge_lanes.wgsl" %}
-
-// The four elements that begin `by` into `low`.
-fn shifted(low: Four, high: Four, by: u32) -> Four {
-    let far = by >= 2u;
-    let five = select(low, Four(low.zw, high.xy), far);
-    return select(five, Four(five.yzw, select(high.x, high.z, far)), by % 2u == 1u);
-}
-
-fn load(place: u32) -> {{ type }} {
-    return source[place / 4u][place % 4u];
-}
 
 fn work(group: u32, thread: u32) {
     let own = place_of(group, thread);
     let along = p.along == 1u;
-    let start = at(p.source, own.outer, 0u, own.inner);
+    let inner = own.inner * select(4u, 1u, along);
+    let start = at(p.source, own.outer, 0u, inner);
+    let step = select(p.source.col, p.source.row, along);
     var total = partial_of(Four(), vec4(0u), vec4(false));
     for (var first = own.begin + own.lane; first < own.end; first += 4u * p.lanes) {
         // Nothing beyond the view is asked for: the span's last vec4 and the axis's last element
@@ -121,22 +106,15 @@ fn work(group: u32, thread: u32) {
         let wanted = first + COMPONENTS * p.lanes;
         let i = min(wanted, vec4(own.end - 1u));
         let last = min(vec4(3u), p.extent - 1u - 4u * select(vec4(own.inner), i, along));
-        let place = start + i * p.source.row;
+        let place = start + i * (select(1u, 4u, along) * p.source.row);
 {% for k in "xyzw" %}
         var {{ k }} = Four();
 {% endfor %}
-        if p.reading == ALIGNED {
+{% for way in ("aligned", "shifted", "strided") %}
+        {{ "" if loop.first else "} else " }}{{ "" if loop.last else "if p.reading == %s " % way|upper }}{
 {% for k in "xyzw" %}
-            {{ k }} = source[place.{{ k }} / 4u];
+            {{ k }} = load_{{ way }}(place.{{ k }}, step, last.{{ k }});
 {% endfor %}
-        } else if p.reading == SHIFTED {
-{% for k in "xyzw" %}
-            {{ k }} = shifted(source[place.{{ k }} / 4u], source[(place.{{ k }} + last.{{ k }}) / 4u], place.{{ k }} % 4u);
-{% endfor %}
-        } else {
-{% for k in "xyzw" %}
-            let at_{{ k }} = place.{{ k }} + min(COMPONENTS, vec4(last.{{ k }})) * bitcast<u32>(p.step);
-            {{ k }} = Four({% for c in "xyzw" %}load(at_{{ k }}.{{ c }}), {% endfor %});
 {% endfor %}
         }
         let counts = select(vec4(0u), last + 1u, wanted == i);
@@ -150,8 +128,6 @@ fn work(group: u32, thread: u32) {
         return;
     }
 
-    var inner = 4u * own.inner;
-    var count = min(4u, p.extent - inner);
     if along {
 {% for order in ("zwxy", "yxwz") %}
 {% if kind == "sum" %}
@@ -160,11 +136,9 @@ fn work(group: u32, thread: u32) {
         total = merge(total, Partial(total.keys.{{ order }}{{ ", total.numbers." ~ order if kind == "argmax" else "" }}));
 {% endif %}
 {% endfor %}
-        inner = own.inner;
-        count = 1u;
     }
     let values = values_of(total);
-    for (var c = 0u; c < count; c++) {
+    for (var c = 0u; c < select(min(4u, p.extent - inner), 1u, along); c++) {
         out[at(p.out, own.outer, own.part, inner + c)] = values[c];
 {% if kind == "argmax" %}
         var number = total.numbers[c];

@@ -26,9 +26,11 @@ class Lanes(NamedTuple):
         return Lanes._sharing(x.shape, lies_along(x), per_lane, _LEAST_PER_LANE, _SIDE_BY_SIDE)
 
     @staticmethod
-    def of_vectors(x: Tensor, along: bool, per_lane: int) -> "Lanes":
-        """Likewise, for an ``x`` in which each element stands for a vec4."""
-        return Lanes._sharing(x.shape, along, per_lane, _VECTORS_IN_FLIGHT, _SIDE_BY_SIDE // 4)
+    def of_vectors(shape: tuple[int, ...], along: bool, per_lane: int) -> "Lanes":
+        """Likewise, but counting vec4s, which lie ``along`` the lines or across them."""
+        outer, length, inner = shape
+        shape = (outer, -(-length // 4), inner) if along else (outer, length, -(-inner // 4))
+        return Lanes._sharing(shape, along, per_lane, _VECTORS_IN_FLIGHT, _SIDE_BY_SIDE // 4)
 
     @staticmethod
     def _sharing(
@@ -57,6 +59,12 @@ def lies_along(x: Tensor) -> bool:
     """Whether an element is nearer in memory to the next of its line than to the next line."""
     outer, _, inner = x.shape
     return outer * inner == 1 or abs(x.steps[1]) <= abs(x.steps[2 if inner > 1 else 0])
+
+
+def is_aligned(x: Tensor, axis: int) -> bool:
+    """Whether each line along ``axis`` is dense, and begins a vec4."""
+    others = (step for i, step in enumerate(x.steps) if i != axis and x.shape[i] > 1)
+    return x.steps[axis] == 1 and not any(number % 4 for number in (x.offset, *others))
 
 
 def power_of_two_from(number: int) -> int:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from scrygpu._kernels.copy import as_words
 from scrygpu._kernels.elementwise import convert, shader_type
-from scrygpu._kernels.lanes import Lanes, lies_along
+from scrygpu._kernels.lanes import Lanes, is_aligned, lies_along
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.shaders import shader
@@ -27,8 +27,8 @@ def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float =
         x, out = x.transpose((2, 1, 0)), out.transpose((2, 1, 0))
     while True:
         along = lies_along(x)
-        axis, vectors = (1, x[:, ::4]) if along else (2, x[:, :, ::4])
-        lanes = Lanes.of_vectors(vectors, along, _REDUCED_PER_LANE)
+        axis = 1 if along else 2
+        lanes = Lanes.of_vectors(x.shape, along, _REDUCED_PER_LANE)
         last, shape = lanes.spans == 1, (x.shape[0], lanes.spans, x.shape[2])
         direct = last and kind != "argmax" and out.dtype == x.dtype
         values, places = out if direct else _partials(program, shape, x.dtype, along), None
@@ -36,14 +36,13 @@ def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float =
             places = out if last else _partials(program, shape, np.int32, along)
         program.dispatch(
             shader("reduce", kind=kind, type=shader_type(x.dtype)),
-            {"source": vectors, "out": values, "origins": origins or x, "places": places},
+            {"source": x, "out": values, "origins": origins or x, "places": places},
             lanes.groups,
             Cost(x.size, 4 * x.size, dispatches=1),
             has_origins=origins is not None,
             divisor=divisor if last else 1,
-            reading=_reading(vectors, x.steps[axis]),
+            reading=_reading(x, axis),
             extent=x.shape[axis],
-            step=x.steps[axis],
             **lanes.params,
         )
         if last:
@@ -63,12 +62,11 @@ def _partials(
     return program.gpu.empty(shape, dtype)
 
 
-def _reading(vectors: Tensor, step: int) -> int:
-    """How to load four elements that lie ``step`` apart, from each element of ``vectors`` on."""
-    if step != 1:
-        return _STRIDED
-    steps = (step for n, step in zip(vectors.shape, vectors.steps, strict=True) if n > 1)
-    return _SHIFTED if any(number % 4 for number in (vectors.offset, *steps)) else _ALIGNED
+def _reading(x: Tensor, axis: int) -> int:
+    """How shaders/lib/load_four.wgsl can load four neighbours along ``axis``."""
+    if is_aligned(x, axis):
+        return _ALIGNED
+    return _SHIFTED if x.steps[axis] == 1 else _STRIDED
 
 
 def scan(program: Program, x: Tensor, out: Tensor, *, exclusive: bool) -> None:
@@ -84,6 +82,7 @@ def scan(program: Program, x: Tensor, out: Tensor, *, exclusive: bool) -> None:
             Cost(2 * x.size, 8 * x.size, dispatches=1),
             totals_only=target is not out,
             exclusive=exclusive,
+            reading=_reading(x, 1),
             **lanes.params,
         )
 

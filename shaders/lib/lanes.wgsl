@@ -3,6 +3,8 @@
 // A line is cut into spans, and `lanes` threads share a span. Neighbouring threads read neighbouring
 // memory whichever axis the lines run along. Params needs the fields of lib/lane_fields.wgsl.
 
+const COMPONENTS = vec4(0u, 1u, 2u, 3u);
+
 struct Place {
     outer: u32,
     inner: u32,

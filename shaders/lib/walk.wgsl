@@ -1,8 +1,7 @@
 // Shares the outputs' elements out over workgroups of 256. A thread takes four on each of its turns.
 //
-// With `vectors`, the four are one vec4 of the outputs' buffers, which no other thread touches.
-// Otherwise they lie 256 apart, and the outputs are arrays of scalars: on Metal, a store to one
-// component of a vector may write back the others. Params needs the fields of lib/walk_fields.wgsl.
+// With `vectors`, the four are one vec4 of the outputs' buffers, and otherwise they lie 256 apart.
+// Params needs the fields of lib/walk_fields.wgsl.
 
 struct Elements {
     // In C order. One that is not inside the outputs repeats one that is, so it is safe to load.
@@ -27,28 +26,4 @@ fn elements_of(group: u32, thread: u32, turn: u32) -> Elements {
 {% endif %}
 }
 
-{% for name, type, in_bytes in outputs %}
-fn store_{{ name }}(places: vec4<u32>, inside: vec4<bool>, values: vec4<{{ type }}>) {
-{% if vectors %}
-    if all(inside) {
-{% if in_bytes %}
-        atomicStore(&{{ name }}[places.x / 4u], word_of(values));
-{% else %}
-        {{ name }}[places.x / 4u] = values;
-{% endif %}
-        return;
-    }
-{% endif %}
-{% for lane in "xyzw" %}
-    if inside.{{ lane }} {
-{% if in_bytes %}
-        store_byte_{{ name }}({{ "places.x / 4u * 4u + %du" % loop.index0 if vectors else "places." ~ lane }}, values.{{ lane }});
-{% elif vectors %}
-        {{ name }}[places.x / 4u].{{ lane }} = values.{{ lane }};
-{% else %}
-        {{ name }}[places.{{ lane }}] = values.{{ lane }};
-{% endif %}
-    }
-{% endfor %}
-}
-{% endfor %}
+{% include "lib/store_four.wgsl" %}

@@ -12,11 +12,13 @@ import pytest
 from kernel_harness import Bench
 from numpy.testing import assert_allclose, assert_array_equal
 
+from scrygpu._errors import DeviceMemoryError
 from scrygpu._kernels.copy import copy, gather_rows
 from scrygpu._kernels.elementwise import elementwise
 from scrygpu._kernels.formula import Formula, single, typed
 from scrygpu._kernels.indexing import take
-from scrygpu._kernels.reductions import reduce
+from scrygpu._kernels.normalize import norm, softmax
+from scrygpu._kernels.reductions import reduce, scan
 from scrygpu._kernels.walk import Walk
 
 slow = pytest.mark.slow
@@ -68,9 +70,9 @@ class Views(Bench):
     def output(self, becomes, layout):
         return self.view(np.full_like(becomes, -99), layout, becomes)
 
-    def check(self):
+    def check(self, tolerance=0):
         for got, (block, label) in zip(self.run(*self._blocks), self._expected, strict=True):
-            assert_array_equal(got, block, label)
+            assert_allclose(got, block, tolerance, tolerance / 10, err_msg=label)
 
 
 def apply(views, formula, inputs, outputs):
@@ -241,3 +243,62 @@ def test_equal_rows_have_equal_sums_wherever_they_begin(backend):
     (sums,) = bench.run(out)
     assert np.unique(sums).size == 1
     assert_allclose(sums, row.sum(), atol=1e-5)
+
+
+def lines_of_every_layout():
+    """Short lines, and one of several spans."""
+    return [*itertools.product(LAYOUTS, (1, 3, 4, 6, 8, 37)), (DENSE[0], 9001), (GAPPED[2], 9001)]
+
+
+@slow
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_running_sums(backend, exclusive):
+    views = Views(backend)
+    for layout, width in lines_of_every_layout():
+        x = views.whole_numbers(3, width)
+        out = views.output(x.cumsum(1) - exclusive * x, layout)
+        scan(views.program, views.view(x, layout)[..., None], out[..., None], exclusive=exclusive)
+    views.check()
+
+
+@slow
+@pytest.mark.parametrize("causal", [False, True])
+def test_softmax(backend, causal):
+    views = Views(backend)
+    for layout, width in lines_of_every_layout():
+        x = views.normal(6, width)
+        shares = np.exp(x) * (np.tri(6, width) if causal else 1)
+        out = views.output(np.float32(shares / shares.sum(1, keepdims=True)), layout)
+        source = views.view(np.float32(x), layout)
+        softmax(views.program, source[..., None], out[..., None], causal=(6 * causal, 0))
+    views.check(1e-5)
+
+
+@slow
+@pytest.mark.parametrize("weight_layout", DENSE[:2], ids=str)
+def test_layer_norm(backend, weight_layout):
+    views = Views(backend)
+    for layout, width in lines_of_every_layout():
+        (x, residual), (weight, bias) = views.whole_numbers(2, 3, width), views.normal(2, width)
+        y = np.float64(x + residual)
+        y = (y - y.mean(1, keepdims=True)) / np.sqrt(y.var(1, keepdims=True) + 1e-5)
+        extras = {
+            "weight": views.view(np.float32(weight), weight_layout),
+            "bias": views.view(np.float32(bias), DENSE[0]),
+            "residual": views.view(residual, layout)[..., None],
+        }
+        out = views.output(np.float32(y * weight + bias), layout)
+        norm(views.program, "layer", views.view(x, layout)[..., None], out[..., None], extras, 1e-5)
+    views.check(1e-5)
+
+
+@pytest.mark.parametrize("step", [40, -40])
+def test_a_reduction_binds_its_whole_view_of_a_large_buffer(backend, monkeypatch, step):
+    bench, values = Bench(backend), np.arange(2000.0)
+    x, (out,) = bench.put(values)[None, 1000::step, None][:, :8], bench.outputs((1, 1, 1))
+    monkeypatch.setattr(backend, "max_elements", 512)
+    reduce(bench.program, "sum", x, out)
+    assert bench.run(out)[0].item() == values[1000::step][:8].sum()
+    monkeypatch.setattr(backend, "max_elements", 256)
+    with pytest.raises(DeviceMemoryError):
+        reduce(bench.program, "sum", x, out)
