@@ -24,7 +24,7 @@ const THREADS = 64u;
 // Sixteen counters for each of the eight digits.
 var<workgroup> tallies: array<atomic<u32>, 128>;
 var<workgroup> kept: atomic<u32>;
-var<workgroup> listed: u32;
+var<workgroup> listed: atomic<u32>;
 
 // Maps floats to integers of the same order, and back.
 fn key_of(value: f32) -> u32 {
@@ -77,7 +77,7 @@ fn main(
     atomicStore(&tallies[thread + THREADS], 0u);
     if thread == 0u {
         atomicStore(&kept, 0u);
-        listed = counts[query];
+        atomicStore(&listed, counts[query]);
     }
     let count = workgroupUniformLoad(&listed);
     if count > p.capacity || count < p.k {

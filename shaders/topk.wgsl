@@ -60,10 +60,11 @@ fn sort(group: u32, thread: u32) {
     for (var slot = thread; slot < 1024u; slot += 256u) {
         let run = first_run + slot / p.width;
         let index = run % p.count * p.width + slot % p.width;
-        block[slot] = PADDING;
+        var own = PADDING;
         if run / p.count < p.rows && index < p.length {
-            block[slot] = Entry(key_of(source[at(p.source, 0u, run / p.count, index)]), index);
+            own = Entry(key_of(source[at(p.source, 0u, run / p.count, index)]), index);
         }
+        block[slot] = own;
     }
     for (var size = 2u; size <= p.width; size <<= 1u) {
         for (var gap = size >> 1u; gap > 0u; gap >>= 1u) {
@@ -74,10 +75,9 @@ fn sort(group: u32, thread: u32) {
                 let high = low ^ select(gap, size - 1u, gap == (size >> 1u));
                 let a = block[low];
                 let b = block[high];
-                if precedes(b, a) {
-                    block[low] = b;
-                    block[high] = a;
-                }
+                let swaps = precedes(b, a);
+                block[low] = select(a, b, swaps);
+                block[high] = select(b, a, swaps);
             }
         }
     }

@@ -24,7 +24,8 @@ struct Params {
 
 // The tile's rows that go left in the low half, and right in the high half.
 var<workgroup> tally: atomic<u32>;
-var<workgroup> reserved: vec2<u32>;
+// Where the tile's rows of each side begin.
+var<workgroup> reserved: array<atomic<u32>, 2>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -60,10 +61,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         workgroupBarrier();
         if thread == 0u {
             let all = atomicLoad(&tally);
-            reserved = vec2(atomicAdd(&cursors[0], all & 0xffffu), atomicAdd(&cursors[1], all >> 16u));
+            atomicStore(&reserved[0], atomicAdd(&cursors[0], all & 0xffffu));
+            atomicStore(&reserved[1], atomicAdd(&cursors[1], all >> 16u));
         }
         workgroupBarrier();
-        let starts = reserved + depth % 2u * p.row_count;
+        let starts = vec2(atomicLoad(&reserved[0]), atomicLoad(&reserved[1])) + depth % 2u * p.row_count;
 {% for i in range(8) %}
         if side{{ i }} != 0u {
             rows[select(starts.y + (before >> 16u), starts.x + (before & 0xffffu), side{{ i }} == 1u)] = row{{ i }};
