@@ -13,9 +13,10 @@ const device = await (await gpu.requestAdapter()).requestDevice();
 
 // The null backend grants only WebGPU's default limits, and checks them once a shader has compiled.
 // scrygpu picks these variants only on adapters with room for them, so each may pass that one limit.
+// But Metal has room for only 29 storage buffers, whatever its limits say.
 const EXCUSED = {
   histogram: /^The total use of workgroup storage \(20480 bytes\)/,
-  elementwise: /^The number of storage buffers \(\d+\) in the Compute stage exceeds/,
+  elementwise: /^The number of storage buffers \([12]?\d\) in the Compute stage exceeds/,
 };
 
 // wgpu accepts both.
