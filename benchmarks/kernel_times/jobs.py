@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -51,7 +52,8 @@ def all_jobs(quick: bool, fashion_mnist: Path | None) -> Iterator[KernelJob]:
 
     # A product that fills any GPU, one that barely does, and the first layer of that network.
     shapes = [(128, 32, 128)] if quick else [(4096,) * 3, (1024,) * 3, (200, 784, 256)]
-    candidates = dict.fromkeys(tile for size in tiles.CANDIDATE_TILES.values() for tile in size)
+    defaults = [value for value in vars(tiles).values() if isinstance(value, tiles.Tile)]
+    candidates = dict.fromkeys(chain(defaults, *tiles.CANDIDATE_TILES.values()))
     for m, k, n in shapes:
         for tile in (None, *candidates):
             name = f"matmul.{m}x{k}x{n}.{tile.name if tile else 'chosen'}"
@@ -114,10 +116,7 @@ def _product(m: int, k: int, n: int, tile: tiles.Tile | None, gpu: GpuDevice) ->
     if tile is None:
         record()
     else:
-        with (
-            mock.patch.object(matmul, "choose_tile", return_value=tile),
-            mock.patch.object(matmul, "tuned", return_value=tile),
-        ):
+        with mock.patch.object(matmul, "tuned", return_value=tile):
             record()
     program.run()
     (product,) = gpu.read(out[0])
