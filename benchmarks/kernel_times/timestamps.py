@@ -11,7 +11,6 @@ from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
-from wgpu.backends.wgpu_native._ffi import lib
 
 from scrygpu import DeviceError
 from scrygpu._runtime.adapters import Adapter, native_adapter
@@ -51,6 +50,9 @@ class KernelTimer:
         self._request = native.request_device_sync
         with mock.patch.object(native, "request_device_sync", self._request_with_timestamps):
             self.gpu = open_device(adapter)
+        # Only now, because the runtime has a quicker way to load wgpu.
+        from wgpu.backends.wgpu_native._ffi import lib
+
         self.period: float = lib.wgpuQueueGetTimestampPeriod(self._device.queue._internal)
         """Nanoseconds to a tick: 1 on NVIDIA's cards, but 10 and more on AMD's and Intel's."""
         self._queries = self._device.create_query_set(type="timestamp", count=2 * _PASSES)
@@ -114,6 +116,8 @@ class KernelTimer:
             compute.dispatch_workgroups(*launch.grid)
             compute.end()
         encoder.resolve_query_set(self._queries, 0, 2 * len(launches), self._ticks, 0)
-        self._device.queue.submit([encoder.finish()])
+        commands = encoder.finish()
+        self.gpu.driver.wait()  # raises if the device is lost, when a submit would abort
+        self._device.queue.submit([commands])
         ticks = self._device.queue.read_buffer(self._ticks, 0, 16 * len(launches))
         return np.frombuffer(ticks, np.int64).reshape(-1, 2)

@@ -1,5 +1,6 @@
 """The parts of a run, the most valuable first. The budgets add up to the default time limit."""
 
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -11,12 +12,9 @@ from benchmarks.offline.parts import Part
 
 # The benchmark's clock starts after its imports, and it must end in time to save what it has.
 _BENCHMARK_MARGIN = 5
-_OP_TESTS = (
-    "ops/test_op_table.py",
-    "ops/test_histogram.py",
-    "boosting/test_boosting_parity.py",
-    "boosting/test_fixed_point.py",
-)
+_OP_TESTS = ["ops/test_op_table.py", "ops/test_histogram.py", "boosting/test_fixed_point.py"]
+# A pack has no room for pandas.
+_OP_TESTS += ["boosting/test_boosting_parity.py"] if importlib.util.find_spec("pandas") else []
 _OPS = ("elementwise", "reductions", "softmax", "attention", "conv")
 
 

@@ -6,13 +6,20 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from benchmarks import options
+from benchmarks.job import Settings
+from benchmarks.kernel_times import __main__ as kernel_times
+from benchmarks.kernel_times.jobs import all_jobs as kernel_jobs
 from benchmarks.offline import environment, pack, plan, run
 from benchmarks.offline.parts import Part, limit_of
 from benchmarks.offline.report import Report
+from benchmarks.suites import all_jobs
+from benchmarks.targets import TARGETS
 
 HARDWARE = {"name": "A card [discrete, Vulkan]", "kind": "discrete", "backend": "Vulkan"}
 SOFTWARE = {"name": "llvmpipe [software, Vulkan]", "kind": "software", "backend": "Vulkan"}
@@ -58,8 +65,8 @@ def main(tmp_path, monkeypatch):
     def call(list_adapters, *parts, names=()):
         monkeypatch.setattr(plan, "list_adapters", list_adapters)
         monkeypatch.setattr(plan, "measurements", lambda _, software: [*parts])
-        options = ["--pack", str(tmp_path), "--out", str(tmp_path / "out"), *names]
-        monkeypatch.setattr(sys, "argv", ["gpu-run", *options])
+        arguments = ["--pack", str(tmp_path), "--out", str(tmp_path / "out"), *names]
+        monkeypatch.setattr(sys, "argv", ["gpu-run", *arguments])
         return run.main(), (tmp_path / "out/report.txt").read_text()
 
     yield call
@@ -117,6 +124,26 @@ def test_the_budgets_fit_the_time_limit_of_under_nine_minutes(tmp_path):
     parts = [plan.install(tmp_path), plan.list_adapters("adapters")]
     parts += plan.measurements(tmp_path, software=False)
     assert sum(part.budget for part in parts) == run.make_parser().get_default("time_limit") < 540
+
+
+def test_the_plan_for_hardware_names_only_jobs_and_tests_that_exist(tmp_path):
+    settings = Settings(False, None, "gpu:0", False, ["cuda"], gpu_only=True)
+    programs = {
+        "benchmarks": (options.make_parser(), all_jobs(settings)),
+        "benchmarks.kernel_times": (kernel_times.make_parser(), [*kernel_jobs(False, None)]),
+    }
+    chosen = {module: set() for module in programs}
+    for part in plan.measurements(tmp_path, software=False):
+        command = [str(word) for word in part.command(60)]
+        module, *arguments = command[command.index("-m") + 1 :]
+        if module in programs:
+            parser, jobs = programs[module]
+            names = parser.parse_args(arguments).names
+            chosen[module] |= {job.name for job in options.choose_jobs(jobs, names)}
+        elif module == "pytest":
+            assert all(Path(word).exists() for word in arguments if word.startswith("/"))
+    assert chosen["benchmarks"] >= {target.job for target in TARGETS}
+    assert len(chosen["benchmarks.kernel_times"]) == len(programs["benchmarks.kernel_times"][1])
 
 
 def test_a_software_adapter_is_marked_throughout(main, tmp_path):
