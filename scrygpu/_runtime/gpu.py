@@ -30,6 +30,8 @@ SUBMIT_SECONDS = 0.1
 _SUBMIT_DISPATCHES = 1024
 # Transfers go in pieces, because a device is lost when a staging copy does not fit.
 _TRANSFER_BYTES = 2**24
+# Two submits' uploads are staged at a time, and staging memory is slowest when first touched.
+_UPLOAD_BYTES = 2**22
 # Waiting dispatches keep their temporaries alive.
 _UNSUBMITTED_BYTES = 2**28
 # Several drivers index buffers with signed 32-bit byte offsets.
@@ -125,12 +127,12 @@ class GpuDevice:
             values = np.zeros(target.shape, np.int32)
             values.view(np.int8)[: flat.size].reshape(flat.shape)[...] = flat
         offset = 4 * target.offset
-        for piece in _pieces(values, _TRANSFER_BYTES // 4):
+        for piece in _pieces(values, _UPLOAD_BYTES // 4):
             data = np.ascontiguousarray(piece, target.dtype)
             with self.driver.exclusive():
                 # A write lands ahead of whatever has not been submitted yet.
                 overtakes = any(target.buffer in step.buffers for step in self._waiting)
-                if overtakes or self._staged_bytes >= _TRANSFER_BYTES:
+                if overtakes or self._staged_bytes + data.nbytes > _UPLOAD_BYTES:
                     self._submit()
                 self.driver.write(target.buffer, offset, data)
                 self._staged_bytes += data.nbytes

@@ -76,6 +76,7 @@ def test_submits_are_bounded_in_dispatches_and_in_time(gpu):
 @pytest.mark.parametrize("shape", [(1000,), (50, 30), (2, 700), (2, 3, 300)])
 def test_transfers_go_in_pieces(gpu, monkeypatch, shape):
     monkeypatch.setattr(gpu_module, "_TRANSFER_BYTES", 1024)
+    monkeypatch.setattr(gpu_module, "_UPLOAD_BYTES", 1024)
     values = np.asfortranarray(np.arange(np.prod(shape), dtype=float).reshape(shape))
     with scrygpu.profile() as p:
         assert_array_equal(gpu.read(gpu.put(values))[0], values)
