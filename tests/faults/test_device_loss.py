@@ -180,12 +180,28 @@ def in_fits(quiet):
 
 def among_threads():
     assert_runs_on_the_gpu()
+    before = losses()
     lose_device("vkGetSemaphoreCounterValue", spared=20)
     with ThreadPoolExecutor(4) as pool:
         _, warned = with_fallbacks(lambda: list(pool.map(lambda _: add(), range(60))))
-    assert losses() == 1
+    assert losses() == before + 1
     assert warned
     assert_runs_on_the_gpu()
+
+
+def at_each_moment():
+    for scenario in (while_idle, around_a_submit, during_a_long_wait, among_threads):
+        scenario()
+
+
+def in_each_creation():
+    for name in ("vkCreateBuffer", "vkAllocateMemory", "vkMapMemory", "vkCreateComputePipelines"):
+        in_each_call_of(name)
+
+
+def in_fits_both_ways():
+    in_fits(quiet=False)
+    in_fits(quiet=True)
 
 
 def at_exit(moment):
@@ -205,23 +221,16 @@ def inside_a_submit():
     add()
 
 
-@pytest.mark.parametrize(
-    "scenario", [while_idle, around_a_submit, during_a_long_wait, among_threads]
-)
-def test_the_call_ends_on_the_cpu_and_the_next_opens_a_new_device(run, scenario):
-    run(scenario)
+def test_the_call_ends_on_the_cpu_and_the_next_opens_a_new_device(run):
+    run(at_each_moment)
 
 
-@pytest.mark.parametrize(
-    "name", ["vkCreateBuffer", "vkAllocateMemory", "vkMapMemory", "vkCreateComputePipelines"]
-)
-def test_a_loss_in_an_allocation_an_upload_or_a_compile_is_survived(run, name):
-    run(in_each_call_of, name)
+def test_a_loss_in_an_allocation_an_upload_or_a_compile_is_survived(run):
+    run(in_each_creation)
 
 
-@pytest.mark.parametrize("quiet", [False, True], ids=["reported", "work dropped"])
-def test_a_fit_starts_again_on_the_cpu(run, quiet):
-    run(in_fits, quiet)
+def test_a_fit_starts_again_on_the_cpu(run):
+    run(in_fits_both_ways)
 
 
 @pytest.mark.parametrize("moment", ["idle", "with work in flight", "after our last look"])
