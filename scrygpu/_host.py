@@ -3,22 +3,20 @@
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 from scrygpu._runtime import fork
 from scrygpu._runtime.cost import core_count
+from scrygpu._runtime.memory import memory_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # No machine is short of this much, so smaller results skip the look-up.
 _ALWAYS_FITS = 2**28
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _lock = fork.new_lock()
 _maps_running = 0
@@ -28,7 +26,11 @@ _worker = threading.local()
 
 def thread_count() -> int:
     """As many threads as BLAS may use now, so that threadpoolctl and joblib govern ours too."""
-    return max((library.num_threads for library in _blas().lib_controllers), default=core_count())
+    if libraries := _blas().lib_controllers:
+        return int(max(library.num_threads for library in libraries))
+    # threadpoolctl does not know Apple's Accelerate. A list's first entry is the outermost level's.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(asked), core_count()) if asked.isdecimal() and int(asked) else core_count()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -73,20 +75,6 @@ def check_result_fits(op: str, what: str, nbytes: float) -> None:
 
 def result_fits(nbytes: float) -> bool:
     return nbytes <= _ALWAYS_FITS or nbytes <= memory_bytes()
-
-
-def memory_bytes() -> float:
-    """The least of the machine's memory, the container's limit and the address-space limit."""
-    limits = [float("inf")]
-    if sys.platform != "win32":
-        import resource
-
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0)
 
 
 @functools.cache

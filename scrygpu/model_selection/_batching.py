@@ -11,8 +11,8 @@ from scipy.sparse import issparse
 from sklearn.utils.parallel import Parallel, delayed
 
 from scrygpu._config import setting
-from scrygpu._host import memory_bytes
 from scrygpu._placement import heeding_faults
+from scrygpu._runtime.memory import memory_bytes
 from scrygpu._shared_fit import grouped
 from scrygpu.model_selection._candidates import Sharing, sharing_of
 from scrygpu.model_selection._evaluation import Batch, evaluate
