@@ -59,7 +59,8 @@ def set_config(**settings: Any) -> None:
     strict : bool
         Raise :class:`DeviceError` in place of a :class:`FallbackWarning`.
     memory_limit : int or None
-        The most bytes that this process may hold on one GPU. None means no limit.
+        The most bytes that this process may hold on one GPU. None means the default budget for
+        that kind of adapter, which a number may raise or lower.
     thresholds : dict
         For each family of work ("matmul", "mlp", ...), the number of floating-point operations
         from which "auto" picks a hardware GPU. It replaces the cost model for that family.

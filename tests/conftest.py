@@ -9,12 +9,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import scrygpu
-from scrygpu import _placement, _vetting
-from scrygpu._runtime import adapters, tuning
+from scrygpu import _measuring, _placement, _vetting
+from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.adapters import install_hint
-from scrygpu._runtime.cost import Rates
+from scrygpu._runtime.cost import GPU_RATES, Rates
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import open_device
+from scrygpu._runtime.shaders import SHADER_FOLDER
 
 pytest_plugins = ["portability_plugin"]
 
@@ -89,26 +90,34 @@ def records_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("SCRYGPU_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(_vetting, "_verdicts", {})
     monkeypatch.setattr(_vetting, "_warned", set())
+    monkeypatch.setattr(_measuring, "_tried", set())
+    monkeypatch.setattr(records, "_unsaved", {})
     tuning.forget()
     yield tmp_path / "cache"
     tuning.forget()
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    """Installs a made-up adapter that has passed its check, beside a CPU of stated rates."""
+def machine(monkeypatch, records_folder):
+    """Installs a made-up adapter that has passed its check, beside a CPU of stated rates.
+
+    An open one has compiled every kernel. A measurement finds ``speed``, or else its kind's rates.
+    """
     from support import made_up_adapter
 
-    def install(kind, *, is_open=False):
-        card, rates = made_up_adapter(kind), Rates(150e9, 20e9, 5e-6)
+    def install(kind, backend="Vulkan", *, is_open=False, speed=None, cpu=None):
+        card, cpu = made_up_adapter(kind, backend), cpu or Rates(150e9, 20e9, 5e-6)
+        compiled = [path.stem for path in SHADER_FOLDER.glob("*.wgsl")] * 9 * is_open
         monkeypatch.setattr(adapters, "_found", [(card, None)])
         monkeypatch.setitem(_vetting._verdicts, card, _vetting.PASSED)
         monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
+        monkeypatch.setattr(_placement, "compiled_kernels", lambda _: compiled)
         monkeypatch.setattr(
             _vetting, "open_device", lambda a: SimpleNamespace(is_gpu=True, kind="gpu", adapter=a)
         )
-        monkeypatch.setattr(tuning, "cpu_rates", functools.cache(lambda: rates))
-        monkeypatch.setattr("scrygpu._linalg.placed.CPU_RATES", rates)
+        monkeypatch.setattr(_measuring, "_brief_gpu_rates", lambda _: speed or GPU_RATES[kind])
+        monkeypatch.setattr(tuning, "cpu_rates", functools.cache(lambda: cpu))
+        monkeypatch.setattr("scrygpu._linalg.placed.CPU_RATES", cpu)
         return card
 
     return install

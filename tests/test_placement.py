@@ -2,15 +2,16 @@
 
 import logging
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import scrygpu
-from scrygpu import ops
+from scrygpu import _placement, _vetting, ops
 from scrygpu._kernels.matmul import matmul_cost
 from scrygpu._placement import Job, place
-from scrygpu._runtime import adapters, tuning
+from scrygpu._runtime import adapters
 from scrygpu._runtime.cost import Cost, Rates
 from support import made_up_adapter as adapter
 from support import run_python
@@ -39,12 +40,50 @@ def test_auto_weighs_size_transfers_and_start_up(machine, kind, is_open, n, on_g
 
 
 @pytest.mark.parametrize(("memory_bytes", "gpu_wins"), [(20e9, "neither"), (2e9, "no host work")])
-def test_estimates_in_seconds_follow_the_measured_cpu(machine, monkeypatch, memory_bytes, gpu_wins):
-    machine("discrete", is_open=True)
-    monkeypatch.setattr(tuning, "cpu_rates", lambda: Rates(150e9, memory_bytes, 5e-6))
+def test_estimates_in_seconds_follow_the_measured_cpu(machine, memory_bytes, gpu_wins):
+    machine("discrete", is_open=True, cpu=Rates(150e9, memory_bytes, 5e-6))
     for name, host_seconds in [("no host work", 0.0), ("as much host work", 1.0)]:
-        job = Job("fit", "boosting", Cost(flops=3e12), cpu_seconds=1.0, host_seconds=host_seconds)
+        job = Job("fit", "neighbors", Cost(flops=3e12), cpu_seconds=1.0, host_seconds=host_seconds)
         assert place(job, "auto").is_gpu == (name == gpu_wins)
+
+
+@pytest.mark.parametrize(
+    ("backend", "compiled", "on_gpu"),
+    [
+        ("Vulkan", [], True),
+        ("Metal", [], True),
+        ("D3D12", [], False),
+        ("D3D12", ["attention"], False),
+        ("D3D12", ["matmul"], True),
+    ],
+)
+def test_compiling_counts_by_backend_until_it_is_done(
+    machine, monkeypatch, backend, compiled, on_gpu
+):
+    machine("discrete", backend, is_open=True)
+    monkeypatch.setattr(_placement, "compiled_kernels", lambda _: compiled)
+    assert place(square_product(4000), "auto").is_gpu == on_gpu
+
+
+def test_a_device_knows_what_it_has_compiled(gpu):
+    ops.negative(np.ones(3, np.float32), device="gpu")
+    assert "elementwise" in _placement.compiled_kernels(gpu.adapter)
+
+
+@pytest.mark.parametrize("backend", ["Vulkan", "D3D12"])
+@pytest.mark.parametrize("family", ["mlp", "boosting", "logistic"])
+def test_a_fit_that_drifts_goes_to_one_device_whatever_came_before(machine, family, backend):
+    def choices(is_open, checked):
+        card = machine("discrete", backend, is_open=is_open)
+        if not checked:
+            _vetting._verdicts[card] = None
+        jobs = (Job("fit", family, Cost(flops)) for flops in np.geomspace(1e9, 1e14, 60))
+        return [place(job, "auto").is_gpu for job in jobs]
+
+    with mock.patch.object(_vetting, "_brief_check", return_value=_vetting.PASSED):
+        first = choices(is_open=False, checked=False)
+    assert set(first) == {False, True}
+    assert choices(is_open=True, checked=True) == first
 
 
 def test_a_threshold_replaces_the_cost_model(machine):

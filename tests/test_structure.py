@@ -17,7 +17,7 @@ LAYERS = [
     {"_errors", "_config"},
     {"_runtime"},
     {"_kernels", "_precision", "_host"},
-    {"_vetting"},
+    {"_vetting", "_measuring"},
     {"_placement"},
     {"_distances", "_linalg"},
     {"ops"},

@@ -2,18 +2,21 @@
 
 import math
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from scrygpu._commands.check_cases import Case, cases
-from scrygpu._commands.info import print_adapter, print_versions
+from scrygpu._commands.info import family_label, print_adapter, print_versions
 from scrygpu._config import overridden
-from scrygpu._runtime.adapters import find_adapter
-from scrygpu._runtime.gpu import is_open, open_device
+from scrygpu._errors import ShaderError
+from scrygpu._kernels.families import most_specific_family
+from scrygpu._runtime.adapters import Adapter, find_adapter
+from scrygpu._runtime.gpu import open_device
 from scrygpu._runtime.profile import profile
-from scrygpu._runtime.shaders import SHADER_FOLDER
-from scrygpu._vetting import PASSED, assume_sound, remember
+from scrygpu._runtime.shaders import SHADER_FOLDER, Shader
+from scrygpu._vetting import Failure, Verdict, on_trial, rejection, remember
 
 _LIMITS = (
     "max-buffer-size",
@@ -28,52 +31,82 @@ def check(device: str) -> int:
     adapter = find_adapter(device)
     print_adapter(adapter)
     print("       " + ", ".join(f"{name} {adapter.limits[name]:,}" for name in _LIMITS), end="\n\n")
-    failed, compiled, all_cases = [], set(), list(cases())
-    with assume_sound(adapter), overridden(strict=True, memory_limit=None):
+    failed, ran, all_cases = 0, {"mark_finished"}, list(cases())
+    failures: dict[str, Failure] = {}
+    with on_trial(adapter), overridden(strict=True, memory_limit=None):
         for case in all_cases:
             # The name comes first, so that a report which a driver cuts off shows where.
             print(f"{case.name:<36}", end="", flush=True)
-            passed, remark = _outcome(case, f"gpu:{adapter.index}")
-            print(f"{'ok' if passed else 'FAILED':<8}{remark}", flush=True)
-            failed += [] if passed else [case.name]
-            if is_open(adapter):
-                compiled |= open_device(adapter).driver.compiled_names
+            own, remark = _outcome(case, adapter, ran)
+            print(f"{'FAILED' if own else 'ok':<8}{remark}", flush=True)
+            failed += bool(own)
+            for family, failure in own.items():
+                # Wrong numbers outrank a rejection, which no job could miss.
+                if family not in failures or failure.rejected < failures[family].rejected:
+                    failures[family] = failure
     kernels = {path.stem for path in SHADER_FOLDER.glob("*.wgsl")}
-    print(f"\n{len(all_cases) - len(failed)} of {len(all_cases)} checks passed.", end=" ")
-    print(f"They ran {len(compiled & kernels)} of the {len(kernels)} kernels.")
-    remember(adapter, f"{failed[0]} fails in `scrygpu check`" if failed else PASSED)
-    if failed:
-        print('device="auto" will leave this adapter out until it passes, or its driver changes.')
+    print(f"\n{len(all_cases) - failed} of {len(all_cases)} checks passed.", end=" ")
+    print(f"They ran {len(ran & kernels)} of the {len(kernels)} kernels.")
+    remember(adapter, failures)
+    if failures:
+        print(f"Barred until they pass, or the driver changes: {_listed(failures)}.")
+        print('device="auto" will send the jobs that need them elsewhere.')
     return int(bool(failed))
 
 
-def _outcome(case: Case, device: str) -> tuple[bool, str]:
+def _listed(failures: Verdict) -> str:
+    return ", ".join(map(family_label, failures))
+
+
+def _outcome(case: Case, adapter: Adapter, ran: set[str]) -> tuple[Verdict, str]:
+    """Return what the case holds against the adapter, and a remark. Adds its kernels to ``ran``."""
+    rejections: list[ShaderError] = []
+    binds, before = Counter[Shader](), Counter[Shader]()
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         expected = _as_arrays(case.run("cpu"))
         try:
+            gpu = open_device(adapter)
+            gpu.on_rejection = lambda _, error: rejections.append(error)
+            binds, before = gpu.binds, gpu.binds.copy()
             with profile() as counted:
-                found = _as_arrays(case.run(device))
+                found = _as_arrays(case.run(f"gpu:{adapter.index}"))
         except Exception as error:
-            return False, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-        if not counted.dispatches:
-            return False, "no shader ran"
-        pairs = zip(found, expected, strict=True)
-        worst = max(_error(*pair, elementwise=case.elementwise) for pair in pairs)
-    return worst <= case.tolerance, f"error {worst:.1e}, allowed {case.tolerance:.0e}"
+            rejections += [error] if isinstance(error, ShaderError) else []
+            passed, remark = False, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        else:
+            passed, remark = _compared(case, found, expected)
+            passed, remark = (passed, remark) if counted.dispatches else (False, "no shader ran")
+    kernels = {code.name for code in binds - before}
+    ran |= kernels
+    if rejections:
+        return rejection(rejections[0]), remark
+    failure = Failure(f"{case.name} fails in `scrygpu check`")
+    return {} if passed else {most_specific_family(kernels): failure}, remark
 
 
 def _as_arrays(results: Any) -> list[Any]:
     return [np.asarray(x, float) for x in (results if isinstance(results, tuple) else [results])]
 
 
+def _compared(case: Case, found: list[Any], expected: list[Any]) -> tuple[bool, str]:
+    """WGSL lets a compiler assume that NaN and infinity never occur, so they earn only a note."""
+    worst, special = 0.0, 0
+    for own, right in zip(found, expected, strict=True):
+        if own.shape != right.shape:
+            return False, f"shape {own.shape}, expected {right.shape}"
+        ordinary = np.isfinite(right) & case.finite_inputs
+        worst = max(worst, _error(own[ordinary], right[ordinary], elementwise=case.elementwise))
+        alike = np.isclose(own, right, case.tolerance, 1e-30, equal_nan=True)
+        special += int((~alike & ~ordinary).sum())
+    note = f"; note: {special} values differ at NaN or infinity" if special else ""
+    return worst <= case.tolerance, f"error {worst:.1e}, allowed {case.tolerance:.0e}{note}"
+
+
 def _error(found: Any, expected: Any, *, elementwise: bool) -> float:
     """The largest difference, beside its own expected value or else the largest one."""
-    finite = np.isfinite(expected)
-    if found.shape != expected.shape or not np.isfinite(found[finite]).all():
+    if not np.isfinite(found).all():
         return math.inf
-    if not np.array_equal(found[~finite], expected[~finite], equal_nan=True):
-        return math.inf
-    sizes = np.abs(expected[finite])
+    sizes = np.abs(expected)
     scale = np.maximum(sizes if elementwise else sizes.max(initial=0), 1e-30)
-    return float((np.abs(found[finite] - expected[finite]) / scale).max(initial=0))
+    return float((np.abs(found - expected) / scale).max(initial=0))

@@ -17,6 +17,8 @@ class Case(NamedTuple):
     tolerance: float = 1e-5
     elementwise: bool = False
     """Whether each value's error counts against that value, and not against the largest."""
+    finite_inputs: Any = True
+    """A mask of the results whose inputs are all finite. Fast-math may give anything elsewhere."""
 
 
 def cases() -> Iterator[Case]:
@@ -44,11 +46,14 @@ def _op_cases(rng: np.random.Generator) -> Iterator[Case]:
     pairs = ops.fuse(
         lambda x, y: (x / y, ops.maximum(x, y), x != y, ops.where(x < y, x + y, x * y))
     )
+    finite = np.isfinite(edges)
+    yield Case("functions at their edges", lambda d: functions(edges, device=d), 5e-5, True, finite)
     yield Case(
-        "functions at their edges", lambda device: functions(edges, device=device), 5e-5, True
-    )
-    yield Case(
-        "arithmetic at its edges", lambda d: pairs(edges[:, None], edges, device=d), 1e-6, True
+        "arithmetic at its edges",
+        lambda d: pairs(edges[:, None], edges, device=d),
+        1e-6,
+        True,
+        finite[:, None] & finite,
     )
     yield _op("matmul", normal(2, 70, 37), normal(37, 17), label="narrow")
     yield _op("matmul", normal(1530, 9), normal(9, 1533), label="large")

@@ -5,26 +5,24 @@ from importlib import metadata
 
 from scrygpu import __version__
 from scrygpu._config import get_config
+from scrygpu._kernels.families import EVERY_KERNEL
 from scrygpu._runtime.adapters import Adapter, devices, find_adapter, install_hint
-from scrygpu._runtime.tuning import gpu_tuning
-from scrygpu._vetting import verdict
+from scrygpu._runtime.memory import default_budget
+from scrygpu._runtime.tuning import gpu_tuning, note_best
+from scrygpu._vetting import hardware, objection, verdict
 
 
 def info() -> int:
     print_versions()
+    note_best(next(iter(hardware()), None))
     if not devices():
         print(f"No GPU adapter was found, so everything runs on the CPU.\n{install_hint()}")
         return 0
     for adapter in devices():
         print_adapter(adapter)
-        failure = verdict(adapter)
-        checked = {None: "not checked yet", "": "passed its check"}.get(
-            failure, f"FAILED: {failure}"
-        )
-        speed = (
-            "measured" if gpu_tuning(adapter).measured else "assumed; `scrygpu tune` measures it"
-        )
-        print(f"       {checked}; its speed is {speed}")
+        _print_findings(adapter)
+    if len(cards := [a for a in hardware() if a.same_card_as is None]) > 1:
+        print("\nThese are different cards: " + ", ".join(f"gpu:{a.index}" for a in cards))
     print(f'\ndevice="gpu" uses {label(find_adapter("gpu"))}')
     print(f'device="auto" uses {_automatic_choice()}')
     return 0
@@ -38,7 +36,25 @@ def print_versions() -> None:
 
 def print_adapter(adapter: Adapter) -> None:
     binding = adapter.limits["max-storage-buffer-binding-size"] / 2**20
-    print(f"{label(adapter)}\n       driver {adapter.driver}, bindings to {binding:.0f} MiB")
+    budget = default_budget(adapter.kind) / 2**30
+    print(label(adapter))
+    if adapter.same_card_as is not None:
+        print(f"       the same card as gpu:{adapter.same_card_as}")
+    print(f"       driver {adapter.driver}, bindings to {binding:.0f} MiB", end=", ")
+    print(f"a default budget of {budget:.1f} GiB")
+
+
+def _print_findings(adapter: Adapter) -> None:
+    failures = verdict(adapter)
+    checked = "not checked yet" if failures is None else "passed its check"
+    speed = "measured" if gpu_tuning(adapter).measured else "not measured yet"
+    print(f"       {'FAILED its check' if failures else checked}; its speed is {speed}")
+    for family, failure in (failures or {}).items():
+        print(f"       barred: {family_label(family)} ({failure.reason})")
+
+
+def family_label(family: str) -> str:
+    return "every kernel" if family == EVERY_KERNEL else f"the {family} kernels"
 
 
 def label(adapter: Adapter) -> str:
@@ -50,9 +66,9 @@ def _automatic_choice() -> str:
     if setting != "auto":
         chosen = "the CPU" if setting == "cpu" else label(find_adapter(setting))
         return f"{chosen}, because SCRYGPU_DEVICE={setting}"
-    hardware = [adapter for adapter in devices() if adapter.kind != "software"]
-    if sound := [adapter for adapter in hardware if not verdict(adapter)]:
-        return f"{label(sound[0])} for large jobs, and the CPU for small ones"
-    if hardware:
+    if usable := [adapter for adapter in hardware() if not objection(adapter, {})]:
+        jobs = "large jobs that need no barred kernel" if verdict(usable[0]) else "large jobs"
+        return f"{label(usable[0])} for {jobs}, and the CPU for small ones"
+    if hardware():
         return "the CPU, because every hardware adapter failed its check."
     return f"the CPU, because every adapter here is software.\n{install_hint()}"

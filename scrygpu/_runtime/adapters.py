@@ -1,7 +1,10 @@
 """Finds the machine's GPU adapters."""
 
 import os
+import platform
+import re
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,6 +31,8 @@ class Adapter:
     driver: str
     limits: dict[str, int] = field(repr=False, hash=False)
     features: frozenset[str] = field(repr=False)
+    same_card_as: int | None = None
+    """The index of an earlier entry that is this card under another API or driver, if any is."""
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -53,13 +58,16 @@ def devices() -> list[Adapter]:
     Returns
     -------
     list of Adapter
-        Each has ``index``, ``name``, ``kind``, ``backend``, ``driver``, ``limits`` and
-        ``features``. The list is empty if there is no driver.
+        Each has ``index``, ``name``, ``kind``, ``backend``, ``driver``, ``limits``,
+        ``features`` and ``same_card_as``. A card is listed once for each API that reaches it:
+        ``same_card_as`` is None in its first entry, and that entry's index in the others. The
+        list is empty if there is no driver.
 
     Examples
     --------
     >>> import scrygpu
     >>> has_gpu = any(adapter.kind != "software" for adapter in scrygpu.devices())
+    >>> cards = [adapter for adapter in scrygpu.devices() if adapter.same_card_as is None]
     """
     return [adapter for adapter, _ in _listing()]
 
@@ -84,14 +92,6 @@ def native_adapter(adapter: Adapter) -> Any:
     return _listing()[adapter.index][1]
 
 
-def driver_error() -> type[Exception]:
-    """What a driver raises for a shader that it rejects."""
-    import wgpu
-
-    error: type[Exception] = wgpu.GPUError
-    return error
-
-
 def install_hint() -> str:
     if _load_error:
         return f"wgpu did not load ({_load_error}); reinstall it with pip."
@@ -112,7 +112,11 @@ def _listing() -> list[tuple[Adapter, Any]]:
             if _found is None:
                 pairs = [(_describe(native), native) for native in _enumerate()]
                 pairs.sort(key=lambda pair: _rank(pair[0]))
-                _found = [(replace(a, index=i), native) for i, (a, native) in enumerate(pairs)]
+                firsts = _first_entries([native.info for _, native in pairs])
+                _found = [
+                    (replace(a, index=i, same_card_as=firsts[i]), native)
+                    for i, (a, native) in enumerate(pairs)
+                ]
                 fork.protect(_found, is_device=False)
     return _found
 
@@ -138,14 +142,52 @@ def _describe(native: Any) -> Adapter:
         name=info["device"],
         kind="software" if software else _KINDS.get(info["adapter_type"], "unknown"),
         backend=info["backend_type"],
-        driver=info["description"],
+        driver=_driver_version(info),
         limits=dict(native.limits),
         features=frozenset(native.features),
     )
 
 
+def _driver_version(info: Mapping[str, Any]) -> str:
+    if info["backend_type"] == "Metal":  # which comes with the system
+        return f"macOS {platform.mac_ver()[0]} (Darwin {platform.release()})"
+    if info["backend_type"] == "D3D12":
+        return f"{info['vendor']} {info['description']}".strip()
+    return str(info["description"])
+
+
+def _first_entries(infos: Sequence[Mapping[str, Any]]) -> list[int | None]:
+    """For each entry, the first one of the same card, or None if it is the first.
+
+    wgpu tells a card's model but not its slot. So entries from one driver are different cards,
+    and identical cards pair up in the order that each driver lists them.
+    """
+    drivers: dict[int, set[tuple[str, str]]] = {}
+    firsts: list[int | None] = []
+    for index, info in enumerate(infos):
+        driver = info["backend_type"], _driver_version(info)
+        likeness = {i: _likeness(infos[i], info) for i, own in drivers.items() if driver not in own}
+        first = max(filter(likeness.get, likeness), key=likeness.__getitem__, default=None)
+        drivers.setdefault(index if first is None else first, set()).add(driver)
+        firsts.append(first)
+    return firsts
+
+
+def _likeness(a: Mapping[str, Any], b: Mapping[str, Any]) -> float:
+    """Zero for entries that are not of one model. OpenGL and Metal give no device's number."""
+    if a["device_id"] and b["device_id"]:
+        return float((a["vendor_id"], a["device_id"]) == (b["vendor_id"], b["device_id"]))
+    # Drivers add remarks, as in "Mesa Intel(R) Graphics (ADL GT2)" and "GeForce 940M/PCIe/SSE2".
+    names = a["device"], b["device"]
+    words = [set(re.findall(r"\w+", name.lower())) for name in names]
+    models = [set(re.findall(r"\w+", re.split(r" \(|/", name.lower())[0])) for name in names]
+    if not (models[0] <= words[1] or models[1] <= words[0]):
+        return 0.0
+    return len(words[0] & words[1]) / max(1, len(words[0] | words[1]))
+
+
 def _rank(adapter: Adapter) -> tuple[bool, bool, int, bool]:
-    # One card is listed once for each API. This order makes gpu:0 and gpu:1 two different cards.
+    # Users' settings hold these indices, so the order must stay as it is.
     return (
         adapter.kind == "software",
         adapter.backend.startswith("OpenGL"),

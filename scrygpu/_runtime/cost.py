@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-START_UP_SECONDS = 1.7
-"""From importing wgpu to a first result."""
+START_UP_SECONDS = 0.8
+"""From importing wgpu to an open device."""
 
 
 @dataclass(slots=True)
@@ -60,9 +60,19 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-# These assumptions hold until `scrygpu tune` has measured. They flatter the CPU and slight the GPU,
+def speed_up_on(cores: int) -> float:
+    """How many times as fast as one core these are assumed to be together."""
+    return float(cores**0.75)
+
+
+def compile_seconds(backend: str) -> float:
+    """For one variant of a shader, in every process. FXC, on DirectX 12, takes up to 5 s."""
+    return 2.0 if backend == "D3D12" else 0.1
+
+
+# These assumptions hold until the devices are measured. They flatter the CPU and slight the GPU,
 # so that "auto" errs toward the CPU and submits err toward being short.
-CPU_RATES = Rates(flops=60e9 * core_count() ** 0.75, memory_bytes=20e9, dispatch=5e-6)
+CPU_RATES = Rates(flops=60e9 * speed_up_on(core_count()), memory_bytes=20e9, dispatch=5e-6)
 _INTEGRATED = Rates(
     flops=400e9, memory_bytes=30e9, dispatch=2e-5, transfer_bytes=2e9, readback=1e-3
 )
@@ -72,3 +82,5 @@ GPU_RATES = {
     "unknown": _INTEGRATED,
     "software": Rates(5e9, memory_bytes=2e9, dispatch=5e-5, transfer_bytes=2e9, readback=1e-3),
 }
+FAST_GPU_RATES = Rates(20e12, memory_bytes=800e9, dispatch=5e-6, transfer_bytes=10e9, readback=2e-4)
+"""A GPU of any kind may be this fast, so a job that would lose even here is not worth a look."""

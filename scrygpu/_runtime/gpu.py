@@ -3,7 +3,8 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scrygpu._config import setting
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._errors import DeviceMemoryError, ShaderError
 from scrygpu._runtime import fork, profile
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.driver import Driver, Launch, Window
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
+from scrygpu._runtime.memory import default_budget
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader
 from scrygpu._runtime.tensor import Tensor, dense_steps
@@ -60,7 +62,11 @@ class GpuDevice:
         limits = adapter.limits
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"])
         self.max_elements = min(largest, _LARGEST_BUFFER) // 16 * 4
+        self.budget = default_budget(adapter.kind)
         self.driver = Driver(adapter)
+        self.binds: Counter[Shader] = Counter()
+        """How often each compiled shader has been bound."""
+        self.on_rejection: Callable[[Adapter, ShaderError], None] | None = None
         self._waiting: list[Dispatch] = []
         self._waiting_seconds = 0.0
         self._staged_bytes = 0
@@ -71,10 +77,9 @@ class GpuDevice:
         with self.driver.exclusive():
             return self.driver.registry.held_bytes
 
-    def free_elements(self) -> float:
-        """How many more 32-bit elements ``memory_limit`` allows."""
-        limit = setting("memory_limit")
-        return math.inf if limit is None else max(0, limit - self.held_bytes) // 4
+    def free_elements(self) -> int:
+        """How many more 32-bit elements ``memory_limit``, or else the default budget, allows."""
+        return max(0, int(setting("memory_limit") or self.budget) - self.held_bytes) // 4
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
         return self._allocate(shape, dtype, self.max_elements, "binds")
@@ -98,19 +103,28 @@ class GpuDevice:
                 f"{verb} at most {4 * most:,}."
             )
         with self.driver.exclusive():
-            crowded = elements > self.free_elements() or self._new_bytes > _UNSUBMITTED_BYTES
-            if crowded and self._waiting:
+            # Waiting dispatches may be all that holds some of the memory.
+            room = (setting("memory_limit") or self.budget) - self.driver.registry.held_bytes
+            if self._waiting and (4 * elements > room or self._new_bytes > _UNSUBMITTED_BYTES):
                 self._submit()
                 self.driver.wait()
-            if elements > self.free_elements():
+            if 4 * elements > room and elements > self.free_elements():
                 raise DeviceMemoryError(
-                    f"An array of shape {shape} takes {4 * elements:,} bytes, but memory_limit="
-                    f"{setting('memory_limit')} leaves {4 * int(self.free_elements()):,}."
+                    f"An array of shape {shape} takes {4 * elements:,} bytes, but {self._room()}."
                 )
             buffer = self.driver.create_buffer(4 * elements)
             self._new_bytes += 4 * elements
             profile.note_held_bytes(self.driver.registry.held_bytes)
         return Tensor(buffer, stored, shape, dense_steps(shape))
+
+    def _room(self) -> str:
+        left = f"leaves {4 * self.free_elements():,}"
+        if limit := setting("memory_limit"):
+            return f"memory_limit={limit} {left}"
+        return (
+            f"the default budget of {self.budget:,} for {self.adapter} {left}. If it has more "
+            "memory, set a larger memory_limit"
+        )
 
     def put(self, values: HostArray) -> Tensor:
         tensor = self.zeros(values.shape, values.dtype)
@@ -177,8 +191,14 @@ class GpuDevice:
             start = window.offset // tensor.dtype.itemsize if window else 0
             views[name] = (tensor.offset - start, *(0, 0, 0, *tensor.steps)[-3:])
         packed = shader.pack({"groups": groups, **views, **params})
-        with self.driver.exclusive():
-            launch = self.driver.prepare(shader, packed, list(windows.values()), groups)
+        try:
+            with self.driver.exclusive():
+                launch = self.driver.prepare(shader, packed, list(windows.values()), groups)
+                self.binds[shader] += 1
+        except ShaderError as error:
+            if self.on_rejection:
+                self.on_rejection(self.adapter, error)
+            raise
         return Dispatch(launch, self.rates.seconds(cost), [w.buffer for w in windows.values()])
 
     def can_bind(self, tensor: Tensor) -> bool:
@@ -267,6 +287,11 @@ _opening = fork.new_lock()
 
 def is_open(adapter: Adapter) -> bool:
     return adapter.index in _devices and not _devices[adapter.index].driver.failure
+
+
+def compiled_kernels(adapter: Adapter) -> list[str]:
+    """The name of each variant that this process need not compile again."""
+    return [code.name for code in list(_devices[adapter.index].binds)] if is_open(adapter) else []
 
 
 def open_device(adapter: Adapter) -> GpuDevice:

@@ -1,16 +1,24 @@
-"""How fast this machine's devices are: as `scrygpu tune` measured them, or else as assumed."""
+"""How fast this machine's devices are: as they were measured, or else as assumed."""
 
 import functools
 import math
 import platform
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scrygpu._runtime import records
 from scrygpu._runtime.adapters import Adapter
-from scrygpu._runtime.cost import CPU_RATES, GPU_RATES, START_UP_SECONDS, Rates, core_count
+from scrygpu._runtime.cost import (
+    CPU_RATES,
+    FAST_GPU_RATES,
+    GPU_RATES,
+    START_UP_SECONDS,
+    Rates,
+    core_count,
+)
 
 
 class GpuTuning(NamedTuple):
@@ -32,23 +40,36 @@ def gpu_tuning(adapter: Adapter) -> GpuTuning:
 
 
 @functools.cache
-def likely_gpu() -> GpuTuning:
-    """What to expect of the best adapter before paying to list them: as it was last measured."""
-    best = records.load("cpu", _cpu_identity()).get("best_gpu")
-    return _tuning_in(best) or GpuTuning(GPU_RATES["discrete"])
+def likely_gpu() -> tuple[GpuTuning, str] | None:
+    """What to expect of the best adapter before paying to list them, with its backend.
+
+    None if they were listed today, and none was hardware.
+    """
+    best = records.load("best", _cpu_identity())
+    if best == _no_hardware():
+        return None
+    return _tuning_in(best) or GpuTuning(FAST_GPU_RATES), str(best.get("backend", ""))
 
 
-def save(cpu: Rates, gpus: Mapping[Adapter, GpuTuning]) -> bool:
+def note_best(adapter: Adapter | None) -> None:
+    """Keep :func:`likely_gpu` in step with the best hardware adapter that is there now."""
+    best = _no_hardware()
+    if adapter is not None:
+        best = records.load("gpu", adapter.identity) | {"backend": adapter.backend}
+    if best != records.load("best", _cpu_identity()):
+        records.save("best", _cpu_identity(), best)
+        likely_gpu.cache_clear()
+
+
+def save(cpu: Rates | None, gpus: Mapping[Adapter, GpuTuning]) -> bool:
     """Return whether everything could be written."""
-    values = {adapter: _as_record(own) for adapter, own in gpus.items()}
-    # Measuring a lesser adapter says nothing new about the best one.
-    best = _as_record(likely_gpu()) if gpus and likely_gpu().measured else None
-    for adapter, own in values.items():
+    written = [records.save("gpu", a.identity, _as_record(own)) for a, own in gpus.items()]
+    if cpu is not None:
+        rates = {name: rate for name, rate in cpu._asdict().items() if 0 < rate < math.inf}
+        written.append(records.save("cpu", _cpu_identity(), rates))
+    for adapter in gpus:
         if adapter.index == 0:
-            best = None if adapter.kind == "software" else own
-    own_rates = {name: rate for name, rate in cpu._asdict().items() if 0 < rate < math.inf}
-    written = [records.save("gpu", adapter.identity, own) for adapter, own in values.items()]
-    written.append(records.save("cpu", _cpu_identity(), own_rates | {"best_gpu": best}))
+            note_best(None if adapter.kind == "software" else adapter)
     forget()
     return all(written)
 
@@ -57,6 +78,10 @@ def forget() -> None:
     """Read the records afresh on their next use."""
     for function in (cpu_rates, gpu_tuning, likely_gpu):
         function.cache_clear()
+
+
+def _no_hardware() -> dict[str, Any]:
+    return {"no_hardware_on": date.today().isoformat()}
 
 
 def _cpu_identity() -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The data of a fit, as it stands once scikit-learn has checked, split and binned it."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Seen:
 
     targets: list[HostArray] = field(default_factory=list)
     tables: list[tuple[HostArray, HostArray | None]] = field(default_factory=list)
+    began: float = field(default_factory=time.perf_counter)
 
     def sets(self, estimator: Any) -> list[Binned]:
         """The training set, and then the validation set if there is one."""

@@ -13,7 +13,7 @@ from scrygpu._kernels.histogram import SUMS, PackedBins
 from scrygpu._kernels.tree import Grower, Limits, rows_per_split, tree_cost
 from scrygpu._placement import Job
 from scrygpu._precision import beyond_float32
-from scrygpu._runtime.cost import Cost, core_count
+from scrygpu._runtime.cost import Cost, core_count, speed_up_on
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.memory import first_that_fits
 from scrygpu._runtime.program import HostArray
@@ -26,7 +26,10 @@ _ITERATIONS_COUNTED_ON = 100
 # Kept histograms may take as much memory as the table itself, or this much.
 _KEPT_BYTES = 2**26
 # scikit-learn's time on one core: for a cell of a histogram, a row that it parts, and a split.
-_CELL_SECONDS, _ROW_SECONDS, _SPLIT_SECONDS = 1e-9, 3e-9, 1e-4
+_CELL_SECONDS, _ROW_SECONDS, _SPLIT_SECONDS = 1.7e-9, 3e-9, 1e-4
+# For each node it also fills every bin, and weighs a split at each that is in use. That is most of
+# the time on a wide table of few rows.
+_BIN_SECONDS, _SEARCH_SECONDS = 1e-9, 5e-9
 
 
 def unsupported(estimator: Any) -> str | None:
@@ -55,7 +58,9 @@ def boosting_job(
 
     parted = rows_per_split(rows, leaves) * (leaves - 1)
     threaded = (rows + parted / 3) * features * _CELL_SECONDS + (parted + 4 * rows) * _ROW_SECONDS
-    tree = threaded / core_count() ** 0.75 + leaves * _SPLIT_SECONDS
+    bins, in_use = features * e._bin_mapper.n_bins, e._bin_mapper.n_bins_non_missing_.sum()
+    threaded += float(bins * _BIN_SECONDS + in_use * _SEARCH_SECONDS) * (2 * leaves - 1)
+    tree = threaded / speed_up_on(core_count()) + leaves * _SPLIT_SECONDS
     return Job(
         op,
         "boosting",

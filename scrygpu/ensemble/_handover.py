@@ -1,6 +1,7 @@
 """Lets scikit-learn check, split and bin, and takes the fit over before its first tree."""
 
 import copy
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
@@ -78,6 +79,8 @@ class HandsOver(DropIn):
             return
         data = cache(lambda: seen.sets(self))
         job = boosting_job(op, self, seen.tables[0][0].shape, lambda: data()[0])
+        # Binning is the same for every device, but can take longer than all the trees.
+        job.spent_seconds = time.perf_counter() - seen.began
 
         def train(device: Device) -> None:
             if not device.is_gpu:

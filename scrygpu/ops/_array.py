@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from scrygpu._errors import DeviceError
-from scrygpu._placement import NO_HARDWARE, effective_device, fall_back
+from scrygpu._placement import device_for_arrays, effective_device, fall_back
 from scrygpu._precision import FLOAT32_MAX, largest_magnitude
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cpu import CPU
@@ -17,7 +17,7 @@ from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu._runtime.tensor import expand_index
-from scrygpu._vetting import candidates, open_as_asked, open_if_sound
+from scrygpu._vetting import open_as_asked
 from scrygpu.ops._operators import Operators
 
 
@@ -215,16 +215,9 @@ def resolve_device(requested: str) -> tuple[Device, str]:
     if choice == "cpu":
         return CPU, "device='cpu' was chosen"
     if choice != "auto":
-        named = open_as_asked(adapters.find_adapter(choice))
+        named = open_as_asked(adapters.find_adapter(choice), {})
         return named, f"device={choice!r}; using {named.adapter}"
-    reason = NO_HARDWARE
-    for adapter in candidates():
-        try:
-            if gpu := open_if_sound(adapter):
-                return gpu, f"device='auto'; using {adapter}"
-        except DeviceError as error:
-            reason = str(error)
-    return CPU, reason
+    return device_for_arrays()
 
 
 def upload(device: Device, values: HostArray, name: str = "x") -> Array:

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from scrygpu._errors import DeviceError, ShaderError
 from scrygpu._kernels.elementwise import elementwise
 from scrygpu._kernels.formula import Formula, TypedStep, evaluate, single, typed
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device, Program
 from scrygpu._runtime.tensor import Tensor
-from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype
+from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
+from scrygpu.ops._detour import fetched, on_gpu_or_host, store
 from scrygpu.ops._operands import as_operand, resident_device, shape_error
 from scrygpu.ops._parts import letters
 from scrygpu.ops._run import (
@@ -60,9 +63,16 @@ def apply(
     _check_casts(op, bound.dtypes, outs)
     for out in outs.values():
         out._bounds.clear()
-    if home.is_gpu:
-        return _on_gpu_arrays(cast(GpuDevice, home), bound, shape, list(outs.values()))
-    return _on_cpu_arrays(home, bound, shape, list(outs.values()))
+    gpu, targets = cast(GpuDevice, home), list(outs.values())
+    if not home.is_gpu:
+        return _on_cpu_arrays(home, bound, shape, targets)
+    return on_gpu_or_host(
+        op,
+        device,
+        gpu,
+        lambda: _on_gpu_arrays(gpu, bound, shape, targets),
+        lambda: _through_host(gpu, bound, shape, targets),
+    )
 
 
 def is_numpy_work(inputs: Iterable[Any], outs: Iterable[Any], device: str, steps: int = 0) -> bool:
@@ -237,11 +247,33 @@ def _on_cpu_arrays(
     return targets
 
 
+def _through_host(
+    gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
+) -> list[Array]:
+    copies = bound._replace(values=list(map(fetched, bound.values)))
+    results = _on_cpu_arrays(CPU, copies, shape, [empty(CPU, shape, x.dtype) for x in outs])
+    for out, result in zip(outs, results, strict=False):
+        store(out, result._data)
+    return outs or [upload(gpu, result._data) for result in results]
+
+
 def _on_gpu_arrays(
     gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
 ) -> list[Array]:
     if _can_write_directly(bound.values, outs):
-        return _listed(run_plan(gpu, _plan(bound, shape, outs), resident=True))
+        plan, written = _plan(bound, shape, outs), False
+
+        def record(*arguments: Any) -> None:
+            nonlocal written
+            try:
+                plan.record(*arguments)
+            except ShaderError as error:
+                if written:  # a fresh start would apply the earlier parts twice
+                    raise DeviceError(f"{error} Some of the result is written already.") from error
+                raise
+            written = bool(outs)
+
+        return _listed(run_plan(gpu, plan._replace(record=record), resident=True))
     results = _listed(run_plan(gpu, _plan(bound, shape), resident=True))
     for out, result in zip(outs, results, strict=True):
         assign(out, result)

@@ -18,6 +18,7 @@ from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.profile import is_watched
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
+from scrygpu.ops._detour import fetched, on_gpu_or_host
 from scrygpu.ops._operands import resident_device
 from scrygpu.ops._parts import Labelled, run_in_parts
 
@@ -85,9 +86,16 @@ def run(
     """
     if home := resident_device(op, operands, requested):
         check_storable(op, operands)
-        if home.is_gpu:
-            return run_plan(cast(GpuDevice, home), plan(), resident=True)
-        return _as_cpu_arrays(numpy_form(*(cpu_data(k, x) for k, x in operands.items())))
+        if not home.is_gpu:
+            return _from_numpy_form(CPU, numpy_form, operands)
+        gpu = cast(GpuDevice, home)
+        return on_gpu_or_host(
+            op,
+            requested,
+            gpu,
+            lambda: run_plan(gpu, plan(), resident=True),
+            lambda: _from_numpy_form(gpu, numpy_form, {k: fetched(x) for k, x in operands.items()}),
+        )
     if is_plainly_for_cpu(requested, work, family):
         return numpy_form(*operands.values())
 
@@ -117,11 +125,16 @@ def cpu_data(name: str, x: Any) -> HostArray:
     return data
 
 
-def _as_cpu_arrays(results: Any) -> Any:
-    if isinstance(results, tuple):
-        return tuple(map(_as_cpu_arrays, results))
-    dtype = stored_dtype(results.dtype)
-    return Array._wrap(CPU, np.asarray(results).astype(dtype, copy=False), dtype)
+def _from_numpy_form(home: Device, numpy_form: Callable[..., Any], operands: dict[str, Any]) -> Any:
+    """Compute on the CPU, and return Arrays on ``home``."""
+
+    def as_array(result: Any) -> Array:
+        dtype = stored_dtype(result.dtype)
+        values = np.asarray(result).astype(dtype, copy=False)
+        return upload(home, values) if home.is_gpu else Array._wrap(CPU, values, dtype)
+
+    results = numpy_form(*(cpu_data(name, x) for name, x in operands.items()))
+    return tuple(map(as_array, results)) if isinstance(results, tuple) else as_array(results)
 
 
 def check_storable(op: str, operands: dict[str, Any]) -> None:

@@ -78,21 +78,22 @@ NEIGHBORS = {
     "KNeighborsRegressor": "predict",
 }
 WIDE = {"hidden_layer_sizes": (1024, 1024)}
+MANY_TREES = {"max_iter": 500, "early_stopping": False}
 # For each job: how to make it, a small size, and a large one.
 JOBS = {
     **{
         name: (lambda *size, name=name, extra=extra: fit(name, *size, **extra), small, large)
         for name, extra, small, large in [
-            ("MLPClassifier", {}, (200, 10), (20_000, 784)),
-            ("MLPRegressor", {}, (200, 10), (20_000, 784)),
+            ("MLPClassifier", {"hidden_layer_sizes": 512}, (200, 10), (20_000, 784)),
+            ("MLPRegressor", {"hidden_layer_sizes": 512}, (200, 10), (20_000, 784)),
             ("LinearRegression", {}, (1000, 20), (16_000, 2048)),
             ("Ridge", {}, (1000, 20), (16_000, 2048)),
             ("PCA", {"svd_solver": "covariance_eigh"}, (1000, 20), (16_000, 2048)),
-            ("LogisticRegression", {}, (1000, 20), (20_000, 784, 100)),
+            ("LogisticRegression", {}, (1000, 20), (20_000, 784, 400)),
             ("KMeans", {"n_clusters": 256}, (300, 20), (100_000, 128)),
             ("DBSCAN", {}, (300, 20), (50_000, 64)),
-            ("HistGradientBoostingClassifier", {}, (100, 20), (200_000, 50)),
-            ("HistGradientBoostingRegressor", {}, (100, 20), (200_000, 50)),
+            ("HistGradientBoostingClassifier", MANY_TREES, (100, 20), (100_000, 50)),
+            ("HistGradientBoostingRegressor", MANY_TREES, (100, 20), (100_000, 50)),
         ]
     },
     **{

@@ -46,13 +46,13 @@ def test_with_no_driver_the_cpu_is_measured(records_folder):
     code = "from scrygpu.__main__ import main; assert main(['tune']) == 0"
     assert "No GPU adapter" in run_python(code, env=NO_DRIVER)
     assert tuning.cpu_rates() != CPU_RATES
-    assert not tuning.likely_gpu().measured
+    assert tuning.likely_gpu() is None
 
 
 def test_an_unwritable_cache_is_reported(records_folder, monkeypatch, capsys):
     records_folder.touch()
     monkeypatch.setattr(tune, "devices", list)
-    monkeypatch.setattr(tune, "_measure_cpu", lambda: CPU_RATES)
+    monkeypatch.setattr(tune, "measure_cpu", lambda _: CPU_RATES)
     assert main(["tune"]) == 0
     assert "Could not write" in capsys.readouterr().out
 
@@ -67,7 +67,10 @@ def test_a_start_up_that_outlasts_the_wait_is_not_taken_for_a_usual_one(monkeypa
 
 @pytest.mark.parametrize(("flops", "on_gpu"), [(1e13, True), (1e11, False)])
 def test_placement_follows_what_was_saved(records_folder, machine, flops, on_gpu):
-    card, job = machine("integrated"), Job("job", "matmul", Cost(flops=3e11))
+    card, job = (
+        machine("integrated", speed=Rates(1e9, 1e9, 1e-5, 1e9, 1e-4)),
+        Job("job", "matmul", Cost(flops=3e11)),
+    )
     assert not place(job, "auto").is_gpu
     tuning.save(CPU_RATES, {card: GpuTuning(Rates(flops, 1e11, 1e-5, 1e10, 1e-4), 0.5)})
     with scrygpu.profile() as p:
@@ -81,7 +84,7 @@ def test_a_gpu_measured_as_slow_is_not_even_looked_for(records_folder):
     code = """
         import sys
         from scrygpu._placement import Cost, Job, place
-        print(place(Job("job", "matmul", Cost(1e15)), "auto").kind, "wgpu" in sys.modules)
+        print(place(Job("job", "matmul", Cost(1e11)), "auto").kind, "wgpu" in sys.modules)
     """
     assert run_python(code) == "cpu False\n"
 
@@ -91,7 +94,7 @@ def test_a_tile_must_beat_the_default_clearly(gpu, monkeypatch, gain, wins):
     rival = CANDIDATE_TILES["large"][1]
     monkeypatch.setattr(gpu, "tiles", {})
     monkeypatch.setattr(
-        tune, "_product_rate", lambda g, *_: gain if rival.name in g.tiles.values() else 1
+        tune, "product_rate", lambda g, *_: gain if rival.name in g.tiles.values() else 1
     )
     _, chosen = tune._measure_products(gpu, np.inf)
     assert chosen == {"large": (rival if wins else LARGE).name, "medium": MEDIUM.name}
@@ -99,9 +102,9 @@ def test_a_tile_must_beat_the_default_clearly(gpu, monkeypatch, gain, wins):
 
 @pytest.mark.parametrize("spoil", [doing_nothing, lambda source: source + "?"])
 def test_a_tile_that_the_driver_gets_wrong_has_no_rate(gpu, monkeypatch, spoil):
-    assert tune._product_rate(gpu, 128, 8, 64) > 0
+    assert tune.product_rate(gpu, 128, 8, 64) > 0
     rewrite_shaders(monkeypatch, lambda _, s: spoil(s.source) if s.name == "matmul" else s.source)
-    assert tune._product_rate(GpuDevice(gpu.adapter), 128, 8, 64) == 0
+    assert tune.product_rate(GpuDevice(gpu.adapter), 128, 8, 64) == 0
 
 
 @pytest.mark.parametrize("name", ["9x9x9/9", None, ["a"], 3])

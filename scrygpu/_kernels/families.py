@@ -1,0 +1,97 @@
+"""Sorts the kernels into families, and says which families each job needs.
+
+A driver's fault bars a family, and with it only the jobs that need that family.
+"""
+
+import functools
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+EVERY_KERNEL = "every"
+"""The family whose failure bars a whole adapter."""
+
+FAMILIES = {
+    EVERY_KERNEL: ("mark_finished",),
+    "elementwise": ("elementwise",),
+    "reduce": ("reduce", "scan"),
+    "indexing": ("take", "scatter_add"),
+    "normalize": ("normalize",),
+    "topk": ("topk",),
+    "sample": ("sample",),
+    "rope": ("rope",),
+    "selective_scan": ("selective_scan",),
+    "matmul": ("matmul*",),
+    "grouped_matmul": ("grouped_matmul",),
+    "conv": ("conv", "pool"),
+    "attention": ("attention*",),
+    "gram": ("gram",),
+    "distances": ("power_sums",),
+    "neighbors": ("propose", "prune"),
+    "kmeans": ("assign", "try_seeds"),
+    "mlp": ("loss", "optimizer_step", "*minibatch", "hidden_*", "output_*", "*_rows"),
+    "histogram": ("histogram*",),
+    "boosting": ("tree_*", "boosting_loss"),
+}
+"""Patterns for the names in shaders/. A family comes after those that its jobs also use."""
+
+Needs = Mapping[str, int]
+"""For each family, the variants that a job usually compiles. 0 if only some inputs reach it.
+
+Plain copies do not count as "elementwise", whose faults lie in its functions.
+"""
+
+# By the job's key in the ``thresholds`` setting.
+_JOBS: dict[str, Needs] = {
+    "boosting": {"boosting": 6, "histogram": 1},
+    "distances": {"distances": 1},
+    "gram": {"gram": 1},
+    "kmeans": {"kmeans": 3, "neighbors": 0, "distances": 0},
+    "linear": {"matmul": 1},
+    "logistic": {"matmul": 2, "mlp": 1},
+    "mlp": {"matmul": 5, "mlp": 3},
+    "neighbors": {"neighbors": 2, "distances": 0},
+}
+_PREDICTIONS: dict[str, Needs] = {
+    "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
+    "mlp": {"matmul": 2, "mlp": 0},
+}
+# Any op that is not named in these two is a formula of elementwise steps.
+_OPS_BY_FAMILY = {
+    "reduce": ("sum", "mean", "max", "min", "magnitude", "argmax", "cumulative_sum"),
+    "indexing": ("take", "scatter_add"),
+    "normalize": ("softmax", "layer_norm", "rms_norm"),
+    "matmul": ("matmul", "linear", "quantized_matmul"),
+    "conv": ("conv",),
+    "distances": ("squared_distances",),
+    **{op: (op,) for op in ("attention", "rope", "selective_scan", "topk")},
+}
+_OPS: dict[str, Needs] = {
+    **{op: {family: 1} for family, ops in _OPS_BY_FAMILY.items() for op in ops},
+    **{op: {"conv": 1, "reduce": 0} for op in ("max_pool", "avg_pool")},
+    "gram": {"gram": 1, "reduce": 0},
+    "grouped_matmul": {"grouped_matmul": 1, "topk": 1},
+    "histogram": {"histogram": 1, "reduce": 0, "elementwise": 0},
+    "sample": {"sample": 1, "topk": 0, "normalize": 0, "reduce": 0},
+}
+
+
+@functools.cache
+def family_of(kernel: str) -> str:
+    """A kernel that no pattern names is a family of its own."""
+    found = (name for name, own in FAMILIES.items() if any(fnmatchcase(kernel, p) for p in own))
+    return next(found, kernel)
+
+
+def most_specific_family(kernels: Iterable[str]) -> str:
+    """The family to blame when these kernels together give a wrong result."""
+    used = set(map(family_of, kernels))
+    return next((name for name in reversed(FAMILIES) if name in used), EVERY_KERNEL)
+
+
+def needs_of(op: str, threshold_key: str = "ops", *, fitted: bool = False) -> Needs:
+    """The families that a job runs. ``fitted`` marks a prediction."""
+    if op in _OPS or threshold_key == "ops":
+        return _OPS.get(op, {"elementwise": 1})
+    if "(batch of" in op:  # a search scores its networks on the device
+        return {**_JOBS[threshold_key], "reduce": 2}
+    return (_JOBS | _PREDICTIONS if fitted else _JOBS).get(threshold_key, {})
