@@ -81,7 +81,7 @@ fn choose_feature(child: u32, newest: u32, count: u32, thread: u32) {
 fn main(@builtin(local_invocation_index) thread: u32) {
     let count = plan.nodes;
     let newest = select(0u, min(count, 2u), plan.request.count[0] > 0u);
-    // Two calls, because FXC rejects a barrier in a loop that also holds a loop of each thread's own.
+    // Not a loop: FXC rejects one that holds a barrier and a loop bounded by writable storage.
     choose_feature(0u, newest, count, thread);
     choose_feature(1u, newest, count, thread);
     storageBarrier();
