@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.lanes import Lanes
+from scrygpu._kernels.lanes import Lanes, is_aligned
 from scrygpu._kernels.tiles import BUSY_GROUPS
 from scrygpu._precision import FLOAT32_MAX
 from scrygpu._runtime.cost import Cost
@@ -45,11 +45,24 @@ def _dispatch(
     if lanes.groups < BUSY_GROUPS:
         lanes = Lanes.of(x, _PER_LANE)
     # Every span merges the statistics of all, which must not outweigh its own elements.
-    lanes = lanes._replace(span=max(lanes.span, math.isqrt(lanes.length)))
+    lanes = lanes._replace(span=max(lanes.span, math.isqrt(lanes.length) // 4 * 4))
+    # A weight or a bias is one line, which serves for all.
+    extras = {
+        k: v if k == "residual" else v[None, :, None].broadcast_to(x.shape)
+        for k, v in extras.items()
+    }
+    vectors = all(is_aligned(v, 1) for v in (x, out, *extras.values()))
+    code = shader(
+        "normalize",
+        kind=kind,
+        extras=tuple(extras),
+        vectors=vectors,
+        outputs=(("out", "f32", False),),
+    )
     partials = program.gpu.empty((lanes.lines * lanes.spans if lanes.spans > 1 else 1, 4))
     for phase in (_GATHER, _APPLY) if lanes.spans > 1 else (_WHOLE,):
         program.dispatch(
-            shader("normalize", kind=kind, extras=tuple(extras)),
+            code,
             {"source": x, "out": out, "partials": partials} | extras,
             lanes.groups,
             Cost(20 * x.size, 8 * x.size, dispatches=1),
