@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from benchmarks.isa.counts import Counts, count, hot_loop
+from benchmarks.isa.counts import Counts, count, hottest, inner_loops
 
 _FMA = r"v_(?:dual_)?(?:fma|fmac|fmaak|fmamk|mac|mad)_f32"
 _LOAD = re.compile(r"(?:buffer|global)_load_(?:dword(?:x(\d))?|b(\d+))")
@@ -15,7 +15,7 @@ def describe(listing: str) -> Counts:
     code = [line.strip() for line in re.findall(r"^(BB\d+:|\t\w[^;\n]*)", listing, re.MULTILINE)]
     labels = {line[:-1]: i for i, line in enumerate(code) if line.endswith(":")}
     jumps = ((labels[to], i) for i, line in enumerate(code) if (to := line.split()[-1]) in labels)
-    loop = hot_loop(code, jumps, _FMA, "buffer_|ds_")
+    loop = hottest(inner_loops(code, jumps) or [code], _FMA, "buffer_|ds_")
     stalls, overlap = _latency_hiding(loop)
     return Counts(
         regs=stats["VGPRs"],
@@ -26,6 +26,7 @@ def describe(listing: str) -> Counts:
         waves=stats["Subgroups per SIMD"],
         bytes=stats["Code size"],
         instrs=stats["Instructions"],
+        all_loads=_widths(code, _LOAD),
         stores=_widths(code, _STORE),
         loop=len(loop) - count(loop, r"^BB\d+:"),
         valu=count(loop, r"(?:^|:: )v_"),

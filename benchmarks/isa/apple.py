@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from benchmarks.isa.counts import Counts, count, hot_loop, scoreboard_hiding
+from benchmarks.isa.counts import Counts, count, hottest, inner_loops, scoreboard_hiding
 
 _INSTRUCTION = re.compile(r"^ *([0-9a-f]+): [0-9a-f]+ +(.*)", re.MULTILINE)
 _FMA = r"^ffma\b"
@@ -28,7 +28,7 @@ def describe(listing: str) -> Counts:
         for address, i in places.items()
         if (jump := re.fullmatch(r"jmp_\w+ +(-\d+)", code[i]))
     )
-    loop = hot_loop(code, jumps, _FMA, _MEMORY)
+    loop = hottest(inner_loops(code, jumps) or [code], _FMA, _MEMORY)
     stalls, overlap = scoreboard_hiding(map(_dependencies, loop))
     return Counts(
         regs=-(-stats["gprs"] // 2),  # AGX counts halves.
@@ -37,6 +37,7 @@ def describe(listing: str) -> Counts:
         waves=stats["threads"] // _WAVE,
         bytes=stats["code size"],
         instrs=stats["instrs"],
+        all_loads=_widths(code, "load"),
         stores=_widths(code, "store"),
         loop=len(loop),
         valu=len(loop) - count(loop, _MEMORY) - count(loop, _CONTROL),

@@ -93,7 +93,11 @@ def listings(gpu: str, sources: Mapping[str, str], *, unchecked: bool = False) -
         shares = [dict(list(names.items())[i::processes]) for i in range(processes)]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda share: _compile(GPUS[gpu], share, unchecked), shares))
-        return {name: files[text].with_suffix(".s").read_text() for name, text in sources.items()}
+        return {name: _output(files[text]) for name, text in sources.items()}
+
+
+def _output(file: Path) -> str:
+    return "".join(file.with_suffix(end).read_text(encoding="utf-8") for end in (".out", ".err"))
 
 
 def _compile(gpu: Gpu, names: Mapping[Path, str], unchecked: bool) -> None:
@@ -110,14 +114,15 @@ def _compile(gpu: Gpu, names: Mapping[Path, str], unchecked: bool) -> None:
         **gpu.environment,
         "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{gpu.driver}_icd.json"),
         "NODEVICE_SELECT": "1",
+        "PYTHONUNBUFFERED": "",  # It would make the driver write a word at a time.
         # A shader that is found in a cache prints nothing.
         "MESA_SHADER_CACHE_DISABLE": "true",
         "VK_ENABLE_PIPELINE_CACHE": "false",
     }
     worker = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if worker.returncode:
-        begun = [file for file in names if file.with_suffix(".s").exists()]
+        begun = [file for file in names if file.with_suffix(".err").exists()]
         if not begun:
             raise CompileError(f"The compiler for {gpu.title} did not start:\n{worker.stderr}")
-        said = begun[-1].with_suffix(".s").read_text().rpartition("GPUValidationError: ")[2]
+        said = _output(begun[-1]).rpartition("GPUValidationError: ")[2]
         raise CompileError(f"{names[begun[-1]]} does not compile for {gpu.title}:\n{said[-3000:]}")

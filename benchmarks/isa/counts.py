@@ -6,28 +6,29 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 LEGEND = """\
-    regs      vector registers of a thread, 32 bits each
-    sgpr      scalar registers wanted (AMD)
-    spills    registers spilled to memory
-    scratch   bytes of private memory
-    lds       bytes of workgroup memory (AMD)
-    waves     waves that fit at once: a SIMD's on AMD, a core's on Apple, an SM's on NVIDIA
-    bytes     size of the code
-    instrs    instructions in the whole shader
-    stores    stores to storage in the whole shader, as bits x count
+    regs       vector registers of a thread, 32 bits each
+    sgpr       scalar registers wanted (AMD)
+    spills     registers spilled to memory
+    scratch    bytes of private memory
+    lds        bytes of workgroup memory (AMD)
+    waves      waves that fit at once: a SIMD's on AMD, a core's on Apple, an SM's on NVIDIA
+    bytes      size of the code
+    instrs     instructions in the whole shader
+    all_loads  loads from storage in the whole shader, as bits x count
+    stores     stores to storage in the whole shader, likewise
 
 The other columns count the hot loop, with both sides of every branch. That is the innermost loop
 with the most FMAs, or else the most memory accesses, or all the code.
 
-    loop      instructions
-    valu      vector arithmetic instructions
-    fma       float32 multiply-adds, and their share of valu
-    idiv      integer divisions by a runtime value: in the hot loop / in the whole shader
-    lds_rd    reads of workgroup memory
-    barriers  workgroup barriers
-    loads     loads from storage, as bits x count. Apple's include those of uniforms
-    stalls    waits for storage with no FMA since the load, each a full trip to memory
-    overlap   FMAs issued while a load is in flight. 0 means that a prefetch hides nothing
+    loop       instructions
+    valu       vector arithmetic instructions
+    fma        float32 multiply-adds, and their share of valu
+    idiv       integer divisions by a runtime value: in the hot loop / in the whole shader
+    lds_rd     reads of workgroup memory
+    barriers   workgroup barriers
+    loads      loads from storage. Apple's include those of uniforms
+    stalls     waits for storage with no FMA since the load, each a full trip to memory
+    overlap    FMAs issued while a load is in flight. 0 means that a prefetch hides nothing
 """
 
 
@@ -43,6 +44,7 @@ class Counts:
     waves: int
     bytes: int
     instrs: int
+    all_loads: Counter[int]
     stores: Counter[int]
     loop: int
     valu: int
@@ -77,11 +79,14 @@ def count(code: Sequence[str], pattern: str) -> int:
     return len(re.findall(pattern, "\n".join(code), re.MULTILINE))
 
 
-def hot_loop(code: list[str], jumps: Iterable[tuple[int, int]], fma: str, memory: str) -> list[str]:
-    """Pick the hot loop, given each jump's target and place, in the order of the code."""
+def inner_loops(code: list[str], jumps: Iterable[tuple[int, int]]) -> list[list[str]]:
+    """The loops that hold no other, given each jump's target and place, in the code's order."""
     loops = [(start, end) for start, end in dict(jumps).items() if start < end]
-    inner = [code[a:b] for a, b in loops if not any(a < c and d <= b for c, d in loops)]
-    return max(inner, key=lambda loop: (count(loop, fma), count(loop, memory)), default=code)
+    return [code[a:b] for a, b in loops if not any(a < c and d <= b for c, d in loops)]
+
+
+def hottest(loops: list[list[str]], fma: str, memory: str) -> list[str]:
+    return max(loops, key=lambda loop: (count(loop, fma), count(loop, memory)))
 
 
 def scoreboard_hiding(loop: Iterable[tuple[set[int], int | None, bool]]) -> tuple[int, int]:

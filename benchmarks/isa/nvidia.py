@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from benchmarks.isa.counts import Counts, count, hot_loop, scoreboard_hiding
+from benchmarks.isa.counts import Counts, count, hottest, scoreboard_hiding
 
 _FMA = r"= ffma\b"
 _MEMORY = r"\b(?:ld|st|atom)\.(?:global|shared|local)"
@@ -16,19 +16,17 @@ def describe(listing: str) -> Counts:
     # The listing shows the code after every pass, and then the figures.
     last_pass, _, summary = listing.rpartition("NAK IR after")[2].partition("Instruction count")
     stats = dict(re.findall(r"^(.+): (\d+)$", f"Instructions{summary}", re.MULTILINE))
-    labels: dict[str, int] = {}
-    code: list[str] = []
+    blocks: list[list[str]] = []
+    entered_from: list[list[int]] = []
     for line in last_pass.splitlines():
-        if label := re.match(r"block\S* \d+ (L\d+)", line):
-            labels[label[1]] = len(code)
+        if opening := re.match(r"block.*\[(.*)\] -> {", line):
+            blocks.append([])
+            entered_from.append([int(block) for block in re.findall(r"\d+", opening[1])])
         elif "// delay=" in line:
-            code.append(line.strip())
-    jumps = (
-        (labels[jump[1]], i)
-        for i, line in enumerate(code)
-        if (jump := re.search(r"\bbra .*?(L\d+)", line))
-    )
-    loop = hot_loop(code, jumps, _FMA, _MEMORY)
+            blocks[-1].append(line.strip())
+    code = [line for block in blocks for line in block]
+    loops = [[line for i in loop for line in blocks[i]] for loop in _inner_loops(entered_from)]
+    loop = hottest(loops or [code], _FMA, _MEMORY)
     stalls, overlap = scoreboard_hiding(map(_dependencies, loop))
     return Counts(
         regs=int(stats["Num GPRs"]),
@@ -37,6 +35,7 @@ def describe(listing: str) -> Counts:
         waves=int(stats["Max warps/SM"]),
         bytes=_INSTRUCTION_BYTES * int(stats["Instructions"]),
         instrs=int(stats["Instructions"]),
+        all_loads=_widths(code, "ld"),
         stores=_widths(code, "st"),
         loop=len(loop),
         valu=count(loop, _VALU),
@@ -48,6 +47,20 @@ def describe(listing: str) -> Counts:
         stalls=stalls,
         overlap=overlap,
     )
+
+
+def _inner_loops(entered_from: list[list[int]]) -> list[list[int]]:
+    """Follow the edges back from each loop's end, since NAK may put other blocks in between."""
+    loops = []
+    for head, sources in enumerate(entered_from):
+        if todo := [block for block in sources if block >= head]:
+            loop = {head}
+            while todo:
+                if (block := todo.pop()) not in loop:
+                    loop.add(block)
+                    todo += entered_from[block]
+            loops.append(loop)
+    return [sorted(loop) for loop in loops if not any(other < loop for other in loops)]
 
 
 def _widths(code: list[str], access: str) -> Counter[int]:

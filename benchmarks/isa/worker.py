@@ -1,4 +1,4 @@
-"""Runs under a DRM shim: compiles each FILE.wgsl, and leaves what the driver prints in FILE.s."""
+"""Under a DRM shim, compiles each FILE.wgsl, with the driver's output in FILE.out and .err."""
 
 import ctypes
 import os
@@ -23,9 +23,9 @@ def main(checks: str, *files: str) -> None:
     )
     for file in map(Path, files):
         ctypes.CDLL(None).fflush(None)
-        with file.with_suffix(".s").open("a") as listing:
-            os.dup2(listing.fileno(), 1)
-            os.dup2(listing.fileno(), 2)
+        for stream, suffix in ((1, ".out"), (2, ".err")):
+            with file.with_suffix(suffix).open("w") as output:
+                os.dup2(output.fileno(), stream)
         module = device.create_shader_module(code=file.read_text(encoding="utf-8"))
         device.create_compute_pipeline(
             layout="auto", compute={"module": module, "entry_point": "main"}
