@@ -43,19 +43,23 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
             atomicStore(&tally, 0u);
         }
         workgroupBarrier();
+        // Each stage's eight loads are in flight together. Past the end, the last row stands in.
+{% for i in range(8) %}
+        var row{{ i }} = min(tile + thread + {{ 256 * i }}u, count - 1u);
+{% endfor %}
+        if depth > 0u {
+{% for i in range(8) %}
+            row{{ i }} = rows[source + row{{ i }}];
+{% endfor %}
+        }
+{% for i in range(8) %}
+        let bin{{ i }} = (binned[at(p.binned, 0u, row{{ i }}, feature / 4u)] >> (feature % 4u * 8u)) & 0xffu;
+{% endfor %}
         var own = 0u;
 {% for i in range(8) %}
-        var row{{ i }} = tile + thread + {{ 256 * i }}u;
-        var side{{ i }} = 0u;
-        if row{{ i }} < count {
-            if depth > 0u {
-                row{{ i }} = rows[source + row{{ i }}];
-            }
-            let bin = (binned[at(p.binned, 0u, row{{ i }}, feature / 4u)] >> (feature % 4u * 8u)) & 0xffu;
-            let left = (nodes[parent].best.bins_left[bin / 32u] >> (bin % 32u)) & 1u;
-            side{{ i }} = select(0x10000u, 1u, left == 1u);
-            own += side{{ i }};
-        }
+        let left{{ i }} = (nodes[parent].best.bins_left[bin{{ i }} / 32u] >> (bin{{ i }} % 32u)) & 1u;
+        let side{{ i }} = select(0u, select(0x10000u, 1u, left{{ i }} == 1u), tile + thread + {{ 256 * i }}u < count);
+        own += side{{ i }};
 {% endfor %}
         var before = atomicAdd(&tally, own);
         workgroupBarrier();
