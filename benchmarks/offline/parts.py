@@ -31,9 +31,9 @@ class Part:
 
 
 def limit_of(part: Part, later: Sequence[Part], seconds_left: float) -> float:
-    """All but the later parts' budgets. Where time is short, every budget shrinks alike."""
+    """All but the later parts' budgets. Where time is short, the last parts go without."""
     kept = sum(other.budget for other in later)
-    return max(seconds_left - kept, seconds_left * part.budget / (part.budget + kept))
+    return min(seconds_left, max(seconds_left - kept, part.budget))
 
 
 def run_part(
@@ -44,7 +44,7 @@ def run_part(
     refresh: Callable[[], None],
 ) -> None:
     """Run a part in `folder`, and return within `limit` seconds. Call `refresh` all along."""
-    if limit <= 0:
+    if limit < min(part.budget, GRACE_SECONDS) / 2:
         part.status = "not run: out of time"
         return
     began, grace = time.monotonic(), min(GRACE_SECONDS, limit / 4)

@@ -45,7 +45,9 @@ class Run:
     deadline: float
 
     def do(self, part: Part, variables: dict[str, str] | None = None) -> None:
-        later = self.report.parts[self.report.parts.index(part) + 1 :]
+        # Time that was kept from the installation would be of no use to any later part.
+        place = self.report.parts.index(part)
+        later = [] if part.name == "install" else self.report.parts[place + 1 :]
         limit = limit_of(part, later, self.deadline - time.monotonic())
         run_part(part, limit, self.work, variables or self.variables, self.report.write)
         print(f"{part.name}: {part.status}, in {part.seconds:.0f} s", flush=True)

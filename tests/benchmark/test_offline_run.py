@@ -114,10 +114,17 @@ def test_a_flood_of_output_keeps_its_two_ends(tmp_path):
     assert text.endswith("\nlast\n")
 
 
-@pytest.mark.parametrize(("left", "limit"), [(40, 10), (55, 25), (20, 5), (0, 0)])
-def test_a_part_gets_unused_time_but_never_the_later_parts(left, limit):
+@pytest.mark.parametrize(("left", "limit"), [(40, 10), (55, 25), (20, 10), (6, 6)])
+def test_a_part_gets_its_budget_and_the_unused_time_within_the_deadline(left, limit):
     part, *later = (shell("", "", budget) for budget in (10, 20, 10))
     assert limit_of(part, later, left) == limit
+
+
+def test_no_part_starts_after_the_deadline(tmp_path):
+    late = shell("late", "touch started")
+    run.Run(Report(tmp_path, [late]), tmp_path, dict(os.environ), time.monotonic()).do(late)
+    assert late.status == "not run: out of time"
+    assert not (tmp_path / "started").exists()
 
 
 def test_the_budgets_fit_the_time_limit_of_under_nine_minutes(tmp_path):
