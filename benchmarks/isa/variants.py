@@ -70,7 +70,7 @@ def _run_calls(kind: str, backend: str) -> list[Variant]:
     pose_as(kind=kind, backend=backend)
     Program.dispatch, GpuDevice.read = note, end
     scrygpu.set_config(device="gpu", strict=True)
-    with _vetting.assume_sound(adapters.find_adapter("gpu")):
+    with _vetting.on_trial(adapters.find_adapter("gpu")):
         for name, call in CALLS.items():
             used.clear()
             with contextlib.suppress(_Readback):
