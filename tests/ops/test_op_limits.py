@@ -49,15 +49,21 @@ def large_cases():
 CASES = list(large_cases())
 
 
+def shrink_bindings(gpu, monkeypatch):
+    # The check on an adapter's first use needs larger ones.
+    to_device([0.0], "gpu")
+    monkeypatch.setattr(gpu, "max_elements", BINDING)
+
+
 @pytest.mark.parametrize("check", [check_numpy_operands, check_resident_operands])
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_operands_past_one_binding(gpu, monkeypatch, case, check):
-    monkeypatch.setattr(gpu, "max_elements", BINDING)
+    shrink_bindings(gpu, monkeypatch)
     check(case, gpu)
 
 
 def test_overlapping_views_past_one_binding(gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "max_elements", BINDING)
+    shrink_bindings(gpu, monkeypatch)
     values = whole(130, 130)
     x = to_device(values, "gpu")
     x -= x.T
@@ -106,8 +112,8 @@ def test_140_megabytes(gpu):
 
 @pytest.mark.slow
 def test_more_than_65535_workgroups(gpu):
-    """A workgroup of ``take`` has 256 elements, and one of the elementwise kernel 1,024."""
-    table, rows = whole(3, 257), integers(3, 65_536)
-    assert_array_equal(ops.take(table, rows, 0, device="gpu"), table[rows])
+    """A workgroup of ``take`` has 2,048 elements, and one of ``multiply`` 1,024."""
+    table, rows = small(3, 2048), integers(3, 65_536)
+    assert np.array_equal(ops.take(table, rows, 0, device="gpu"), table[rows])
     column, row = small(65_537, 1), small(1024)
     assert_array_equal(ops.multiply(column, row, device="gpu"), column * row)
