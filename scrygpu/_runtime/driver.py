@@ -209,7 +209,7 @@ class Driver:
     def _encode(self, encoder: Any, launches: Sequence[Launch]) -> None:
         compute, objects = encoder.begin_compute_pass(), self._objects
         self._native.dispatch_all(
-            compute, [(each.pipeline, objects[each.arguments.key], each.grid) for each in launches]
+            compute, ((each.pipeline, objects[each.arguments.key], each.grid) for each in launches)
         )
         compute.end()
 

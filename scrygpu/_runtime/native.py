@@ -20,6 +20,8 @@ from wgpu.backends.wgpu_native._api import from_c_string_view, get_wgpu_instance
 _YIELDING_SECONDS = 1e-3
 # After that the end of a submit is noticed this late at most: by a share of its time, or a span.
 _LATE_SHARE, _LATE_SECONDS = 1 / 16, 1e-3
+_CHECKED_DISPATCH = libf.wgpuComputePassEncoderDispatchWorkgroups
+_UNCHECKED_DISPATCH = lib.wgpuComputePassEncoderDispatchWorkgroups
 
 opengl_lock = threading.RLock()
 """Every OpenGL device's lock. A poll visits all devices, and aborts if one is busy for seconds."""
@@ -105,12 +107,17 @@ class NativeDevice:
         """Encode each pipeline, bind group and grid. Errors surface when the encoder finishes."""
         set_pipeline = lib.wgpuComputePassEncoderSetPipeline
         set_bind_group = lib.wgpuComputePassEncoderSetBindGroup
-        # This one stays wgpu-py's, as the place where benchmarks watch the dispatches.
+        # This one stays wgpu-py's, as the place where benchmarks watch the dispatches. Meanwhile it
+        # does without its check for errors, which takes six calls and can find none this early.
         dispatch = compute.dispatch_workgroups
         encoder, no_offsets, current = compute._internal, ffi.NULL, None
-        for pipeline, group, (width, height) in launches:
-            if pipeline is not current:
-                current = pipeline
-                set_pipeline(encoder, pipeline._internal)
-            set_bind_group(encoder, 0, group._internal, 0, no_offsets)
-            dispatch(width, height)
+        try:
+            libf.wgpuComputePassEncoderDispatchWorkgroups = _UNCHECKED_DISPATCH
+            for pipeline, group, (width, height) in launches:
+                if pipeline is not current:
+                    current = pipeline
+                    set_pipeline(encoder, pipeline._internal)
+                set_bind_group(encoder, 0, group._internal, 0, no_offsets)
+                dispatch(width, height)
+        finally:
+            libf.wgpuComputePassEncoderDispatchWorkgroups = _CHECKED_DISPATCH

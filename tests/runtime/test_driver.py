@@ -67,6 +67,15 @@ def test_only_the_compilers_own_errors_count_against_a_shader(gpu, message, kind
             prepare(driver, replace(shader("mark_finished")))
 
 
+def test_an_invalid_dispatch_raises_before_it_is_submitted(gpu):
+    import wgpu
+
+    driver = Driver(gpu.adapter)
+    launch = replace(prepare(driver, shader("mark_finished")), grid=(2**31, 1))
+    with pytest.raises(wgpu.GPUValidationError, match="dispatch"), driver.exclusive():
+        driver.submit([launch])
+
+
 def test_no_dispatch_needs_more_than_metals_31_buffer_slots(gpu):
     arrays = [scrygpu.to_device(np.full(3, i, np.float32), "gpu") for i in range(29)]
     total = ops.fuse(lambda *terms: sum(terms[1:], terms[0]))(*arrays)

@@ -36,8 +36,8 @@ def test_a_first_result_parses_less_c_than_wgpus_header_holds(gpu):
     assert 0.5 < float(run_python(code)) < 1
 
 
-def test_a_dispatch_takes_fewer_than_eight_python_calls(gpu, monkeypatch):
-    """Seven are wgpu-py's ``dispatch_workgroups``. Its other two calls would add fifteen."""
+def test_a_dispatch_takes_fewer_than_three_python_calls(gpu, monkeypatch):
+    """One is wgpu-py's ``dispatch_workgroups``, and one finds the launch's bind group."""
     source, out, program = gpu.put(np.arange(5.0)), gpu.zeros((5,)), Program(gpu)
     for _ in range(8):
         record_copy(program, source, out)
@@ -59,7 +59,7 @@ def test_a_dispatch_takes_fewer_than_eight_python_calls(gpu, monkeypatch):
     finally:
         sys.setprofile(earlier)
     assert_array_equal(copied, np.arange(5))
-    assert 1 <= events.count("call") / 1024 < 8
+    assert 1 <= events.count("call") / 1024 < 3
 
 
 @pytest.mark.parametrize(("seconds", "most_polls"), [(2e-4, 6), (5e-3, 50), (0.1, 160)])
