@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -28,16 +29,28 @@ Signature = ctypes.WINFUNCTYPE(
     *(c_void_p, c_size_t, c_char_p, c_void_p, c_void_p, c_char_p, c_char_p),
     *(c_uint32, c_uint32, c_void_p, c_void_p),
 )
-d3d_compile = Signature(("D3DCompile", ctypes.WinDLL("d3dcompiler_47")))
+fxc = ctypes.WinDLL("d3dcompiler_47")
+d3d_compile = Signature(("D3DCompile", fxc))
+# The fourth and fifth methods of ID3DBlob.
+blob_start = ctypes.WINFUNCTYPE(c_void_p)(3, "GetBufferPointer")
+blob_size = ctypes.WINFUNCTYPE(c_size_t)(4, "GetBufferSize")
 
-# wgpu's own checks let it through.
-CONTROL = """
-@group(0) @binding(0) var<storage, read_write> counts: array<u32>;
-var<workgroup> room: array<u32, 4>;
-@compute @workgroup_size(4)
-fn main(@builtin(local_invocation_index) i: u32) {
-    if i > 1u { room[i] = 1u; workgroupBarrier(); counts[i] = room[counts[i]]; }
-}"""
+# FXC picks a float vector's component by a dot product with a row of the identity matrix.
+PICKS_BY_PRODUCT = re.compile(r"^\s*dp[234]\b.*\bicb\[", re.MULTILINE)
+SPREADS_NAN = (
+    "A float vector is indexed at run time, so a NaN or infinity in one component spoils the "
+    "others. Index its bits instead."
+)
+
+# What must be said of two shaders that wgpu's own checks let through.
+CONTROLS = {
+    "sync operation": "if i > 1u { room[i] = x[0]; workgroupBarrier(); x[i] = room[3u - i]; }",
+    SPREADS_NAN: "let sum = x[0] + x[1]; x[i] = vec4(sum[i]);",
+}
+AROUND_CONTROL = """
+@group(0) @binding(0) var<storage, read_write> x: array<vec4<f32>>;
+var<workgroup> room: array<vec4<f32>, 4>;
+@compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32) { %s }"""
 
 
 class Call(NamedTuple):
@@ -90,6 +103,17 @@ def translate(device: wgpu.GPUDevice, wgsl: str) -> Call | Outcome:
     raise RuntimeError("wgpu made a pipeline without calling FXC.")
 
 
+def text_of(blob: c_void_p) -> str:
+    return ctypes.string_at(blob_start(blob)).decode()
+
+
+def assembly(code: c_void_p) -> str:
+    listing = c_void_p()
+    start, size = c_void_p(blob_start(code)), c_size_t(blob_size(code))
+    fxc.D3DDisassemble(start, size, 0, None, byref(listing))
+    return text_of(listing)
+
+
 def compile_hlsl(call: Call) -> Outcome:
     code, errors = c_void_p(), c_void_p()
     began = time.thread_time()
@@ -98,9 +122,8 @@ def compile_hlsl(call: Call) -> Outcome:
     )
     seconds = time.thread_time() - began
     if result >= 0:
-        return Outcome(seconds, None)
-    # The fourth method of a blob is GetBufferPointer.
-    text = ctypes.WINFUNCTYPE(c_char_p)(3, "text")(errors).decode() if errors else ""
+        return Outcome(seconds, SPREADS_NAN if PICKS_BY_PRODUCT.search(assembly(code)) else None)
+    text = text_of(errors) if errors else ""
     lines = [line for line in text.splitlines() if "warning X" not in line]
     return Outcome(seconds, "\n".join(lines) or f"FXC returned {result % 2**32:#x}.")
 
@@ -113,9 +136,10 @@ def main(paths: list[Path]) -> int:
     adapters = wgpu.gpu.enumerate_adapters_sync()
     (adapter,) = (found for found in adapters if found.info["backend_type"] == "D3D12")
     device = adapter.request_device_sync(required_limits=adapter.limits)
-    control = compile_hlsl(translate(device, CONTROL)).complaint
-    if "sync operation" not in (control or ""):
-        sys.exit(f"FXC did not reject the control shader for its barrier: {control}")
+    for expected, body in CONTROLS.items():
+        complaint = compile_hlsl(translate(device, AROUND_CONTROL % body)).complaint
+        if expected not in (complaint or ""):
+            sys.exit(f"The control shader `{body}` was not caught: {complaint}")
 
     translations = {file: translate(device, file.read_text("utf-8")) for file in files}
     calls = {call for call in translations.values() if isinstance(call, Call)}
