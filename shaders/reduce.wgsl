@@ -137,9 +137,10 @@ fn work(group: u32, thread: u32) {
 {% endif %}
 {% endfor %}
     }
-    let values = values_of(total);
+    // As bits: when FXC indexes a float vector, a NaN in one component spoils the others.
+    let bits = bitcast<vec4<u32>>(values_of(total));
     for (var c = 0u; c < select(min(4u, p.extent - inner), 1u, along); c++) {
-        out[at(p.out, own.outer, own.part, inner + c)] = values[c];
+        out[at(p.out, own.outer, own.part, inner + c)] = bitcast<{{ type }}>(bits[c]);
 {% if kind == "argmax" %}
         var number = total.numbers[c];
         if p.has_origins == 1u {
