@@ -23,11 +23,14 @@ def compiled(gpu):
     return isa.measure(gpu, {variant.name: variant.source for variant in variants(gpu)})
 
 
-def kernels_of(call):
-    """The counts on navi21 of each variant that does this call's work."""
-    names = [v.name for v in variants("navi21") if v.call == call and v.is_main]
-    assert names
-    return {name: compiled("navi21")[name] for name in names}
+@pytest.fixture(scope="module")
+def navi21():
+    """For each call, the counts of the variants that do its work, by name."""
+    calls = {}
+    for variant in variants("navi21"):
+        if variant.is_main:
+            calls.setdefault(variant.call, {})[variant.name] = compiled("navi21")[variant.name]
+    return calls
 
 
 def moves_vectors(widths):
@@ -36,13 +39,13 @@ def moves_vectors(widths):
 
 
 @pytest.mark.parametrize("call", TILED)
-def test_half_of_the_fmas_issue_while_a_load_is_in_flight(call):
-    found = {name: (counts.overlap, counts.fma) for name, counts in kernels_of(call).items()}
+def test_half_of_the_fmas_issue_while_a_load_is_in_flight(navi21, call):
+    found = {name: (counts.overlap, counts.fma) for name, counts in navi21[call].items()}
     assert all(2 * overlap >= fma > 0 for overlap, fma in found.values()), found
 
 
-def test_fmas_are_four_fifths_of_the_large_tile():
-    every = {name: counts for call in TILED for name, counts in kernels_of(call).items()}
+def test_fmas_are_four_fifths_of_the_large_tile(navi21):
+    every = {name: counts for call in TILED for name, counts in navi21[call].items()}
     # Only a thread with 8 x 8 sums gets 16 FMAs from each read of workgroup memory.
     shares = {name: c.fma_percent for name, c in every.items() if c.fma >= 16 * c.lds_rd}
     assert shares.keys() >= LARGE_PRODUCTS
@@ -50,15 +53,15 @@ def test_fmas_are_four_fifths_of_the_large_tile():
 
 
 @pytest.mark.parametrize("call", [*PRODUCTS, *ELEMENTWISE])
-def test_stores_move_128_bits(call):
-    found = {name: counts.stores for name, counts in kernels_of(call).items()}
+def test_stores_move_128_bits(navi21, call):
+    found = {name: counts.stores for name, counts in navi21[call].items()}
     assert all(map(moves_vectors, found.values())), found
 
 
 @pytest.mark.parametrize("call", [*ELEMENTWISE, *REDUCTIONS])
-def test_loads_move_128_bits(call):
+def test_loads_move_128_bits(navi21, call):
     # A reduction's later passes read only its partial results.
-    widths = kernels_of(call)[call].all_loads
+    widths = navi21[call][call].all_loads
     assert moves_vectors(widths)
 
 
