@@ -62,8 +62,8 @@ fn finish(row: u32, first: u32, lane: u32) {
     var second = ABOVE_ALL;
     var leader = 0u;
     for (var other = first; other < first + {{ tile.across }}u; other++) {
-        let score = tile_a[other][lane];
-        second = min(min(second, tile_b[other][lane]), max(best, score));
+        let score = tile_a[other / {{ tile.rows // 4 }}u][other % {{ tile.rows // 4 }}u][lane];
+        second = min(min(second, tile_b[other / {{ tile.cols // 4 }}u][other % {{ tile.cols // 4 }}u][lane]), max(best, score));
         leader = select(leader, leaders[other][lane], score < best);
         best = min(best, score);
     }
@@ -80,6 +80,9 @@ fn finish(row: u32, first: u32, lane: u32) {
 
 fn work(group: u32, thread: u32) {
     let origin_a = group * {{ tile.rows }}u;
+    var origin_b = 0u;
+    let stride_a = 0u;
+    let stride_b = {{ tile.cols }}u;
     let batch = 0u;
     let k_begin = 0u;
     let k_end = p.k;
@@ -87,27 +90,29 @@ fn work(group: u32, thread: u32) {
     var race_{{ i }} = Race(vec4(ABOVE_ALL), vec4(ABOVE_ALL), vec4(0u));
 {% endfor %}
 
-    for (var origin_b = 0u; origin_b < p.n; origin_b += {{ tile.cols }}u) {
-{% include "lib/tile_multiply.wgsl" %}
+{% include "lib/tile_prefetch.wgsl" %}
+    for (; origin_b < p.n; origin_b += stride_b) {
+{% include "lib/tile_multiply_next.wgsl" %}
+        // A loop that takes each block's first column and shifts the rest, for FXC's sake.
+        for (var c = 0u; c < 4u; c++) {
 {% for j in range(tile.blocks) %}
-{% for c in range(4) %}
-        {
-            let centre = origin_b + 4u * quad_b + {{ 4 * j * tile.across + c }}u;
-            let low = low_of(centre);
+            let centre_{{ j }} = origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u + c;
+            let low_{{ j }} = low_of(centre_{{ j }});
 {% for i in range(tile.blocks) %}
-            let sums_{{ i }} = vec4(sum_{{ i }}_0_{{ j }}[{{ c }}], sum_{{ i }}_1_{{ j }}[{{ c }}], sum_{{ i }}_2_{{ j }}[{{ c }}], sum_{{ i }}_3_{{ j }}[{{ c }}]);
-            race_{{ i }} = enter(race_{{ i }}, centre, low - 2.0 * sums_{{ i }});
+            race_{{ i }} = enter(race_{{ i }}, centre_{{ j }}, low_{{ j }} - 2.0 * vec4(sum_{{ i }}_0_{{ j }}.x, sum_{{ i }}_1_{{ j }}.x, sum_{{ i }}_2_{{ j }}.x, sum_{{ i }}_3_{{ j }}.x));
+{% for r in range(4) %}
+            sum_{{ i }}_{{ r }}_{{ j }} = sum_{{ i }}_{{ r }}_{{ j }}.yzww;
+{% endfor %}
+{% endfor %}
 {% endfor %}
         }
-{% endfor %}
-{% endfor %}
     }
 
     // The operands' tiles are free now, and fresh memory for the scores would pass 16 KiB.
 {% for i in range(tile.blocks) %}
     {
-        tile_a[thread] = race_{{ i }}.best;
-        tile_b[thread] = race_{{ i }}.second;
+        tile_a[thread / {{ tile.rows // 4 }}u][thread % {{ tile.rows // 4 }}u] = race_{{ i }}.best;
+        tile_b[thread / {{ tile.cols // 4 }}u][thread % {{ tile.cols // 4 }}u] = race_{{ i }}.second;
         leaders[thread] = race_{{ i }}.leader;
         workgroupBarrier();
         let row = origin_a + {{ 4 * i * tile.down }}u + thread;

@@ -1,17 +1,15 @@
 // Attention with a running softmax, so that no matrix of scores is ever stored.
 //
-// A workgroup takes 64 queries, 64 columns of the values and a span of the keys. For each 16 keys,
-// the tiled core gives the scores; then a thread takes one query, rescales its sums to the new
-// maximum and adds the values. Keys that causality or the window hide from a whole tile are skipped.
-// Query heads that share their keys are rows of one matrix. With several spans, each leaves its
-// sums, and in MERGE a thread joins those of one output.
+// A workgroup takes 64 queries, 64 columns of the values and a span of the keys, and a thread a
+// 4 x 4 block. For each 64 keys, the tiled core gives the scores. The threads of a query agree on
+// its new maximum and rescale their sums. Then the weights multiply the values, 16 keys at a time,
+// in the same two tiles. Keys that causality or the window hide from a whole tile are skipped.
+// Query heads that share their keys are rows of one matrix. With several spans, each leaves sums
+// and totals of its own, which attention_merge.wgsl joins. All rows start on vectors.
 
 {% include "lib/common.wgsl" %}
-{% include "lib/exponentials.wgsl" %}
 
-const MERGE = 1u;
 const BOOLEAN = 1u;
-const ADDED = 2u;
 
 struct Params {
     // `low` has the steps of (batch, key head, query head, query); `high.x` is that of the keys.
@@ -23,9 +21,9 @@ struct Params {
     out: View,
     totals: View,
     has_totals: u32,
-    phase: u32,
+    // Whether the sums are final, and so are divided by their weight.
+    divides: u32,
     mask_kind: u32,
-    matrices: u32,
     heads: u32,
     queries: u32,
     first_query: u32,
@@ -45,165 +43,204 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(3) var<storage, read> v: array<f32>;
-@group(0) @binding(4) var<storage, read> mask: array<u32>;
-@group(0) @binding(5) var<storage, read_write> out: array<f32>;
-// (matrix, row, span, width + 2): the sums of values, the maximum score and the sum of weights.
-@group(0) @binding(6) var<storage, read_write> partials: array<f32>;
-// (matrix, row, 2): the maximum score and the sum of weights, for a caller that has more keys.
-@group(0) @binding(7) var<storage, read_write> totals: array<f32>;
+@group(0) @binding(5) var<storage, read> mask: array<u32>;
+// (matrix and span, row, 2): the maximum score and the sum of weights.
+@group(0) @binding(6) var<storage, read_write> totals: array<f32>;
 
 {% include "lib/tile_loads.wgsl" %}
+{% for x in [values] %}
+{% include "lib/tile_load_floats.wgsl" %}
+{% endfor %}
+{% include "lib/tile_store.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
-var<workgroup> scores: array<f32, {{ 64 * 17 }}>;
-var<workgroup> values: array<vec4<f32>, 256>;
+struct Block {
+{% for r in range(4) %}
+    row{{ r }}: vec4<f32>,
+{% endfor %}
+}
 
-fn score_of(product: f32, batch: u32, row: u32, key: u32, end: u32) -> f32 {
-    let lead = i32(key) - i32(p.first_query + row % p.queries);
-    var hidden = row >= p.m || key >= end || lead > p.ahead || lead < -p.behind;
-    var score = product * p.scale;
-    if !hidden && p.mask_kind != 0u {
+// One number for each of a thread's four queries.
+var<workgroup> by_query: array<array<vec4<f32>, 17>, 16>;
+// Set once the workgroup has met a value that is not finite.
+var<workgroup> met_special: atomic<u32>;
+
+// Drivers differ on exp of NaN and of very negative numbers.
+fn exp4(x: vec4<f32>) -> vec4<f32> {
+    return select(exp(max(x, vec4(-110.0))), x, is_nan4(x));
+}
+
+// One query's scores for four keys, with minus infinity for those that are hidden.
+fn scores_of(products: vec4<f32>, batch: u32, row: u32, first_key: u32, end: u32) -> vec4<f32> {
+    let keys = first_key + vec4(0u, 1u, 2u, 3u);
+    let lead = vec4<i32>(keys) - i32(p.first_query + row % p.queries);
+    var hidden = (keys >= vec4(end)) | (lead > vec4(p.ahead)) | (lead < vec4(-p.behind));
+    var scores = products * p.scale;
+    if p.mask_kind != 0u {
         let terms = p.mask_steps.low * vec4(batch / p.heads, batch % p.heads, row / p.queries, row % p.queries);
-        let bits = mask[p.mask.offset + terms.x + terms.y + terms.z + terms.w + key * p.mask_steps.high.x];
-        hidden = bits == select(MINUS_INFINITY, 0u, p.mask_kind == BOOLEAN);
-        score += select(0.0, bitcast<f32>(bits), p.mask_kind == ADDED);
+        let i = p.mask.offset + terms.x + terms.y + terms.z + terms.w + min(keys, vec4(p.n - 1u)) * p.mask_steps.high.x;
+        let bits = vec4(mask[i.x], mask[i.y], mask[i.z], mask[i.w]);
+        hidden |= bits == vec4(select(MINUS_INFINITY, 0u, p.mask_kind == BOOLEAN));
+        scores += select(bitcast<vec4<f32>>(bits), vec4(0.0), p.mask_kind == BOOLEAN);
     }
-    return select(score, float_of(MINUS_INFINITY), hidden);
+    return bitcast<vec4<f32>>(select(bitcast<vec4<u32>>(scores), vec4(MINUS_INFINITY), hidden));
 }
 
-fn four_values(batch: u32, key: u32, col: u32) -> vec4<f32> {
-    let cols = min(col + vec4(0u, 1u, 2u, 3u), vec4(p.width - 1u));
-    let i = at(p.v, batch, min(key, p.n - 1u), 0u) + cols * p.v.col;
-    return vec4(v[i.x], v[i.y], v[i.z], v[i.w]);
+fn weights_of(scores: vec4<f32>, top: vec4<f32>) -> vec4<f32> {
+    return select(exp4(scores - top), vec4(0.0), bitcast<vec4<u32>>(scores) == vec4(MINUS_INFINITY));
 }
 
-// A query that sees no key gets zeros.
-fn average(sum: f32, weight: f32) -> f32 {
-    return select(sum / weight, 0.0, bitcast<u32>(weight) == 0u);
+fn is_special(x: vec4<f32>) -> vec4<bool> {
+    return (bitcast<vec4<u32>>(x) & vec4(INFINITY)) == vec4(INFINITY);
 }
 
-fn partial_at(batch: u32, row: u32, part: u32) -> u32 {
-    return ((batch * p.m + row) * p.spans + part) * (p.width + 2u);
+// Zero times a value that is not finite would be NaN even where it is hidden. So the tiles leave
+// such values out, and this adds up those that a query sees.
+fn seen_specials(batch: u32, row: u32, first_col: u32, quad: u32, begin: u32, end: u32) -> vec4<f32> {
+    var sum = vec4(0.0);
+    for (var key = begin; key < end; key++) {
+        let values = unpack_v(fetch_v(quad, batch, first_col, key, end));
+        let is_seen = bitcast<u32>(scores_of(vec4(0.0), batch, row, key, end).x) != MINUS_INFINITY;
+        sum += select(vec4(0.0), values, is_special(values) & vec4(is_seen));
+    }
+    return sum;
 }
 
-fn store(batch: u32, row: u32, part: u32, col: u32, sums: vec4<f32>, weight: f32) {
-    for (var lane = 0u; lane < 4u && col + lane < p.width; lane++) {
-        if p.spans == 1u {
-            out[at(p.out, batch, row, col + lane)] = average(sums[lane], weight);
-        } else {
-            partials[partial_at(batch, row, part) + col + lane] = sums[lane];
+// These three are loops because FXC is slow on long code. They are functions because naga's loop
+// guard then starts from a constant, so that drivers unroll them without branches.
+fn add_products(before: Block, quad_a: u32, quad_b: u32) -> Block {
+{% for r in range(4) %}
+    var sum_0_{{ r }}_0 = before.row{{ r }};
+{% endfor %}
+    for (var k = 0u; k < {{ tile.depth }}u; k += 4u) {
+{% include "lib/tile_block_product.wgsl" %}
+    }
+    return Block(sum_0_0_0, sum_0_1_0, sum_0_2_0, sum_0_3_0);
+}
+
+fn highest(before: vec4<f32>, quad_a: u32) -> vec4<f32> {
+    var top = before;
+    for (var other = 0u; other < 16u; other++) {
+        top = max(top, by_query[quad_a][other]);
+    }
+    return top;
+}
+
+fn add_values(before: Block, quad_a: u32, quad_b: u32) -> Block {
+    var total = before;
+    for (var key = 0u; key < 16u; key++) {
+        let weights = tile_a[key][quad_a];
+        let values = tile_b[key][quad_b];
+{% for r in range(4) %}
+        total.row{{ r }} = combine(total.row{{ r }}, weights[{{ r }}], values);
+{% endfor %}
+    }
+    return total;
+}
+
+fn store(matrix: u32, row: u32, col: u32, sums: vec4<f32>, top: f32, weight: f32) {
+    if row < p.m && col < p.width {
+        // A query that sees no key has sums of zero, and keeps them.
+        let divisor = select(weight, 1.0, p.divides == 0u || bitcast<u32>(weight) << 1u == 0u);
+        store_out(at(p.out, matrix, row, 0u) + col, p.width - col, sums / divisor);
+        if col == 0u && p.has_totals == 1u {
+            totals[at(p.totals, matrix, row, 0u)] = top;
+            totals[at(p.totals, matrix, row, 1u)] = weight;
         }
     }
 }
 
-fn store_totals(batch: u32, row: u32, top: f32, weight: f32) {
-    if p.has_totals == 1u {
-        totals[at(p.totals, batch, row, 0u)] = top;
-        totals[at(p.totals, batch, row, 1u)] = weight;
-    }
-}
-
-fn attend(number: u32, thread: u32) {
-    let slices = ceil_div(p.width, 64u);
+fn work(number: u32, thread: u32) {
+    let column_tiles = ceil_div(p.width, 64u);
     let tiles = ceil_div(p.m, 64u);
-    let first_col = number % slices * 64u;
-    let part = number / slices % p.spans;
-    let origin_a = number / slices / p.spans % tiles * 64u;
-    let batch = number / slices / p.spans / tiles;
+    let first_col = number % column_tiles * 64u;
+    let part = number / column_tiles % p.spans;
+    let origin_a = number / column_tiles / p.spans % tiles * 64u;
+    let batch = number / column_tiles / p.spans / tiles;
     let ends = vec2(origin_a, min(origin_a + 63u, p.m - 1u));
     let one_head = ends.x / p.queries == ends.y / p.queries;
-    let positions = vec2<i32>(p.first_query + select(vec2(0u, p.queries - 1u), ends % p.queries, one_head));
-    let begin = max(part * p.span, u32(max(0, positions.x - p.behind)));
-    let end = min(min(p.n, (part + 1u) * p.span), u32(max(0, positions.y + p.ahead + 1)));
+    let outermost = vec2<i32>(p.first_query + select(vec2(0u, p.queries - 1u), ends % p.queries, one_head));
+    let begin = max(part * p.span, u32(max(0, outermost.x - p.behind)));
+    let end = min(min(p.n, (part + 1u) * p.span), u32(max(0, outermost.y + p.ahead + 1)));
     let k_begin = 0u;
     let k_end = p.k;
 
-    var top = f32(LOWEST);
-    var weight = 0.0;
-{% for q in range(16) %}
-    var total{{ q }} = vec4(0.0);
-{% endfor %}
-    for (var origin_b = begin; origin_b < end; origin_b += 16u) {
-{% include "lib/tile_multiply.wgsl" %}
-{% for r in range(4) %}
-{% for c in range(4) %}
-        scores[(4u * quad_a + {{ r }}u) * 17u + 4u * quad_b + {{ c }}u] = score_of(sum_0_{{ r }}_0[{{ c }}], batch, origin_a + 4u * quad_a + {{ r }}u, origin_b + 4u * quad_b + {{ c }}u, end);
-{% endfor %}
-        values[{{ 64 * r }}u + thread] = four_values(batch, origin_b + {{ 4 * r }}u + thread / 16u, first_col + thread % 16u * 4u);
-{% endfor %}
+    if thread == 0u {
+        atomicStore(&met_special, 0u);
+    }
+
+    var top = vec4<f32>(LOWEST);
+    // Of this thread's own keys.
+    var weight = vec4(0.0);
+    let no_sums = Block(vec4(0.0), vec4(0.0), vec4(0.0), vec4(0.0));
+    var total = no_sums;
+    for (var origin_b = begin; origin_b < end; origin_b += 64u) {
+{% include "lib/tile_prefetch.wgsl" %}
+        var scores = no_sums;
+        for (var k0 = k_begin; k0 < k_end; k0 += {{ tile.depth }}u) {
+            let next_a = origin_a;
+            let next_b = origin_b;
+            let next_k = k0 + {{ tile.depth }}u;
+{% include "lib/tile_advance.wgsl" %}
+            scores = add_products(scores, quad_a, quad_b);
+            workgroupBarrier();
+        }
+        var fetched_v = fetch_v(quad_b, batch, first_col, origin_b + 4u * quad_a, end);
+        var own_top = vec4(0.0);
+        for (var r = 0u; r < 4u; r++) {
+            // Rows past the last repeat it, and are never stored.
+            let own = scores_of(scores.row0, batch, min(origin_a + 4u * quad_a + r, p.m - 1u), origin_b + 4u * quad_b, end);
+            own_top = vec4(own_top.yzw, max(max(own.x, own.y), max(own.z, own.w)));
+            scores = Block(scores.row1, scores.row2, scores.row3, own);
+        }
+        by_query[quad_a][quad_b] = own_top;
         workgroupBarrier();
-
         let before = top;
-{% for key in range(16) %}
-        top = max(top, scores[thread * 17u + {{ key }}u]);
-{% endfor %}
-        let shrink = safe_exp(before - top);
+        top = highest(top, quad_a);
+        let shrink = exp(max(before - top, vec4(-110.0)));
         weight *= shrink;
-{% for q in range(16) %}
-        total{{ q }} *= shrink;
+{% for r in range(4) %}
+        total.row{{ r }} *= shrink[{{ r }}];
 {% endfor %}
-        for (var key = 0u; key < 16u; key++) {
-            let score = scores[thread * 17u + key];
-            if bitcast<u32>(score) != MINUS_INFINITY {
-                let share = safe_exp(score - top);
-                weight += share;
-{% for q in range(16) %}
-                total{{ q }} = fma(vec4(share), values[key * 16u + {{ q }}u], total{{ q }});
+
+        // Each round takes one key from every thread: every fourth key, from `first` on.
+        for (var first = origin_b; first < min(end, origin_b + 4u); first++) {
+            let own_weights = weights_of(vec4(scores.row0.x, scores.row1.x, scores.row2.x, scores.row3.x), top);
+{% for r in range(4) %}
+            scores.row{{ r }} = scores.row{{ r }}.yzww;
 {% endfor %}
+            weight += own_weights;
+            tile_a[quad_b][quad_a] = own_weights;
+            let own = unpack_v(fetched_v);
+            tile_b[quad_a][quad_b] = select(own, vec4(0.0), is_special(own));
+            if any(is_special(own)) {
+                atomicStore(&met_special, 1u);
             }
+            workgroupBarrier();
+            fetched_v = fetch_v(quad_b, batch, first_col, first + 1u + 4u * quad_a, end);
+            total = add_values(total, quad_a, quad_b);
+            workgroupBarrier();
         }
     }
 
-    let row = origin_a + thread;
-    if row < p.m {
-{% for q in range(16) %}
-        store(batch, row, part, first_col + {{ 4 * q }}u, total{{ q }}, weight);
-{% endfor %}
-        if p.spans > 1u && first_col == 0u {
-            partials[partial_at(batch, row, part) + p.width] = top;
-            partials[partial_at(batch, row, part) + p.width + 1u] = weight;
-        } else if first_col == 0u {
-            store_totals(batch, row, top, weight);
+    let quad_a = thread / 16u;
+    let quad_b = thread % 16u;
+    by_query[quad_a][quad_b] = weight;
+    workgroupBarrier();
+    weight = vec4(0.0);
+    for (var other = 0u; other < 16u; other++) {
+        weight += by_query[quad_a][other];
+    }
+    for (var r = 0u; r < 4u; r++) {
+        let row = origin_a + 4u * quad_a + r;
+        if atomicLoad(&met_special) != 0u && row < p.m {
+            total.row0 += seen_specials(batch, row, first_col, quad_b, begin, end);
         }
+        store(batch * p.spans + part, row, first_col + 4u * quad_b, total.row0, top.x, weight.x);
+        total = Block(total.row1, total.row2, total.row3, total.row3);
+        top = top.yzww;
+        weight = weight.yzww;
     }
 }
 
-fn merge_spans(number: u32) {
-    let col = number % p.width;
-    let row = number / p.width % p.m;
-    let batch = number / p.width / p.m;
-    if batch >= p.matrices {
-        return;
-    }
-    var top = f32(LOWEST);
-    var sums = vec2(0.0);
-    for (var part = 0u; part < p.spans; part++) {
-        let start = partial_at(batch, row, part);
-        let before = top;
-        top = max(top, partials[start + p.width]);
-        let own = vec2(partials[start + col], partials[start + p.width + 1u]);
-        sums = sums * safe_exp(before - top) + own * safe_exp(partials[start + p.width] - top);
-    }
-    out[at(p.out, batch, row, col)] = average(sums.x, sums.y);
-    if col == 0u {
-        store_totals(batch, row, top, sums.y);
-    }
-}
-
-@compute @workgroup_size(64)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(num_workgroups) grid: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-) {
-    if group_number(id, grid) >= p.groups {
-        return;
-    }
-    let number = p.first_group + group_number(id, grid);
-    if p.phase == MERGE {
-        merge_spans(number * 64u + thread);
-    } else {
-        attend(number, thread);
-    }
-}
+{% include "lib/tile_entry.wgsl" %}

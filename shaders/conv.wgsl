@@ -22,27 +22,37 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
 @group(0) @binding(5) var<storage, read> bias: array<f32>;
 
 {% include "lib/tile_loads.wgsl" %}
+{% include "lib/tile_store.wgsl" %}
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
-fn store(group: u32, row: u32, col: u32, sums: vec4<f32>) {
+// Stores one channel at four positions in a row.
+fn store(group: u32, row: u32, channel: u32, sums: vec4<f32>) {
     let steps = p.out_steps.low;
-    let start = p.out.offset + row % volume(p.out_size) * steps.x + group * steps.z + row / volume(p.out_size) * steps.w;
-{% for lane in range(4) %}
-    if row < p.m && col + {{ lane }}u < p.n {
-        var value = sums[{{ lane }}];
-        if p.k_begin > 0u {
-            value += out[start + (col + {{ lane }}u) * steps.y];
-        } else if p.biased == 1u {
-            value += bias[at(p.bias, 0u, group, col + {{ lane }}u)];
+    if channel < p.n {
+        var values = sums;
+        if p.k_begin == 0u && p.biased == 1u {
+            values += bias[at(p.bias, 0u, group, channel)];
         }
-        out[start + (col + {{ lane }}u) * steps.y] = value;
-    }
+        // Only in an aligned output do the four lie together, in one image.
+{% for lane in range(1 if aligned_out else 4) %}
+        if row + {{ lane }}u < p.m {
+            let own = row + {{ lane }}u;
+            let start = p.out.offset + own % volume(p.out_size) * steps.x + channel * steps.y + group * steps.z + own / volume(p.out_size) * steps.w;
+{% if aligned_out %}
+            if p.k_begin > 0u {
+                values += load_out(start, 4u);
+            }
+            store_out(start, 4u, values);
+{% else %}
+            out[start] = values[{{ lane }}] + select(0.0, out[start], p.k_begin > 0u);
+{% endif %}
+        }
 {% endfor %}
+    }
 }
 
 fn work(number: u32, thread: u32) {
@@ -56,8 +66,8 @@ fn work(number: u32, thread: u32) {
 
 {% include "lib/tile_multiply.wgsl" %}
 
-{% for r in range(4) %}
-    store(batch, origin_a + 4u * quad_a + {{ r }}u, origin_b + 4u * quad_b, sum_0_{{ r }}_0);
+{% for c in range(4) %}
+    store(batch, origin_a + 4u * quad_a, origin_b + 4u * quad_b + {{ c }}u, vec4(sum_0_0_0[{{ c }}], sum_0_1_0[{{ c }}], sum_0_2_0[{{ c }}], sum_0_3_0[{{ c }}]));
 {% endfor %}
 }
 

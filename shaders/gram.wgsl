@@ -19,9 +19,9 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
 
 {% include "lib/tile_loads.wgsl" %}
+{% include "lib/tile_store.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
 {% if symmetric %}
@@ -41,20 +41,9 @@ fn origin_of(tile: u32) -> vec2<u32> {
 }
 {% endif %}
 
-fn store(span: u32, row: u32, first_col: u32, sums: vec4<f32>) {
-    var values = sums;
-    for (var col = first_col; col < min(first_col + 4u, p.n); col++) {
-{% if symmetric %}
-        if row <= col {
-            out[at(p.out, span, row, col)] = values.x;
-            out[at(p.out, span, col, row)] = values.x;
-        }
-{% else %}
-        if row < p.m {
-            out[at(p.out, span, row, col)] = values.x;
-        }
-{% endif %}
-        values = values.yzwx;
+fn store(span: u32, row: u32, col: u32, sums: vec4<f32>) {
+    if row < p.m && col < p.n {
+        store_out(at(p.out, span, row, 0u) + col, p.n - col, sums);
     }
 }
 
@@ -64,14 +53,22 @@ fn work(group: u32, thread: u32) {
     let origin_a = origin.x;
     let origin_b = origin.y;
     let batch = 0u;
-    let depth_begin = span * p.span;
-    let depth_end = min(p.k, depth_begin + p.span);
+    let k_begin = span * p.span;
+    let k_end = min(p.k, k_begin + p.span);
 
 {% include "lib/tile_long_sum.wgsl" %}
 
 {% for r in range(4) %}
     store(span, row + {{ r }}u, col, total_{{ r }});
 {% endfor %}
+{% if symmetric %}
+    // A tile on the diagonal is its own mirror image, to the last bit.
+    if origin_a != origin_b {
+{% for c in range(4) %}
+        store(span, col + {{ c }}u, row, vec4(total_0[{{ c }}], total_1[{{ c }}], total_2[{{ c }}], total_3[{{ c }}]));
+{% endfor %}
+    }
+{% endif %}
 }
 
 {% include "lib/tile_entry.wgsl" %}

@@ -22,21 +22,21 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
 @group(0) @binding(5) var<storage, read> sorted: array<u32>;
 
 {% include "lib/tile_loads.wgsl" %}
+{% include "lib/tile_store.wgsl" %}
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
 fn store(matrix: u32, row: u32, col: u32, sums: vec4<f32>) {
-    if row < p.m && sorted[row] == matrix {
-{% for lane in range(4) %}
-        if col + {{ lane }}u < p.n {
-            let place = at(p.out, 0u, lines[row], col + {{ lane }}u);
-            out[place] = select(0.0, out[place], p.k_begin > 0u) + sums[{{ lane }}];
+    if row < p.m && col < p.n && sorted[row] == matrix {
+        let start = at(p.out, 0u, lines[row], 0u) + col;
+        var values = sums;
+        if p.k_begin > 0u {
+            values += load_out(start, p.n - col);
         }
-{% endfor %}
+        store_out(start, p.n - col, values);
     }
 }
 

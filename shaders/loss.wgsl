@@ -11,71 +11,33 @@
 struct Params {
     raw: View,
     gradient: View,
-    targets: View,
-    rows: View,
-    sums: View,
-    count: u32,
-    outputs: u32,
+{% include "lib/loss_fields.wgsl" %}
     lanes: u32,
-    slots: u32,
-    groups: u32,
-    // The most that one probability may cost, which is what clipping it comes to.
-    cap: f32,
-    // Huber's delta, or the quantile.
-    shape: f32,
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
 @group(0) @binding(1) var<storage, read> raw: array<f32>;
-@group(0) @binding(2) var<storage, read> targets: array<{{ "u32" if loss == "softmax" else "f32" }}>;
-@group(0) @binding(3) var<storage, read> rows: array<u32>;
-@group(0) @binding(4) var<storage, read> settings: array<StepSettings>;
 @group(0) @binding(5) var<storage, read_write> gradient: array<f32>;
-@group(0) @binding(6) var<storage, read_write> sums: array<f32>;
-{% if weighted %}
-@group(0) @binding(7) var<storage, read> weights: array<f32>;
-{% endif %}
 
-fn capped(loss: f32) -> f32 {
-    return select(min(loss, p.cap), loss, is_nan(loss));
-}
+{% include "lib/losses.wgsl" %}
 
 {% if loss == "softmax" %}
-var<workgroup> maxima: array<f32, 256>;
+// Atomic, because Metal can miss another thread's conditional store to plain workgroup memory.
+var<workgroup> maxima: array<atomic<u32>, 256>;
 
 fn max_over_lanes(value: f32, thread: u32) -> f32 {
     let lane = thread & (p.lanes - 1u);
-    maxima[thread] = value;
+    var top = value;
+    atomicStore(&maxima[thread], bitcast<u32>(top));
     for (var gap = p.lanes >> 1u; gap > 0u; gap >>= 1u) {
         workgroupBarrier();
         if lane < gap {
-            maxima[thread] = max(maxima[thread], maxima[thread + gap]);
+            top = max(top, bitcast<f32>(atomicLoad(&maxima[thread + gap])));
+            atomicStore(&maxima[thread], bitcast<u32>(top));
         }
     }
     workgroupBarrier();
-    return maxima[thread - lane];
-}
-{% else %}
-// The loss of one output z with target y, and its derivative.
-fn pointwise(z: f32, y: f32) -> vec2<f32> {
-{% if loss == "logistic" %}
-    let wrong = select(z, -z, y > 0.5);
-    let decay = safe_exp(-abs(z));
-    let miss = select(decay, 1.0, wrong >= 0.0) / (1.0 + decay);
-    return vec2(capped(max(wrong, 0.0) + log1p(decay)), select(miss, -miss, y > 0.5));
-{% elif loss == "squared" %}
-    return vec2(0.5 * (z - y) * (z - y) / f32(p.outputs), z - y);
-{% elif loss == "huber" %}
-    let slope = select(clamp(z - y, -p.shape, p.shape), z, is_nan(z));
-    return vec2(slope * (z - y - 0.5 * slope), slope);
-{% elif loss in ("absolute_error", "quantile") %}
-    let side = select(sign(z - y), z, is_nan(z));
-    let slope = {{ "side" if loss == "absolute_error" else "0.5 * side + (0.5 - p.shape) * abs(side)" }};
-    return vec2(slope * (z - y), slope);
-{% elif loss == "poisson" %}
-    let rate = safe_exp(z);
-    return vec2(select(y * (log(y) - z), 0.0, y == 0.0) - y + rate, rate - y);
-{% endif %}
+    return bitcast<f32>(atomicLoad(&maxima[thread - lane]));
 }
 {% endif %}
 
@@ -87,7 +49,7 @@ fn work(group: u32, thread: u32) {
     // Threads past the last row visit no column, but still reach every barrier.
     let outputs = select(0u, p.outputs, i < p.count);
     let row = rows[at(p.rows, 0u, model, min(i, p.count - 1u))];
-    let weight = {{ "weights[row]" if weighted else "1.0" }};
+    let weight = weight_of(row);
     let scale = weight * settings[model].scale;
     let read_at = at(p.raw, model, i, 0u);
     let write_at = at(p.gradient, model, i, 0u);
@@ -100,7 +62,6 @@ fn work(group: u32, thread: u32) {
         top = max(top, raw[read_at + col]);
     }
     top = max_over_lanes(top, thread);
-    // The wrong classes are summed apart, so that a tiny loss is not rounded away.
     var wrong = 0.0;
     for (var col = lane; col < outputs; col += p.lanes) {
         wrong += select(safe_exp(raw[read_at + col] - top), 0.0, col == label);
@@ -108,15 +69,10 @@ fn work(group: u32, thread: u32) {
     wrong = sum_over_lanes(wrong, thread, p.lanes);
     if outputs > 0u {
         let behind = top - raw[read_at + label];
-        let whole = wrong + safe_exp(-behind);
         for (var col = lane; col < outputs; col += p.lanes) {
-            let share = select(safe_exp(raw[read_at + col] - top), -wrong, col == label);
-            gradient[write_at + col] = scale * (share / whole);
+            gradient[write_at + col] = scale * softmax_slope(raw[read_at + col] - top, col == label, wrong, behind);
         }
-        if lane == 0u {
-            let value = select(log(whole) + behind, log1p(wrong), behind == 0.0);
-            total = capped(select(value, whole, is_nan(whole)));
-        }
+        total = select(0.0, softmax_loss(wrong, behind), lane == 0u);
     }
 {% else %}
     for (var col = lane; col < outputs; col += p.lanes) {

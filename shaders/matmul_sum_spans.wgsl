@@ -33,5 +33,6 @@ fn main(
     for (var span = 0u; span < p.spans; span++) {
         sums += partial[(batch * p.spans + span) * per_matrix + place];
     }
-    finish(batch, place / per_row, place % per_row * 4u, sums);
+    let col = place % per_row * 4u;
+    finish(batch, place / per_row, col, sums, bias_at(batch, col));
 }

@@ -1,7 +1,8 @@
 // One step of SGD, Adam or AdamW over all of each model's parameters, with the L2 penalty folded in.
 //
 // A thread updates four parameters. Each workgroup also writes the sum of squares of its penalised
-// parameters before the update, which the loss needs.
+// parameters before the update, which the loss needs. One more workgroup for each model turns to
+// the next minibatch. Every workgroup counts the steps for itself, so none waits for another.
 
 {% include "lib/common.wgsl" %}
 {% include "lib/step_settings.wgsl" %}
@@ -9,7 +10,21 @@
 
 // Sizes count vectors. The first `penalised` of each model's are weights, and the rest biases.
 struct Params {
+    // In one buffer.
+    order: View,
+    plan: View,
+    // In another.
+    cursors: View,
+    settings: View,
+    rows: View,
+    samples: View,
+    // In a third.
+    history: View,
+    losses: View,
     squares: View,
+    steps: u32,
+    batch_size: u32,
+    loss_slots: u32,
     size: u32,
     penalised: u32,
     slots: u32,
@@ -18,13 +33,16 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> p: Params;
 @group(0) @binding(1) var<storage, read> gradients: array<vec4<f32>>;
-@group(0) @binding(2) var<storage, read> settings: array<StepSettings>;
+@group(0) @binding(2) var<storage, read> order: array<u32>;
 @group(0) @binding(3) var<storage, read_write> parameters: array<vec4<f32>>;
-@group(0) @binding(4) var<storage, read_write> squares: array<f32>;
+@group(0) @binding(4) var<storage, read_write> history: array<f32>;
 @group(0) @binding(5) var<storage, read_write> first: array<vec4<f32>>;
 {% if solver in ("adam", "adamw") %}
 @group(0) @binding(6) var<storage, read_write> second: array<vec4<f32>>;
 {% endif %}
+@group(0) @binding(7) var<storage, read_write> cursors: array<u32>;
+
+{% include "lib/turn_step.wgsl" %}
 
 fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
 {% if solver in ("adam", "adamw") %}
@@ -44,11 +62,13 @@ fn change(index: u32, gradient: vec4<f32>, s: StepSettings) -> vec4<f32> {
 {% endif %}
 }
 
-fn work(group: u32, thread: u32) {
-    let model = group / p.slots;
-    let slot = group % p.slots;
+fn update(model: u32, slot: u32, now: u32, thread: u32) {
     let place = slot * 256u + thread;
-    let s = settings[model];
+    let s = StepSettings(
+{% for name in step_settings %}
+        bitcast<f32>(order[at(p.plan, model, now, {{ loop.index0 }}u)]),
+{% endfor %}
+    );
     var total = 0.0;
     if place < p.size {
         let index = model * p.size + place;
@@ -65,7 +85,23 @@ fn work(group: u32, thread: u32) {
     }
     total = sum_over_lanes(total, thread, 256u);
     if thread == 0u {
-        squares[at(p.squares, 0u, model, slot)] = total;
+        history[at(p.squares, now % 2u, model, slot)] = total;
+    }
+}
+
+fn work(group: u32, thread: u32) {
+    let model = group / (p.slots + 1u);
+    let slot = group % (p.slots + 1u);
+    let now = cursors[p.cursors.offset + group];
+    if slot < p.slots {
+        update(model, slot, now, thread);
+    } else {
+        turn_step(model, now, thread);
+    }
+    // Every thread has read the cursor before it moves.
+    storageBarrier();
+    if thread == 0u {
+        cursors[p.cursors.offset + group] = now + 1u;
     }
 }
 

@@ -17,18 +17,16 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(4) var<storage, read_write> out: array<f32>;
 
 {% include "lib/tile_loads.wgsl" %}
+{% include "lib/tile_store.wgsl" %}
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
 fn store(row: u32, col: u32, sums: vec4<f32>) {
-{% for lane in range(4) %}
-    if row < p.m && col + {{ lane }}u < p.n {
-        out[at(p.out, 0u, row, col + {{ lane }}u)] = sums[{{ lane }}];
+    if row < p.m && col < p.n {
+        store_out(at(p.out, 0u, row, 0u) + col, p.n - col, sums);
     }
-{% endfor %}
 }
 
 fn work(group: u32, thread: u32) {
@@ -36,8 +34,8 @@ fn work(group: u32, thread: u32) {
     let origin_a = origin.x;
     let origin_b = origin.y;
     let batch = 0u;
-    let depth_begin = 0u;
-    let depth_end = p.k;
+    let k_begin = 0u;
+    let k_end = p.k;
 
 {% include "lib/tile_long_sum.wgsl" %}
 

@@ -40,7 +40,7 @@ fn terms_of(row: u32) -> vec2<f32> {
     return row_terms[p.row_terms.offset / 2u + min(row, p.n - 1u)];
 }
 
-fn append(query: u32, row: u32, score: f32, limit: f32) {
+fn append(query: u32, row: u32, score: f32) {
     let upper = score + terms_of(row).y;
 {% if per_query %}
     let place = atomicAdd(&counts[query], 1u);
@@ -52,7 +52,7 @@ fn append(query: u32, row: u32, score: f32, limit: f32) {
     // Counting stops once the list has overflowed, so that the count cannot wrap.
     if atomicLoad(&counts[0]) <= p.capacity {
         let place = atomicAdd(&counts[0], 1u);
-        let sure = upper + query_terms[p.query_terms.offset / 2u + query].y <= limit;
+        let sure = upper + query_terms[p.query_terms.offset / 2u + query].y <= limits[query];
         if place < p.capacity {
             pairs[place] = vec2(2u * query + u32(sure), p.first_row + row);
         }
@@ -60,26 +60,20 @@ fn append(query: u32, row: u32, score: f32, limit: f32) {
 {% endif %}
 }
 
-fn sift(query: u32, row: u32, sums: vec4<f32>, lows: vec4<f32>) {
-    if query >= p.m {
-        return;
-    }
+fn scores_of(sums: vec4<f32>, lows: vec4<f32>) -> vec4<f32> {
 {% if form == "product" %}
-    var scores = lows - 2.0 * sums;
+    return lows - 2.0 * sums;
 {% elif form == "minkowski" %}
-    var scores = lows + select(pow(sums, vec4(1.0 / p.power)), vec4(0.0), sums < vec4(1.2e-38));
+    return lows + select(pow(sums, vec4(1.0 / p.power)), vec4(0.0), sums < vec4(1.2e-38));
 {% else %}
-    var scores = lows + sums;
+    return lows + sums;
 {% endif %}
-    let limit = limits[query];
-    if any(scores <= vec4(limit)) {
-        for (var next = row; next < min(row + 4u, p.n); next++) {
-            if scores.x <= limit {
-                append(query, next, scores.x, limit);
-            }
-            scores = scores.yzwx;
-        }
-    }
+}
+
+// A bit for each of four scores that is at most the limit.
+fn passing(scores: vec4<f32>, limit: f32) -> u32 {
+    let bits = select(vec4(0u), vec4(1u, 2u, 4u, 8u), scores <= vec4(limit));
+    return bits.x | bits.y | bits.z | bits.w;
 }
 
 fn work(group: u32, thread: u32) {
@@ -92,17 +86,41 @@ fn work(group: u32, thread: u32) {
 
 {% include "lib/tile_multiply.wgsl" %}
 
+    // Each score that passes sets a bit, with no branch. One loop then visits those few.
+    var passed = vec2(0u);
 {% for j in range(tile.blocks) %}
-    {
-        let row = origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u;
-        let lows = vec4(terms_of(row).x, terms_of(row + 1u).x, terms_of(row + 2u).x, terms_of(row + 3u).x);
+    let row_{{ j }} = origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u;
+    let lows_{{ j }} = vec4(terms_of(row_{{ j }}).x, terms_of(row_{{ j }} + 1u).x, terms_of(row_{{ j }} + 2u).x, terms_of(row_{{ j }} + 3u).x);
+{% endfor %}
 {% for i in range(tile.blocks) %}
 {% for r in range(4) %}
-        sift(origin_a + 4u * quad_a + {{ 4 * i * tile.down + r }}u, row, sum_{{ i }}_{{ r }}_{{ j }}, lows);
+    let limit_{{ i }}_{{ r }} = limits[min(origin_a + 4u * quad_a + {{ 4 * i * tile.down + r }}u, p.m - 1u)];
+{% for j in range(tile.blocks) %}
+    let scores_{{ i }}_{{ r }}_{{ j }} = scores_of(sum_{{ i }}_{{ r }}_{{ j }}, lows_{{ j }});
+    passed[{{ i }}] |= passing(scores_{{ i }}_{{ r }}_{{ j }}, limit_{{ i }}_{{ r }}) << {{ 16 * j + 4 * r }}u;
 {% endfor %}
 {% endfor %}
+{% endfor %}
+    while any(passed != vec2(0u)) {
+        let i = u32(passed.x == 0u);
+        let word = select(passed.x, passed.y, i == 1u);
+        let bit = firstTrailingBit(word);
+        passed &= select(vec2(word - 1u, 0xffffffffu), vec2(0u, word - 1u), i == 1u);
+        var four = vec4(0.0);
+{% for i in range(tile.blocks) %}
+{% for r in range(4) %}
+{% for j in range(tile.blocks) %}
+        four = select(four, scores_{{ i }}_{{ r }}_{{ j }}, 8u * i + bit / 4u == {{ 8 * i + 4 * j + r }}u);
+{% endfor %}
+{% endfor %}
+{% endfor %}
+        let two = select(four.xy, four.zw, bit % 4u >= 2u);
+        let query = origin_a + 4u * quad_a + i * {{ 4 * tile.down }}u + bit / 4u % 4u;
+        let row = row_0 + bit / 16u * {{ 4 * tile.across }}u + bit % 4u;
+        if query < p.m && row < p.n {
+            append(query, row, select(two.x, two.y, bit % 2u == 1u));
+        }
     }
-{% endfor %}
 }
 
 {% include "lib/tile_entry.wgsl" %}

@@ -88,7 +88,10 @@ fn add_gains(total: Bounds, row: u32, trial: Bounds) -> Bounds {
 {% endif %}
 
 fn work(group: u32, thread: u32) {
+    var origin_a = group * p.run;
     let origin_b = 0u;
+    let stride_a = {{ tile.rows }}u;
+    let stride_b = 0u;
     let batch = 0u;
     let k_begin = 0u;
     let k_end = p.k;
@@ -103,8 +106,9 @@ fn work(group: u32, thread: u32) {
 {% endif %}
 
     let end = min(p.m, (group + 1u) * p.run);
-    for (var origin_a = group * p.run; origin_a < end; origin_a += {{ tile.rows }}u) {
-{% include "lib/tile_multiply.wgsl" %}
+{% include "lib/tile_prefetch.wgsl" %}
+    for (; origin_a < end; origin_a += stride_a) {
+{% include "lib/tile_multiply_next.wgsl" %}
 {% for r in range(4) %}
         {
             let row = origin_a + 4u * quad_a + {{ r }}u;
@@ -122,13 +126,13 @@ fn work(group: u32, thread: u32) {
 {% if not listing %}
 
     // The operands' tiles are free now.
-    tile_a[thread] = total.lower;
-    tile_b[thread] = total.upper;
+    tile_a[quad_a][quad_b] = total.lower;
+    tile_b[quad_a][quad_b] = total.upper;
     workgroupBarrier();
     if thread < p.n {
         var sums = vec2(0.0);
-        for (var other = thread / 4u; other < {{ tile.threads }}u; other += {{ tile.across }}u) {
-            sums += vec2(tile_a[other][thread % 4u], tile_b[other][thread % 4u]);
+        for (var other = 0u; other < {{ tile.down }}u; other++) {
+            sums += vec2(tile_a[other][thread / 4u][thread % 4u], tile_b[other][thread / 4u][thread % 4u]);
         }
         gains[at(p.gains, group, thread, 0u)] = sums.x;
         gains[at(p.gains, group, thread, 1u)] = sums.y;

@@ -55,8 +55,9 @@ def _op_cases(rng: np.random.Generator) -> Iterator[Case]:
         True,
         finite[:, None] & finite,
     )
-    yield _op("matmul", normal(2, 70, 37), normal(37, 17), label="narrow")
-    yield _op("matmul", normal(1530, 9), normal(9, 1533), label="large")
+    yield _op("matmul", normal(2, 70, 37), normal(37, 17), label="small")
+    yield _op("matmul", normal(4200, 37), normal(37, 15), label="narrow")
+    yield _op("matmul", normal(1530, 12), normal(12, 1532), label="large")
     yield _op("linear", normal(65, 3000), normal(67, 3000).T, normal(67), "gelu", label="long")
     yield _op("grouped_matmul", normal(150, 30), normal(5, 30, 70), rng.integers(5, size=150))
     yield _op("gram", normal(5000, 70), normal(5000))
@@ -121,6 +122,7 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     trees: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 6}
     yield fit("MLPClassifier", labels, "loss_curve_", 2e-3, **net)
     yield fit("MLPClassifier", labels, "loss_curve_", 2e-3, "with options", **net, **options)
+    yield fit("MLPRegressor", X, "loss_curve_", 2e-3, "of 20 outputs", **net)
     yield fit("MLPRegressor", y, "loss_curve_", 2e-3, "sparse", csr_array(X), solver="sgd", **net)
     yield fit(
         "NearestNeighbors", None, "kneighbors", 1e-9, data=np.vstack([X + i for i in range(5)])

@@ -10,7 +10,7 @@ import numpy as np
 from scrygpu._commands.info import label
 from scrygpu._config import overridden
 from scrygpu._errors import DeviceError
-from scrygpu._kernels.tiles import BUSY_GROUPS, CANDIDATE_TILES, LARGE, MEDIUM, Tile
+from scrygpu._kernels.tiles import BUSY_GROUPS, CANDIDATE_TILES, LARGE, Tile, default_tile
 from scrygpu._measuring import THOROUGH, measure_cpu, measure_gpu, product_rate
 from scrygpu._runtime import records, tuning
 from scrygpu._runtime.adapters import Adapter, devices, find_adapter
@@ -85,13 +85,13 @@ def _measure_products(gpu: GpuDevice, deadline: float) -> tuple[float, dict[str,
     side = 4096 if gpu.adapter.kind == "discrete" else LARGE.rows * math.isqrt(2 * BUSY_GROUPS)
     depth = int(np.clip(0.05 * gpu.rates.flops / side**2, 64, 2048))
     best_rate, chosen = 0.0, {}
-    for size, shape in (("large", (side, depth, side)), ("medium", (512, min(depth, 448), 512))):
+    for size, shape in (("large", (side, depth, side)), ("medium", (1024, min(depth, 448), 704))):
         rates: dict[Tile, float] = {}
-        for tile in CANDIDATE_TILES[size]:
+        default = default_tile(gpu, CANDIDATE_TILES[size][0])
+        for tile in dict.fromkeys([default, *CANDIDATE_TILES[size]]):
             if not rates or time.monotonic() < deadline:
                 gpu.tiles = {size: tile.name}
                 rates[tile] = product_rate(gpu, *shape)
-        default = LARGE if size == "large" else MEDIUM
         if not rates[default]:
             raise DeviceError(f"{gpu.adapter} multiplies wrongly; `scrygpu check` gives a report.")
         best = max(rates, key=lambda tile: rates[tile] * (_CLEAR_GAIN if tile == default else 1))

@@ -11,6 +11,7 @@ from scrygpu._distances.index import gpu_problem
 from scrygpu._distances.metric import Metric
 from scrygpu._host import check_result_fits, parallel_map
 from scrygpu._kernels.distances import power_sums, scan_cost
+from scrygpu._kernels.padding import padded_zeros, read_padded, write_padded
 from scrygpu._placement import Job, place_and_build
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import largest_that_fits, spans
@@ -132,23 +133,23 @@ def _on_gpu(
     width = min(len(rows), max(1, size // max(features, min(len(queries), math.isqrt(size)))))
     height = min(len(queries), max(1, size // max(features, width)))
     a, b, result = (
-        gpu.empty(s) for s in ((height, features), (width, features), (height * width,))
+        padded_zeros(gpu, s) for s in ((height, features), (width, features), (height, width))
     )
     # Differences of float32 numbers cancel exactly, so centring them could only add error.
     exact = all(np.can_cast(x.dtype, np.float32) for x in (queries, rows))
     frame = Frame(metric, rows, np.float32, centred=not exact)
     for across in spans(len(rows), width):
         right, right_least = _for_gpu(frame, rows[across], exact)
-        gpu.write(b[: len(right)], right)
+        write_padded(gpu, b[: len(right)], right)
         for down in spans(len(queries), height):
             if across.start == 0 or height < len(queries):
                 left, left_least = _for_gpu(frame, queries[down], exact)
-                gpu.write(a[: len(left)], left)
-            block = result[: len(left) * len(right)].reshape((len(left), len(right)))
+                write_padded(gpu, a[: len(left)], left)
+            block = result[: len(left)]
             program = Program(gpu)
-            power_sums(program, metric.p, a[: len(left)], b[: len(right)], block)
+            power_sums(program, metric.p, a[: len(left)], b[: len(right)], block[:, : len(right)])
             program.run()
-            (sums,) = gpu.read(block)
+            sums = read_padded(gpu, block)[0][:, : len(right)]
             doubtful = _below(sums, left_least, right_least)
             # A scale other than one may take the distances out of float32's range on the way back.
             sums = sums.astype(out.dtype if frame.scale == 1 else np.float64, copy=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scrygpu._distances.frame import Frame
 from scrygpu._kernels.distances import DevicePoints
+from scrygpu._kernels.padding import row_pitch
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray
 
@@ -19,7 +20,7 @@ class ResidentRows:
         self, gpu: Device, frame: Frame, rows: HostArray, order: HostArray | None = None
     ) -> None:
         self._gpu, self._frame, self._rows, self._order = gpu, frame, rows, order
-        self._shard_rows = max(1, gpu.max_elements // DevicePoints.pitch(rows.shape[1]))
+        self._shard_rows = max(1, gpu.max_elements // row_pitch(rows.shape[1]))
         self._shards = largest_that_fits(self._allocate, len(rows))
         self._window = sum(map(len, self._shards))
         self.is_resident = self._window == len(rows)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scrygpu._kernels.copy import copy, reshaped
-from scrygpu._kernels.tiles import BUSY_GROUPS, NARROW, dispatch_tiles, load_operands
+from scrygpu._kernels.padding import aligned, is_aligned, padded_zeros
+from scrygpu._kernels.tiles import BUSY_GROUPS, MEDIUM, Loader, dispatch_tiles, load_operands
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
@@ -22,10 +23,8 @@ UNLIMITED = 2**30
 DEEPEST = 2**19
 """The widest keys whose product stays within Mesa's limit on loops."""
 
-_ATTEND, _MERGE = range(2)
 _NO_MASK, _BOOLEAN, _ADDED = range(3)
 _SHORTEST_SPAN = 256
-_KEYS_PER_ROUND, _COLUMNS_PER_GROUP, _THREADS = 16, 64, 64
 # Keeps a thread's loops within Mesa's limit.
 _MOST_ITERATIONS = 60_000
 _HOST_QUERIES, _HOST_SCORES = 256, 2**20
@@ -70,6 +69,8 @@ def attention(
     mask = mask and mask.broadcast_to((*q.shape[:4], keys))
     q = reshaped(program, q, (matrices, rows, depth))
     k, v = (reshaped(program, x, (matrices, *x.shape[2:])) for x in (k, v))
+    # Odd widths are rare, and a variant for them would spill on Apple's GPUs.
+    q, k, v = (aligned(program, x) for x in (q, k, v))
     shapes = [(matrices, rows, out.shape[-1]) for out in outputs]
     targets = [
         out.reshaped_or_none(shape) or program.gpu.empty(shape)
@@ -78,38 +79,55 @@ def attention(
     target, has_totals = targets[0], len(targets) > 1
     totals = targets[1] if has_totals else program.gpu.empty((1,))
 
-    tiles = matrices * -(-rows // NARROW.rows) * -(-width // _COLUMNS_PER_GROUP)
+    tiles = matrices * MEDIUM.covering(rows, width)
     span = _span(keys, depth, tiles)
     count = -(-keys // span)
-    partials = program.gpu.empty((matrices, rows, count, width + 2) if count > 1 else (1,))
-    loaders, tensors = load_operands(program, NARROW, q, k.mT, b_along_depth=True)
-    tensors |= {"v": v, "mask": mask or v, "out": target, "partials": partials, "totals": totals}
-    work = {_ATTEND: (tiles * count, attention_cost(matrices * rows, keys, depth, width))}
-    if count > 1:
-        work[_MERGE] = -(-target.size // _THREADS), Cost(0, 4 * partials.size, dispatches=1)
-    for phase, (groups, cost) in work.items():
-        dispatch_tiles(
-            program,
-            shader("attention", tile=NARROW, operands=loaders, form="product"),
-            tensors,
-            groups,
-            cost,
-            phase=phase,
+    sums, span_totals, merges = target, totals, count > 1 or not is_aligned(target)
+    if merges:
+        sums = padded_zeros(program.gpu, (matrices * count, rows, width))
+        span_totals = program.gpu.empty((matrices * count, rows, 2))
+    loaders, tensors = load_operands(program, MEDIUM, q, k.mT, b_along_depth=True)
+    code = shader(
+        "attention",
+        tile=MEDIUM,
+        operands=loaders,
+        values=Loader("v", 3, "width", MEDIUM.cols, along_depth=False, aligned=True),
+        form="product",
+        aligned_out=True,
+    )
+    dispatch_tiles(
+        program,
+        code,
+        tensors | {"v": v, "mask": mask or v, "out": sums, "totals": span_totals},
+        tiles * count,
+        attention_cost(matrices * rows, keys, depth, width),
+        has_totals=has_totals or merges,
+        divides=not merges,
+        mask_kind=_NO_MASK if mask is None else _BOOLEAN if sight.mask_is_boolean else _ADDED,
+        mask_steps=(*(mask.steps if mask else [0] * 5), 0, 0, 0),
+        heads=heads,
+        queries=queries,
+        first_query=first_query,
+        m=rows,
+        n=keys,
+        k=depth,
+        width=width,
+        behind=sight.behind,
+        ahead=sight.ahead,
+        scale=sight.scale,
+        span=span,
+        spans=count,
+    )
+    if merges:
+        program.dispatch(
+            shader("attention_merge", aligned_out=is_aligned(target)),
+            {"sums": sums, "span_totals": span_totals, "out": target, "totals": totals},
+            -(-matrices * rows * -(-width // 4) // 256),
+            Cost(0, 4 * sums.size, dispatches=1),
             has_totals=has_totals,
-            mask_kind=_NO_MASK if mask is None else _BOOLEAN if sight.mask_is_boolean else _ADDED,
-            mask_steps=(*(mask.steps if mask else [0] * 5), 0, 0, 0),
             matrices=matrices,
-            heads=heads,
-            queries=queries,
-            first_query=first_query,
             m=rows,
-            n=keys,
-            k=depth,
             width=width,
-            behind=sight.behind,
-            ahead=sight.ahead,
-            scale=sight.scale,
-            span=span,
             spans=count,
         )
     for folded, out in zip(targets, outputs, strict=True):
@@ -119,9 +137,11 @@ def attention(
 
 def _span(keys: int, depth: int, tiles: int) -> int:
     """How many keys one workgroup takes."""
-    iterations_per_round = _KEYS_PER_ROUND + depth // NARROW.depth + 5
-    longest = _KEYS_PER_ROUND * (_MOST_ITERATIONS // iterations_per_round)
-    return min(longest, max(_SHORTEST_SPAN, -(-keys * tiles // BUSY_GROUPS)))
+    # Beside the product's loops, a thread has about 100 rounds, and perhaps four for each key.
+    iterations_per_tile = 6 * depth // MEDIUM.depth + 120 + 4 * MEDIUM.cols
+    most = MEDIUM.cols * max(1, _MOST_ITERATIONS // iterations_per_tile)
+    span = max(_SHORTEST_SPAN, -(-keys * tiles // BUSY_GROUPS))
+    return min(most, -(-span // MEDIUM.cols) * MEDIUM.cols)
 
 
 def attention_numpy(

@@ -10,12 +10,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from scrygpu._kernels.tiles import MEDIUM, NARROW, Tile, choose_tile, dispatch_tiles, load_operands
+from scrygpu._kernels.padding import row_pitch
+from scrygpu._kernels.tiles import (
+    HALF,
+    MEDIUM,
+    Tile,
+    choose_tile,
+    default_tile,
+    dispatch_tiles,
+    load_operands,
+)
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
 _FORMS = {1.0: "manhattan", 2.0: "squares", math.inf: "chebyshev"}
+# pow takes far longer than a load, and a deeper tile of it is slow to compile.
+_POWER_TILE = Tile(32, 32, depth=8, blocks=1)
 
 
 @dataclass(frozen=True)
@@ -26,15 +37,9 @@ class DevicePoints:
     terms: DeviceArray
     width: int
 
-    @staticmethod
-    def pitch(width: int) -> int:
-        """Rows are padded with zeros to whole vectors, unless that would waste much."""
-        return max(2, width) if width < 16 else -(-width // 4) * 4
-
     @classmethod
     def empty(cls, device: Device, count: int, width: int) -> Self:
-        padded = width if width < 16 else cls.pitch(width)
-        return cls(device.zeros((count, padded)), device.empty((count, 2)), width)
+        return cls(device.zeros((count, row_pitch(width))), device.empty((count, 2)), width)
 
     def __len__(self) -> int:
         return int(self.padded.shape[0])
@@ -86,7 +91,7 @@ def power_sums(
         program.call(lambda: np.copyto(out, _power_sums_numpy(p, a, b)))
         return
     # Three levels of sums leave no registers for the large tile.
-    tile = NARROW if choose_tile(1, *out.shape) == NARROW else MEDIUM
+    tile = HALF if out.shape[1] <= HALF.cols else MEDIUM
     _scan(program, "power_sums", tile, p, _FORMS.get(p, "minkowski"), a, b, {"out": out})
 
 
@@ -105,8 +110,10 @@ def propose(
     tensors = {name: x for name, x in vars(lists).items() if name != "capacity"}
     tensors |= {"query_terms": queries.terms, "row_terms": rows.terms}
     # The narrow tile would serve only a search's first round, and cost a compilation.
-    tile = choose_tile(1, len(queries), max(len(rows), MEDIUM.cols))
+    tile = default_tile(program.gpu, choose_tile(1, len(queries), max(len(rows), MEDIUM.cols)))
     form = "product" if p == 2 else _FORMS.get(p, "minkowski")
+    # The other forms wait for arithmetic and not for memory, so the large tile gains nothing.
+    tile = tile if form == "product" else MEDIUM
     variant = {"per_query": isinstance(lists, Shortlists)}
     params = {"first_row": first_row, "capacity": lists.capacity}
     _scan(program, "propose", tile, p, form, queries.padded, rows.padded, tensors, variant, params)
@@ -144,10 +151,18 @@ def _scan(
     params: dict[str, Any] | None = None,
 ) -> None:
     (m, k), n = a.shape, b.shape[0]
-    loaders, operands = load_operands(program, tile, a[None], b.mT[None], b_along_depth=True)
+    out, tile = tensors.get("out"), _POWER_TILE if form == "minkowski" else tile
+    loaders, operands = load_operands(program, tile, a[None], b.mT[None], out, b_along_depth=True)
     dispatch_tiles(
         program,
-        shader(name, tile=tile, operands=loaders, form=form, **(variant or {})),
+        shader(
+            name,
+            tile=tile,
+            operands=loaders,
+            form=form,
+            aligned_out=loaders[0].aligned,
+            **(variant or {}),
+        ),
         operands | tensors,
         tile.covering(m, n),
         scan_cost(m, n, k) * {"product": 1, "minkowski": 10}.get(form, 2),

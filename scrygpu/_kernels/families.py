@@ -28,7 +28,7 @@ FAMILIES = {
     "distances": ("power_sums",),
     "neighbors": ("propose", "prune"),
     "kmeans": ("assign", "try_seeds"),
-    "mlp": ("loss", "optimizer_step", "*minibatch", "hidden_*", "output_*", "*_rows"),
+    "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
     "histogram": ("histogram*",),
     "boosting": ("tree_*", "boosting_loss"),
 }
@@ -48,7 +48,7 @@ _JOBS: dict[str, Needs] = {
     "kmeans": {"kmeans": 3, "neighbors": 0, "distances": 0},
     "linear": {"matmul": 1},
     "logistic": {"matmul": 2, "mlp": 1},
-    "mlp": {"matmul": 5, "mlp": 3},
+    "mlp": {"matmul": 5, "mlp": 2},
     "neighbors": {"neighbors": 2, "distances": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {

@@ -38,10 +38,13 @@ def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: Devi
     across = -(-n // tile.cols)
     tiles = across * (across + 1) // 2 if y is None else tile.covering(m, n)
     right = x if y is None else y
-    loaders, operands = load_operands(program, tile, x.mT[None], right[None], a_along_depth=False)
+    loaders, operands = load_operands(
+        program, tile, x.mT[None], right[None], partials, a_along_depth=False
+    )
+    variant = {"symmetric": y is None, "aligned_out": loaders[0].aligned}
     dispatch_tiles(
         program,
-        shader("gram", tile=tile, operands=loaders, form="product", symmetric=y is None),
+        shader("gram", tile=tile, operands=loaders, form="product", **variant),
         operands | {"out": partials},
         count * tiles,
         Cost(2 * rows * tiles * tile.rows * tile.cols, 4 * rows * (m + n), dispatches=1),

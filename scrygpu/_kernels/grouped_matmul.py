@@ -23,14 +23,15 @@ def grouped_matmul(
     ordered, lines = program.gpu.empty((1, m), np.int32), program.gpu.empty((1, m), np.int32)
     topk(program, as_words(program, group)[None], ordered, lines, largest=False)
     x = x if x.steps[1] == 1 else dense_copy(program, x)
-    loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
+    loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights, out)
     tensors["lines"] = lines[0]
     row_tiles = -(-m // MEDIUM.rows)
     ways = min(MEDIUM.rows, -(-count // row_tiles))
+    variant = {"form": "product", "aligned_out": loaders[0].aligned}
     for terms in spans(k, _LONGEST_SPAN):
         dispatch_tiles(
             program,
-            shader("grouped_matmul", tile=MEDIUM, operands=loaders, form="product"),
+            shader("grouped_matmul", tile=MEDIUM, operands=loaders, **variant),
             tensors | {"sorted": ordered, "out": out},
             MEDIUM.covering(m, n) * ways,
             matmul_cost(1, m + MEDIUM.rows * min(m, count), terms.stop - terms.start, n),

@@ -12,6 +12,7 @@ from scrygpu._kernels.tiles import (
     NARROW,
     Tile,
     choose_tile,
+    default_tile,
     dispatch_tiles,
     load_operands,
 )
@@ -71,7 +72,7 @@ def assign(
     if not program.on_gpu:
         program.call(_assign_numpy, rows, centres, labels, count, listed)
         return
-    tile = _assign_tile(len(rows), len(centres), rows.width)
+    tile = default_tile(program.gpu, _assign_tile(len(rows), len(centres), rows.width))
     tensors = {"centre_terms": centres.terms, "labels": labels, "count": count, "listed": listed}
     cost = assign_cost(len(rows), len(centres), rows.width)
     _record(program, "assign", tile, {}, rows, centres, tensors, tile.rows, cost)
@@ -124,13 +125,15 @@ def list_closer(
 
 def _assign_tile(rows: int, centres: int, width: int) -> Tile:
     # A workgroup visits all the centres, so only the rows can fill the GPU.
-    large = rows >= BUSY_GROUPS * LARGE.rows and _rounds(LARGE, centres, width) <= _MOST_ROUNDS
+    large = rows >= BUSY_GROUPS * LARGE.rows and all(
+        _rounds(tile, centres, width) <= _MOST_ROUNDS for tile in (LARGE, MEDIUM)
+    )
     tile = choose_tile(1, rows, centres)
     return MEDIUM if tile == LARGE and not large else tile
 
 
 def _rounds(tile: Tile, centres: int, width: int) -> int:
-    return -(-centres // tile.cols) * (width // tile.depth + 4)
+    return -(-centres // tile.cols) * (width // tile.depth + 9)
 
 
 def _record(

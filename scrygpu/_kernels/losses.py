@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,27 +61,43 @@ def loss_and_gradient(
         program.call(form(program, loss, raw, rows, settings, gradient, sums))
         return
     models, count, outputs = raw.shape
-    weighted = loss.weights is not None
+    variant, tensors, params = loss_arguments(loss, rows, settings, gradient, sums)
     program.dispatch(
-        shader("loss", loss=loss.name, weighted=weighted, step_settings=STEP_SETTINGS),
-        {
-            "raw": raw,
-            "targets": loss.targets,
-            "weights": loss.weights,
-            "rows": rows,
-            "settings": settings,
-            "gradient": gradient,
-            "sums": sums,
-        },
+        shader("loss", **variant),
+        tensors | {"raw": raw},
         sums.size,
         loss_cost(models * count, outputs),
-        count=count,
-        outputs=outputs,
         lanes=lanes_for(outputs),
-        slots=sums.shape[1],
-        shape=min(loss.shape, float(np.finfo(np.float32).max)),
-        cap=-math.log(loss.floor) if loss.floor else float(np.finfo(np.float32).max),
+        **params,
     )
+
+
+def loss_arguments(
+    loss: Loss, rows: DeviceArray, settings: DeviceArray, gradient: DeviceArray, sums: DeviceArray
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Return the variant, the tensors and the parameters of shaders/lib/losses.wgsl."""
+    largest = float(np.finfo(np.float32).max)
+    variant = {
+        "loss": loss.name,
+        "weighted": loss.weights is not None,
+        "step_settings": STEP_SETTINGS,
+    }
+    tensors = {
+        "targets": loss.targets,
+        "weights": loss.weights,
+        "rows": rows,
+        "settings": settings,
+        "gradient": gradient,
+        "sums": sums,
+    }
+    params = {
+        "count": gradient.shape[1],
+        "outputs": gradient.shape[2],
+        "slots": sums.shape[1],
+        "shape": min(loss.shape, largest),
+        "cap": -math.log(loss.floor) if loss.floor else largest,
+    }
+    return variant, tensors, params
 
 
 def mean_loss(loss: Loss, raw: HostArray, rows: HostArray) -> float:

@@ -7,9 +7,11 @@ import numpy as np
 
 from scrygpu._kernels import activations
 from scrygpu._kernels.copy import gather_rows
+from scrygpu._kernels.padding import is_aligned, row_pitch
 from scrygpu._kernels.tiles import (
     BUSY_GROUPS,
     LONGEST_SPAN,
+    SMALL,
     Gathered,
     Quantized,
     Tile,
@@ -23,8 +25,8 @@ from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
-# A shorter inner dimension is done before a second pass could be launched.
-_WORTH_SPLITTING = 512
+# Up to this depth, small tiles are done before a second pass could be launched.
+_DEEPEST_UNSPLIT = 1024
 _SHORTEST_SPAN = 128
 
 
@@ -117,18 +119,17 @@ def _matmul_gpu(
     out_rows = m + ones
     if batch * out_rows * n == 0:
         return
-    tile = choose_tile(batch, out_rows, n)
-    span = _span(tile, batch * tile.covering(out_rows, n), k)
+    tile, span = tile_and_span(batch, out_rows, k, n)
     span_count = max(1, -(-k // span))
     # Only now, so that tuning changes no span, and so no bit of the result.
-    tile = tuned(tile, program.gpu.tiles)
-    loaders, operands = load_operands(program, tile, a, b, ones=ones)
-
+    tile = tuned(program.gpu, tile)
     first_out, first_then = out, then
     if span_count > 1:
-        first_out = program.device.empty((batch * span_count, out_rows, -(-n // 4) * 4))
+        first_out = program.device.empty((batch * span_count, out_rows, row_pitch(n)))
         first_then = Epilogue(column_sums=first_out[:, m] if ones else None)
     variant, tensors, params = _epilogue_arguments(first_out, first_then, m, n)
+    loaders, operands = load_operands(program, tile, a, b, first_out, ones=ones)
+    variant["aligned_out"] &= loaders[0].aligned
     if isinstance(b, Quantized):
         params |= {"block": b.block, "first_column": b.first_column}
     dispatch_tiles(
@@ -155,12 +156,15 @@ def _matmul_gpu(
         )
 
 
-def _span(tile: Tile, tiles: int, k: int) -> int:
-    """How much of the inner dimension one workgroup sums."""
-    span = k
-    if k >= _WORTH_SPLITTING and 2 * tiles <= BUSY_GROUPS:
+def tile_and_span(batch: int, m: int, k: int, n: int) -> tuple[Tile, int]:
+    """Return a product's tile, and how much of the inner dimension one workgroup sums."""
+    tile, span = choose_tile(batch, m, n), k
+    tiles = batch * tile.covering(m, n)
+    if 2 * tiles <= BUSY_GROUPS and k <= _DEEPEST_UNSPLIT:
+        tile = SMALL
+    elif 2 * tiles <= BUSY_GROUPS:
         span = max(_SHORTEST_SPAN, -(-k * tiles // BUSY_GROUPS))
-    return max(1, -(-min(span, LONGEST_SPAN) // tile.depth)) * tile.depth
+    return tile, max(1, -(-min(span, LONGEST_SPAN) // tile.depth)) * tile.depth
 
 
 def _epilogue_arguments(
@@ -170,6 +174,7 @@ def _epilogue_arguments(
     sums = then.column_sums
     assert sums is None or sums.buffer is out.buffer
     variant = {
+        "aligned_out": is_aligned(out) and (sums is None or is_aligned(sums)),
         "biased": then.bias is not None,
         "activation": then.activation,
         "slope_of": None if then.slope_of == "identity" else then.slope_of,

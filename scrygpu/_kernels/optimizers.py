@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS
+from scrygpu._kernels.minibatch import SETTING, STEP_SETTINGS, StepPlan
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
@@ -16,6 +16,12 @@ MOMENTS = {"sgd": 1, "nesterov": 1, "adam": 2, "adamw": 2}
 _PER_WORKGROUP = 1024
 # A step makes thirteen passes over five arrays. Pieces of this size stay in the L2 cache.
 _PIECE_BYTES = 2**18
+
+_PLAN_TENSORS = (
+    *("order", "plan", "sources"),
+    *("cursors", "settings", "rows", "samples"),
+    *("history", "losses", "squares"),
+)
 
 _Piece = tuple[int | slice, slice]
 
@@ -35,32 +41,37 @@ def optimizer_step(
     parameters: DeviceArray,
     gradients: DeviceArray,
     moments: Sequence[DeviceArray],
-    settings: DeviceArray,
     penalised: int,
-    squares: DeviceArray,
+    plan: StepPlan,
 ) -> None:
-    """Record one update of ``parameters``, (models, size). It may overwrite ``gradients``.
+    """Record one update of ``parameters``, (models, size), and the turn to the plan's next step.
 
-    The first ``penalised`` of each model's parameters get the L2 penalty, and ``squares`` gets
-    partial sums of their squares before the update. Both counts are multiples of four.
+    The first ``penalised`` of each model's parameters get the L2 penalty, and the plan logs the sum
+    of their squares before the update. Both counts are multiples of four. ``gradients`` may be
+    overwritten.
 
     Adam's moments take the gradient as it comes. The caller folds 1 - beta_2 into the gradient's
     scale and 1 - beta_1 into the rate, which saves two passes.
     """
     if not program.on_gpu:
-        _optimizer_step_numpy(
-            program, solver, (parameters, gradients, *moments), settings, penalised, squares
-        )
+        buffers = (parameters, gradients, *moments)
+        _optimizer_step_numpy(program, solver, buffers, plan.settings, penalised, plan.squares)
+        program.call(plan.turn_on_cpu)
         return
+    variant = {"solver": solver, "shared_rows": plan.sources is not None}
     program.dispatch(
-        shader("optimizer_step", solver=solver, step_settings=STEP_SETTINGS),
-        {"parameters": parameters, "gradients": gradients, "settings": settings, "squares": squares}
+        shader("optimizer_step", step_settings=STEP_SETTINGS, **variant),
+        {name: getattr(plan, name) for name in _PLAN_TENSORS}
+        | {"parameters": parameters, "gradients": gradients}
         | dict(zip(("first", "second"), moments, strict=False)),
-        squares.size,
+        plan.cursors.size,
         optimizer_cost(parameters.size, solver),
+        steps=plan.order.shape[1],
+        batch_size=plan.order.shape[2],
+        loss_slots=plan.losses.shape[1],
         size=parameters.shape[1] // 4,
         penalised=penalised // 4,
-        slots=squares.shape[1],
+        slots=plan.squares.shape[2],
     )
 
 

@@ -1,5 +1,6 @@
 """A data set on a device: whole if it fits, and otherwise a window at a time."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.sparse import issparse
 
 from scrygpu._kernels.copy import gather_rows
 from scrygpu._kernels.matmul import SparseRows
+from scrygpu._kernels.padding import padded_zeros, row_pitch, with_padding, write_padded
 from scrygpu._kernels.sparse import DeviceCsr, densify_rows
 from scrygpu._kernels.tiles import Gathered
 from scrygpu._runtime.memory import spans
@@ -58,9 +60,10 @@ class Table:
             self.shards = [DeviceCsr(device, X, self.window)]
             self.most_picked = min(self.window, _DENSIFIED_ROWS)
         else:
-            shard_rows = max(1, device.max_elements // self.width) if self.resident else self.window
+            most = max(1, device.max_elements // row_pitch(self.width))
+            shard_rows = most if self.resident else self.window
             sizes = (part.stop - part.start for part in spans(self.window, shard_rows))
-            self.shards = [device.empty((size, self.width)) for size in sizes]
+            self.shards = [padded_zeros(device, (size, self.width)) for size in sizes]
         samples = self.window if sources is None else len(sources)
         self.targets = device.empty((samples, *targets.shape[1:]), targets.dtype)
         self.weights = None if weights is None else device.empty((samples,))
@@ -88,14 +91,16 @@ class Table:
         compressed = isinstance(self.shards[0], DeviceCsr)
         if program.on_gpu and len(self.shards) == 1 and not compressed:
             return Gathered(self.shards[0], rows)
+        shape = (models, count, row_pitch(self.width) if program.on_gpu else self.width)
         if "picked" not in spare:
-            spare["picked"] = self.device.empty((models * count * self.width,), self.dtype)
-        out = spare["picked"][: models * count * self.width].reshape((models, count, self.width))
+            spare["picked"] = self.device.empty((math.prod(shape),), self.dtype)
+        out = spare["picked"][: math.prod(shape)].reshape(shape)
         if compressed:
             densify_rows(program, self.shards[0], rows, out)
         else:
-            gather_rows(program, self.shards, rows, out)
-        return out
+            shards = [with_padding(x) for x in self.shards] if program.on_gpu else self.shards
+            gather_rows(program, shards, rows, out)
+        return out[..., : self.width]
 
     def blocks(self, count: int, most: int) -> list[tuple[slice, Any]]:
         """Cut the first ``count`` staged rows into one-model operands of up to ``most`` rows.
@@ -128,8 +133,8 @@ class Table:
         for shard, part in zip(self.shards, spans(count, self.shards[0].shape[0]), strict=True):
             # In pieces, because X may be a view that converts whatever it is asked for.
             for piece in spans(part.stop - part.start, max(1, _UPLOAD_ELEMENTS // self.width)):
-                self.device.write(
-                    shard[piece], X[part.start + piece.start : part.start + piece.stop]
+                write_padded(
+                    self.device, shard[piece], X[part.start + piece.start : part.start + piece.stop]
                 )
 
 

@@ -1,13 +1,13 @@
 """The tiled core that every matrix product on a GPU shares: its shapes and its operands."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from scrygpu._kernels.copy import dense_copy
+from scrygpu._kernels.padding import is_aligned
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.gpu import SUBMIT_SECONDS
+from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, Program
 from scrygpu._runtime.shaders import Shader
@@ -26,6 +26,8 @@ class Tile(NamedTuple):
     cols: int
     depth: int
     blocks: int
+    slices: int = 1
+    """How many sets of threads share out each round's depth."""
 
     @property
     def down(self) -> int:
@@ -37,7 +39,19 @@ class Tile(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.down * self.across
+        return self.down * self.across * self.slices
+
+    @property
+    def slice_depth(self) -> int:
+        return self.depth // self.slices
+
+    def pitch(self, width: int) -> int:
+        """The vectors in a row of an operand's tile. An odd number avoids bank conflicts."""
+        return self.slices * (width // 4 + 1) | 1
+
+    def slots(self, width: int) -> range:
+        """Where each of a thread's loads begins, among the vectors of an operand's tile."""
+        return range(0, width * self.depth // 4, self.threads)
 
     @property
     def name(self) -> str:
@@ -51,22 +65,36 @@ class Tile(NamedTuple):
 LARGE = Tile(128, 128, depth=8, blocks=2)
 MEDIUM = Tile(64, 64, depth=16, blocks=1)
 NARROW = Tile(64, 16, depth=16, blocks=1)
+HALF = Tile(64, 32, depth=16, blocks=1)
+"""Stands in for ``NARROW`` in kernels that lack the registers for its five loads a thread."""
+SMALL = Tile(32, 32, depth=32, blocks=1, slices=4)
+"""For products whose output is too small to fill a GPU with the other tiles."""
 CANDIDATE_TILES = {
     "large": (LARGE, Tile(128, 64, 16, 2), Tile(128, 64, 8, 2), Tile(64, 64, 16, 2), MEDIUM),
-    "medium": (MEDIUM, Tile(64, 64, 16, 2), Tile(32, 64, 16, 1), Tile(64, 32, 16, 1)),
+    "medium": (MEDIUM, Tile(64, 64, 16, 2), Tile(32, 64, 16, 1), HALF),
 }
 """What `scrygpu tune` tries in place of each default. All add a product's terms in one order."""
 
 
-def tuned(tile: Tile, names: Mapping[str, Any]) -> Tile:
-    """The tile that was measured to be fastest where ``tile`` is the default."""
-    for size, (default, *others) in CANDIDATE_TILES.items():
-        if tile == default:
-            return next((other for other in others if other.name == names.get(size)), tile)
-    return tile
+def default_tile(gpu: GpuDevice, tile: Tile) -> Tile:
+    """Return the tile that this kind of adapter uses where the shapes call for ``tile``."""
+    # 64 sums to a thread spill on Apple's GPUs, and leave AMD's integrated ones too few waves.
+    # Software takes a discrete card's tiles, so that they are tested.
+    has_registers = gpu.adapter.kind in ("discrete", "software")
+    return MEDIUM if tile == LARGE and not has_registers else tile
+
+
+def tuned(gpu: GpuDevice, tile: Tile) -> Tile:
+    """Return the tile that was measured to be fastest in place of ``tile``, or else the default."""
+    for size, candidates in CANDIDATE_TILES.items():
+        for other in candidates:
+            if tile == candidates[0] and other.name == gpu.tiles.get(size):
+                return other
+    return default_tile(gpu, tile)
 
 
 def choose_tile(batch: int, m: int, n: int) -> Tile:
+    """Return the tile that suits ``batch`` outputs of m × n."""
     if n <= 2 * NARROW.cols:
         return NARROW
     # Large tiles read half as much per sum, but only pay if they fill the GPU with little padding.
@@ -112,9 +140,12 @@ class Loader(NamedTuple):
     """How shaders/lib/tile_loads.wgsl reads one operand."""
 
     name: str
+    binding: int
     extent: str
     width: int
     along_depth: bool
+    aligned: bool = False
+    """Whether every line starts on a vector."""
     gathered: bool = False
     ones: bool = False
     source: str = "floats"
@@ -126,6 +157,7 @@ def load_operands(
     tile: Tile,
     a: Tensor | Gathered,
     b: Tensor | Quantized,
+    out: Tensor | None = None,
     *,
     ones: bool = False,
     a_along_depth: bool = True,
@@ -134,6 +166,8 @@ def load_operands(
     """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones.
 
     The other flags say whether each operand's contiguous lines usually run along the depth.
+    The loaders are aligned only if both operands and ``out`` are, so that a kernel has two
+    variants and not eight.
     """
     lines = None
     if isinstance(a, Gathered):
@@ -142,14 +176,19 @@ def load_operands(
         left, left_along_depth = _lines(program, a, usual=a_along_depth and not ones)
     if ones and left_along_depth:
         raise ValueError("Column sums need a transposed left operand.")
-    first = Loader("a", "m", tile.rows, left_along_depth, lines is not None, ones)
     tensors = {"a": left, "lines": lines}
     if isinstance(b, Quantized):
         values = b.values if b.values.steps[-1] == 1 else dense_copy(program, b.values)
-        second = Loader("b", "n", tile.cols, along_depth=False, source="int8")
-        return (first, second), tensors | {"b": values, "scale": b.scale}
-    right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)
-    return (first, Loader("b", "n", tile.cols, right_along_depth)), tensors | {"b": right}
+        tensors |= {"b": values, "scale": b.scale}
+        right, right_along_depth, source = None, False, "int8"
+    else:
+        right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)
+        tensors["b"], source = right, "floats"
+    aligned = all(is_aligned(x) for x in (left, right, out) if x is not None)
+    return (
+        Loader("a", 1, "m", tile.rows, left_along_depth, aligned, lines is not None, ones),
+        Loader("b", 2, "n", tile.cols, right_along_depth, aligned, source=source),
+    ), tensors
 
 
 def dispatch_tiles(

@@ -11,8 +11,9 @@ import numpy as np
 from scrygpu._kernels.copy import copy, dense_copy, reshaped
 from scrygpu._kernels.lanes import Lanes, power_of_two_from
 from scrygpu._kernels.matmul import matmul_cost
+from scrygpu._kernels.padding import is_aligned
 from scrygpu._kernels.reductions import reduce
-from scrygpu._kernels.tiles import LONGEST_SPAN, MEDIUM, NARROW, Loader, dispatch_tiles
+from scrygpu._kernels.tiles import HALF, LONGEST_SPAN, MEDIUM, Loader, dispatch_tiles
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
@@ -73,20 +74,21 @@ def conv(
 ) -> None:
     """``x`` and ``out`` are (image, group, channel, ...), and ``weight`` (group, out, in, ...)."""
     (images, groups, n, *_), k = out.shape, math.prod(weight.shape[2:])
-    m, tile = images * math.prod(at.out_size), NARROW if n <= 2 * NARROW.cols else MEDIUM
+    m, tile = images * math.prod(at.out_size), HALF if n <= HALF.cols else MEDIUM
     weight = reshaped(program, weight, (groups, n, k))
     if weight.steps[2] != 1:
         weight = dense_copy(program, weight)
     loaders = (
-        Loader("a", "m", tile.rows, along_depth=False, source="windows"),
-        Loader("b", "n", tile.cols, along_depth=True),
+        Loader("a", 1, "m", tile.rows, along_depth=False, source="windows"),
+        Loader("b", 2, "n", tile.cols, along_depth=True, aligned=is_aligned(weight)),
     )
     out = out.reshape((images, groups, n, math.prod(at.out_size)))
+    aligned_out = is_aligned(out) and out.shape[-1] % 4 == 0
     # Even a sum of no terms has its bias.
     for terms in spans(k, LONGEST_SPAN) if k else [slice(0, 0)]:
         dispatch_tiles(
             program,
-            shader("conv", tile=tile, operands=loaders, form="product"),
+            shader("conv", tile=tile, operands=loaders, form="product", aligned_out=aligned_out),
             {"source": x, "b": weight, "bias": bias or weight, "out": out},
             groups * tile.covering(m, n),
             matmul_cost(groups, m, terms.stop - terms.start, max(n, tile.cols)),

@@ -6,6 +6,7 @@ import numpy as np
 
 from scrygpu._host import check_result_fits, parallel_map
 from scrygpu._kernels.matmul import Epilogue, matmul, matmul_cost
+from scrygpu._kernels.padding import padded_zeros, write_padded
 from scrygpu._linalg.design import middle, sample_rows
 from scrygpu._placement import Job, place_and_build
 from scrygpu._precision import beyond_float32
@@ -99,16 +100,16 @@ def _on_gpu(gpu: Device, X: HostArray, weights: HostArray, bias: HostArray, out:
     reach = _reach(sample - centre, weights, shifted)
 
     def stream(chunk: int) -> None:
-        shapes = (chunk, X.shape[1]), weights.shape, bias.shape, (chunk, len(bias))
-        x, w, b, result = (gpu.empty(shape) for shape in shapes)
-        gpu.write(w, weights)
+        x, w = (padded_zeros(gpu, shape) for shape in ((chunk, X.shape[1]), weights.shape))
+        b, result = gpu.empty(bias.shape), gpu.empty((chunk, len(bias)))
+        write_padded(gpu, w, weights)
         gpu.write(b, shifted)
         for part in spans(len(X), chunk):
             count, program = part.stop - part.start, Program(gpu)
             matmul(program, x[None, :count], w[None], result[None, :count], Epilogue(b[None]))
             with np.errstate(all="ignore"):
                 block = X[part] - centre.astype(np.float32)
-                gpu.write(x[:count], block)
+                write_padded(gpu, x[:count], block)
                 program.run()
                 block *= reach
                 far = part.start + np.flatnonzero(~(np.einsum("ij,ij->i", block, block) <= 1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from scrygpu._host import parallel_map, thread_count, until_abandoned
 from scrygpu._kernels.gram import gram, span_count
+from scrygpu._kernels.padding import padded_zeros, read_padded, write_padded
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 
@@ -54,7 +55,7 @@ def gram_on_gpu(
     def allocate(chunk: int) -> list[Any]:
         count = span_count(chunk, width)
         shapes = (chunk, width), (chunk, targets), (count, width, width), (count, width, targets)
-        return [gpu.empty(shape) for shape in shapes]
+        return [padded_zeros(gpu, shape) for shape in shapes]
 
     # Never so much at once that the host's staging would come near a copy of X.
     most = min(_GPU_CHUNK // width, max(rows // 16, 2 * _CACHED_BLOCK // width))
@@ -63,11 +64,11 @@ def gram_on_gpu(
     def terms(part: slice) -> Terms:
         count, program = part.stop - part.start, Program(gpu)
         for target, values in zip((x, y), load(part), strict=True):
-            gpu.write(target[:count], values)
+            write_padded(gpu, target[:count], values)
         gram(program, x[:count], None, squares)
         gram(program, x[:count], y[:count], crosses)
         program.run()
-        return [partial.sum(axis=0, dtype=np.float64) for partial in gpu.read(squares, crosses)]
+        return [part.sum(axis=0, dtype=np.float64) for part in read_padded(gpu, squares, crosses)]
 
     with np.errstate(all="ignore"):
         return _total(map(terms, spans(rows, x.shape[0])))

@@ -16,7 +16,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 def memory_bytes() -> int:
     """The least of the host's memory, the container's limit and the address-space limit."""
-    import psutil  # type: ignore[import-untyped]
+    import psutil
 
     limits: list[int] = [psutil.virtual_memory().total]
     if sys.platform != "win32":

@@ -1,21 +1,20 @@
-"""A network's shape, and where its parameters lie in one flat buffer."""
+"""A network's shape, and what passes through it cost."""
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from scrygpu._kernels.activations import ACTIVATIONS, SLOPE_FROM_OUTPUT
 from scrygpu._kernels.hidden import AFFINE_ROWS, finish_cost
 from scrygpu._kernels.losses import loss_cost
 from scrygpu._kernels.matmul import matmul_cost
+from scrygpu._kernels.output_layer import can_fuse_output_layer
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.program import Device, DeviceArray, HostArray
+from scrygpu._runtime.program import HostArray
 
 _LOSS_OF_OUTPUT = {
     "softmax": "softmax",
@@ -24,8 +23,6 @@ _LOSS_OF_OUTPUT = {
     "exp": "poisson",
 }
 _ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
-# Every array starts on a cache line, and so on a vec4. The gaps stay zero throughout training.
-_ALIGNMENT = 16
 
 PARAMETER_LISTS = ("coefs_", "intercepts_", "normalization_weights_")
 """The attributes that hold a network's parameters, in the order of the flat buffer."""
@@ -38,7 +35,7 @@ def parameters_of(estimator: Any) -> list[HostArray]:
 
 @dataclass(frozen=True)
 class Architecture:
-    """The buffer holds all the weight matrices, then the biases, then the normalisations' gains."""
+    """What decides a network's kernels and the shapes of its parameters."""
 
     widths: tuple[int, ...]
     activation: str
@@ -91,32 +88,21 @@ class Architecture:
             training and (self.dropout or self.activation not in SLOPE_FROM_OUTPUT)
         )
 
+    def fuses_output_layer(self, rows: int) -> bool:
+        """Whether a GPU trains the last layer in one kernel with the loss, for such batches."""
+        return self.depth > 1 and can_fuse_output_layer(rows, *self.widths[-2:])
+
     @functools.cached_property
     def shapes(self) -> list[tuple[int, ...]]:
+        """Those of the weight matrices, then the biases, then the normalisations' gains."""
         rows = AFFINE_ROWS[self.normalization]
         affine = [(rows, width) for width in self.widths[1:-1] if rows]
         return [*pairwise(self.widths), *((width,) for width in self.widths[1:]), *affine]
 
-    @functools.cached_property
-    def _starts(self) -> list[int]:
-        sizes = (-(-math.prod(shape) // _ALIGNMENT) * _ALIGNMENT for shape in self.shapes)
-        return [0, *accumulate(sizes)]
-
     @property
     def size(self) -> int:
-        return self._starts[-1]
-
-    @property
-    def penalised(self) -> int:
-        """Where the weights end and the biases begin."""
-        return self._starts[self.depth]
-
-    def views(self, flat: DeviceArray) -> list[DeviceArray]:
-        """Split (..., size) into arrays of ``shapes``."""
-        return [
-            flat[..., start : start + math.prod(shape)].reshape((*flat.shape[:-1], *shape))
-            for start, shape in zip(self._starts, self.shapes, strict=False)
-        ]
+        """The number of parameters."""
+        return sum(map(math.prod, self.shapes))
 
     def unravel(self, packed: HostArray) -> list[HostArray]:
         """Split a vector with no gaps, such as SciPy's, into arrays of ``shapes``."""
@@ -129,22 +115,6 @@ class Architecture:
         lists = arrays[: self.depth], arrays[self.depth : 2 * self.depth], arrays[2 * self.depth :]
         return dict(zip(PARAMETER_LISTS[: 2 + bool(self.normalization)], lists, strict=False))
 
-    def pack(self, arrays: Sequence[HostArray], dtype: DTypeLike) -> HostArray:
-        flat = np.zeros(self.size, dtype)
-        self._fill(flat, arrays)
-        return flat
-
-    def store(self, device: Device, flat: DeviceArray, arrays: Sequence[HostArray]) -> None:
-        """Write one model's parameters into its flat buffer on the device."""
-        if device.is_gpu:
-            device.write(flat, self.pack(arrays, np.float32))
-        else:
-            self._fill(flat, arrays)
-
-    def _fill(self, flat: HostArray, arrays: Sequence[HostArray]) -> None:
-        for view, values in zip(self.views(flat), arrays, strict=True):
-            view[...] = values
-
     def forward_cost(self, rows: int) -> Cost:
         products = sum((matmul_cost(1, rows, a, b) for a, b in pairwise(self.widths)), Cost())
         finished = () if self.is_fused(training=True) else self.widths[1:-1]
@@ -152,5 +122,7 @@ class Architecture:
 
     def gradient_cost(self, rows: int) -> Cost:
         """Forward, loss and backward. No gradient is needed for the input."""
-        input_gradient = matmul_cost(1, rows, *self.widths[:2])
-        return self.forward_cost(rows) * 3 + input_gradient * -1 + loss_cost(rows, self.widths[-1])
+        unneeded = matmul_cost(1, rows, *self.widths[:2])
+        if self.fuses_output_layer(rows):
+            unneeded += Cost(dispatches=2)
+        return self.forward_cost(rows) * 3 + unneeded * -1 + loss_cost(rows, self.widths[-1])

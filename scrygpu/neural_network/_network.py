@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scrygpu._kernels.hidden import AFFINE_ROWS, Finish, finish_backward, finish_forward
-from scrygpu._kernels.losses import Loss, loss_and_gradient
+from scrygpu._kernels.losses import Loss, loss_and_gradient, loss_slots
 from scrygpu._kernels.matmul import Epilogue, matmul
+from scrygpu._kernels.output_layer import output_layer, output_layer_slots
+from scrygpu._kernels.padding import row_pitch
 from scrygpu._runtime.program import Device, DeviceArray, Program
 from scrygpu.neural_network._architecture import Architecture
+from scrygpu.neural_network._layout import Layout
 
 # Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
 _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
@@ -83,7 +86,13 @@ class Network:
 
         Dropout applies only in a training step, whose ``settings`` give its key.
         """
-        count = raw.shape[1]
+        values = self._hidden_layers(program, x, raw.shape[1], settings)
+        matmul(program, values[-1], self.layers[-1].weights, raw, Epilogue(self.layers[-1].bias))
+        return values
+
+    def _hidden_layers(
+        self, program: Program, x: Any, count: int, settings: DeviceArray | None
+    ) -> list[Any]:
         values = [x, *(output[:, :count] for output in self._outputs)]
         for i, layer in enumerate(self.layers[:-1]):
             if self._fused:
@@ -96,7 +105,6 @@ class Network:
             finish_forward(
                 program, self._finish(i, settings), sums, factors, residual, values[i + 1]
             )
-        matmul(program, values[-1], self.layers[-1].weights, raw, Epilogue(self.layers[-1].bias))
         return values
 
     def _finish(self, i: int, settings: DeviceArray | None) -> Finish:
@@ -110,10 +118,16 @@ class Network:
     def _allocate(self, widths: Sequence[int], blocks: int) -> list[DeviceArray]:
         """An array for each width, over this many blocks of memory unless training needs all."""
         blocks = len(widths) if self._training else min(blocks, len(widths))
-        shapes = [(self._models, self.capacity, width) for width in widths]
-        sizes = [math.prod(shape) for shape in shapes]
+        sizes = [self._models * self.capacity * self._pitch(width) for width in widths]
         memory = [self._device.empty((max(sizes[i::blocks]),), self._dtype) for i in range(blocks)]
-        return [memory[i % blocks][: sizes[i]].reshape(shape) for i, shape in enumerate(shapes)]
+        return [self._rows_in(memory[i % blocks], width) for i, width in enumerate(widths)]
+
+    def _pitch(self, width: int) -> int:
+        return row_pitch(width) if self._device.is_gpu else width
+
+    def _rows_in(self, memory: DeviceArray, width: int) -> DeviceArray:
+        shape = (self._models, self.capacity, self._pitch(width))
+        return memory[: math.prod(shape)].reshape(shape)[..., :width]
 
 
 class TrainableNetwork(Network):
@@ -129,21 +143,34 @@ class TrainableNetwork(Network):
         capacity: int,
         dtype: DTypeLike,
     ) -> None:
-        self.parameters = device.zeros((models, architecture.size), dtype)
-        self.gradients = device.zeros((models, architecture.size), dtype)
-        super().__init__(device, architecture, architecture.views(self.parameters), capacity, dtype)
-        self._gradients = layers_of(architecture, architecture.views(self.gradients))
-        self._raw, self._last_delta = self._allocate([architecture.widths[-1]] * 2, blocks=2)
+        self.layout = layout = Layout(architecture, device)
+        self.parameters = device.zeros((models, layout.size), dtype)
+        self.gradients = device.zeros((models, layout.size), dtype)
+        super().__init__(device, architecture, layout.views(self.parameters), capacity, dtype)
+        self._gradients = layers_of(architecture, layout.views(self.gradients))
+        *_, inputs, outputs = architecture.widths
+        self._fuses_output = device.is_gpu and architecture.fuses_output_layer(capacity)
+        self.loss_slots = loss_slots(device, capacity, outputs)
+        """How many partial sums of the loss a step leaves for each model."""
+        if self._fuses_output:
+            self.loss_slots = output_layer_slots(capacity)
+            # One buffer, because the kernel has no binding to spare.
+            sizes = [models * capacity * row_pitch(width) for width in (outputs, inputs)]
+            memory = device.empty((sum(sizes),))
+            self._last_delta = self._rows_in(memory, outputs)
+            self._last_flow = self._rows_in(memory[sizes[0] :], inputs)
+        else:
+            self._raw, self._last_delta = self._allocate([outputs] * 2, blocks=2)
         if not device.is_gpu and architecture.loss == "softmax":
             # Classes first in memory, which is how the NumPy form of the loss reads them.
-            shape = (models, architecture.widths[-1], capacity)
+            shape = (models, outputs, capacity)
             self._raw, self._last_delta = (
                 x.reshape(shape).mT for x in (self._raw, self._last_delta)
             )
         if rows := AFFINE_ROWS[architecture.normalization]:
             widest = max(architecture.widths[1:-1], default=0)
-            self._terms = device.empty((models, capacity, rows * widest), dtype)
-            self._ones = device.put(np.ones((models, 1, capacity), dtype))
+            self._terms = self._allocate([rows * widest], blocks=1)[0]
+            self._ones = device.put(np.ones((models, 1, self._pitch(capacity)), dtype))
 
     def loss_and_gradients(
         self,
@@ -156,25 +183,34 @@ class TrainableNetwork(Network):
         accumulate: bool = False,
     ) -> None:
         """Record forward, loss and backward for ``x``, the rows of the table's ``samples``."""
-        count = samples.shape[1]
-        raw, delta = self._raw[:, :count], self._last_delta[:, :count]
-        inputs = self.forward(program, x, raw, settings)
-        loss_and_gradient(program, loss, raw, samples, settings, delta, sums)
+        count, last = samples.shape[1], self.layers[-1]
+        slope_of = self.architecture.activation if self._fused else "identity"
         # `delta` is the gradient of a layer's sums, and `flow` that of its input.
-        flow = None
-        for i in reversed(range(len(self.layers))):
+        delta, flow = self._last_delta[:, :count], None
+        if self._fuses_output:
+            inputs, flow = (
+                self._hidden_layers(program, x, count, settings),
+                self._last_flow[:, :count],
+            )
+            operands = (inputs[-1], last.weights, last.bias, slope_of)
+            output_layer(program, loss, *operands, samples, settings, (delta, flow), sums)
+        else:
+            raw = self._raw[:, :count]
+            inputs = self.forward(program, x, raw, settings)
+            loss_and_gradient(program, loss, raw, samples, settings, delta, sums)
+        for i, layer in reversed(list(enumerate(self.layers))):
             into = self._gradients[i]
             then = Epilogue(column_sums=into.bias, accumulate=accumulate)
             matmul(program, inputs[i].mT, delta, into.weights, then)
             if i == 0:
                 break
-            # The input has served, so its gradient takes its place. Around a residual connection
-            # it joins the gradient of the output instead.
-            around = self.architecture.adds_input(i)
-            flow = flow if around else inputs[i]
-            slope_of = self.architecture.activation if self._fused else "identity"
-            then = Epilogue(slope_of=slope_of, accumulate=around)
-            matmul(program, delta, self.layers[i].weights.mT, flow, then)
+            if not (self._fuses_output and layer is last):
+                # The input has served, so its gradient takes its place. Around a residual
+                # connection it joins the gradient of the output instead.
+                around = self.architecture.adds_input(i)
+                flow = flow if around else inputs[i]
+                then = Epilogue(slope_of=slope_of, accumulate=around)
+                matmul(program, delta, layer.weights.mT, flow, then)
             delta = (
                 flow if self._fused else self._unfinish(program, i - 1, flow, settings, accumulate)
             )

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.losses import loss_slots
 from scrygpu._kernels.minibatch import SETTING
 from scrygpu._placement import place_and_build
 from scrygpu._runtime.cost import Cost
@@ -40,7 +39,7 @@ class Objective:
         window = self._table.window
         chunk = min(chunk_rows(device, self._architecture, window), self._table.most_picked)
         self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
-        slots = loss_slots(device, chunk, self._architecture.widths[-1])
+        slots = self._network.loss_slots
         rows = device.empty((1, window), np.intp)
         settings = device.empty((1, len(SETTING)), problem.dtype)
 
@@ -65,7 +64,7 @@ class Objective:
     def __call__(self, packed: HostArray, *_: object) -> tuple[float, HostArray]:
         architecture, network = self._architecture, self._network
         arrays = architecture.unravel(packed)
-        architecture.store(self.device, network.parameters[0], arrays)
+        network.layout.store(network.parameters[0], arrays)
         total = 0.0
         for part in spans(self._count, self._table.window):
             program, sums = self._passes[part.stop - part.start, part.start == 0]
@@ -76,7 +75,7 @@ class Objective:
             self._check_range(self.device, *results)
             total += float(results[0].sum(dtype=float))
 
-        views = architecture.views(results[1][0])
+        views = network.layout.views(results[1][0])
         gradient = np.concatenate([view.ravel() for view in views], dtype=float)
         weights = np.asarray(packed[: sum(w.size for w in arrays[: architecture.depth])], float)
         gradient[: len(weights)] += self._alpha / self._total_weight * weights

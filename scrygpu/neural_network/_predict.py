@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 
 from scrygpu._kernels.activations import logistic, softmax
 from scrygpu._kernels.matmul import SparseRows
+from scrygpu._kernels.padding import padded_zeros, write_padded
 from scrygpu._kernels.table import Table
 from scrygpu._placement import Job, fall_back, place_and_build
 from scrygpu._precision import beyond_float32
@@ -15,6 +16,7 @@ from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu.neural_network._architecture import Architecture, parameters_of
+from scrygpu.neural_network._layout import Layout
 from scrygpu.neural_network._network import Network, chunk_rows
 from scrygpu.neural_network._problem import parameter_problem, stored_values, suit_to_sparse
 from scrygpu.neural_network._validation import Validation
@@ -104,16 +106,17 @@ def _on_gpu(
     raw: HostArray,
     chunk: int,
 ) -> None:
-    parameters = gpu.empty((1, architecture.size))
-    network = Network(gpu, architecture, architecture.views(parameters), chunk, np.float32)
-    x, out = gpu.empty((1, chunk, X.shape[1])), gpu.empty((1, chunk, raw.shape[1]))
+    layout = Layout(architecture, gpu)
+    parameters = gpu.empty((1, layout.size))
+    network = Network(gpu, architecture, layout.views(parameters), chunk, np.float32)
+    x, out = padded_zeros(gpu, (1, chunk, X.shape[1])), gpu.empty((1, chunk, raw.shape[1]))
     passes = {count: Program(gpu) for count in (chunk, len(raw) % chunk or chunk)}
     for count, program in passes.items():
         network.forward(program, x[:, :count], out[:, :count])
-    architecture.store(gpu, parameters[0], arrays)
+    layout.store(parameters[0], arrays)
     for part in spans(len(raw), chunk):
         count = part.stop - part.start
-        gpu.write(x[0, :count], X[part])
+        write_padded(gpu, x[0, :count], X[part])
         passes[count].run()
         (raw[part],) = gpu.read(out[0, :count])
 
@@ -127,8 +130,9 @@ def _sparse_on_gpu(
     window: int,
 ) -> None:
     table = Table(gpu, X.tocsr(), np.empty((len(raw), 0), np.float32), None, np.float32, window)
-    parameters = gpu.empty((1, architecture.size))
-    network = Network(gpu, architecture, architecture.views(parameters), 1, np.float32)
+    layout = Layout(architecture, gpu)
+    parameters = gpu.empty((1, layout.size))
+    network = Network(gpu, architecture, layout.views(parameters), 1, np.float32)
     forward = Validation(table, network, np.arange(len(raw))[None])
-    architecture.store(gpu, parameters[0], arrays)
+    layout.store(parameters[0], arrays)
     raw[...] = forward.outputs()[0][0]

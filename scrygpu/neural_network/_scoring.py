@@ -44,7 +44,7 @@ def answer_queries(state: TrainingState, table: Table, models: Sequence[int]) ->
 def _answer(state: TrainingState, table: Table, queries: dict[int, Query]) -> int:
     device, architecture = state.device, state.problem.architecture
     weights = state.trained_weights(list(queries))
-    network = Network(device, architecture, architecture.views(weights), 1, np.float32)
+    network = Network(device, architecture, state.layout.views(weights), 1, np.float32)
     rows = padded_rows([query.rows for query in queries.values()])
     raw = Validation(table, network, rows).outputs_on_device()
 

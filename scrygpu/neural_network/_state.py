@@ -7,6 +7,7 @@ import numpy as np
 from scrygpu._kernels.copy import copy, gather_rows
 from scrygpu._runtime.program import Device, DeviceArray, Program
 from scrygpu.neural_network._architecture import parameters_of
+from scrygpu.neural_network._layout import Layout
 from scrygpu.neural_network._problem import Problem
 from scrygpu.neural_network._run import Run, for_each
 
@@ -27,6 +28,7 @@ class TrainingState:
         best: DeviceArray | None,
     ) -> None:
         self.problem, self.runs, self.device = problem, runs, device
+        self.layout = Layout(problem.architecture, device)
         self._buffers = [parameters, *moments, *([] if best is None else [best])]
         self._moment_count = len(moments)
 
@@ -40,7 +42,7 @@ class TrainingState:
             starts = (parameters_of(run.estimator), *run.optimizer.moments)
             for buffer, arrays in zip(self._buffers, starts, strict=False):
                 if arrays:
-                    self.problem.architecture.store(self.device, buffer[model], arrays)
+                    self.layout.store(buffer[model], arrays)
 
     def copy_from(self, other: "TrainingState") -> None:
         """Take the state of the same runs, without leaving the device."""
@@ -78,7 +80,7 @@ class TrainingState:
             run, e = self.runs[model], self.runs[model].estimator
             self.problem.check_range(self.device, *state_of[model])
             arrays, *moments = (
-                architecture.views(flat.astype(e.coefs_[0].dtype, copy=are_views))
+                self.layout.arrays(flat, e.coefs_[0].dtype, copy=are_views)
                 for flat in state_of[model]
             )
             run.finish(architecture.attributes(arrays), moments)
@@ -88,7 +90,7 @@ class TrainingState:
 
     def _gather(self, buffers: Sequence[DeviceArray], rows: Sequence[int]) -> DeviceArray:
         device, program = self.device, Program(self.device)
-        out = device.empty((len(rows), self.problem.architecture.size), self.problem.dtype)
+        out = device.empty((len(rows), self.layout.size), self.problem.dtype)
         gather_rows(program, buffers, device.put(np.array([rows])), out[None])
         program.run()
         return out

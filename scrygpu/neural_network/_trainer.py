@@ -14,13 +14,7 @@ from scrygpu._host import until_abandoned
 from scrygpu._kernels import optimizers
 from scrygpu._kernels.activations import slope_dtype
 from scrygpu._kernels.copy import copy_chosen_rows
-from scrygpu._kernels.losses import loss_slots
-from scrygpu._kernels.minibatch import (
-    StepPlan,
-    next_minibatch,
-    next_minibatch_cost,
-    set_dropout_keys,
-)
+from scrygpu._kernels.minibatch import StepPlan, set_dropout_keys
 from scrygpu._kernels.table import Table
 from scrygpu._placement import Job, place_and_build
 from scrygpu._runtime.cost import Cost
@@ -85,11 +79,8 @@ def training_job(problem: Problem, runs: Sequence[Run]) -> Job:
 
 
 def _step_cost(problem: Problem, runs: Sequence[Run]) -> Cost:
-    one = (
-        problem.architecture.gradient_cost(runs[0].batch_size)
-        + optimizers.optimizer_cost(problem.architecture.size, runs[0].optimizer.kernel)
-        + next_minibatch_cost(runs[0].batch_size)
-    )
+    one = problem.architecture.gradient_cost(runs[0].batch_size)
+    one += optimizers.optimizer_cost(problem.architecture.size, runs[0].optimizer.kernel)
     return replace(one * len(runs), dispatches=one.dispatches)
 
 
@@ -124,11 +115,9 @@ class Trainer:
         steps = len(self._firsts)
         if not table.resident:
             steps = min(steps, table.window // (models * batch_size))
-        slots = (
-            loss_slots(device, batch_size, architecture.widths[-1]),
-            optimizers.square_slots(device, architecture.size, dtype.itemsize),
-        )
-        self.plan = StepPlan(device, (models, steps, batch_size), slots, dtype, table.sources)
+        slots = self.network.loss_slots, optimizers.square_slots(device, shape[1], dtype.itemsize)
+        sources = None if problem.sources is None else (problem.sources, table.sources)
+        self.plan = StepPlan(device, (models, steps, batch_size), slots, dtype, sources)
         self.validation = self._validation()
         best = None
         if self.validation is not None:
@@ -165,19 +154,16 @@ class Trainer:
             network.parameters,
             network.gradients,
             self.moments,
-            plan.settings,
-            self.problem.architecture.penalised,
-            plan.squares,
+            network.layout.penalised,
+            plan,
         )
-        self._begin = Program(device)
-        next_minibatch(self._begin, plan)
         spare: dict[str, Any] = {}
         self._steps = {}
         for count in sorted({batch_size, int(self._batches[-1])}, reverse=True):
             step = self._steps[count] = Program(device, beside=update)
             x, samples = self.table.pick(step, plan.rows[:, :count], spare), plan.samples[:, :count]
             network.loss_and_gradients(step, x, self.loss, samples, plan.settings, plan.losses)
-            step.steps += update.steps + self._begin.steps
+            step.steps += update.steps
         self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
         # Counted over the model's life, so that many short partial fits flush as one long fit does.
@@ -208,11 +194,12 @@ class Trainer:
         for part in spans(len(self._batches), room):
             samples = self._order[:, part.start * batch_size : part.stop * batch_size]
             self._run_steps(samples, totals[:, part], part)
+            steps = part.stop - part.start
             if self.validation is not None and part.stop == len(self._batches):
-                raw, history = self.validation.outputs(self.plan.history)
+                raw, *logs = self.validation.outputs(*self.plan.logs(steps))
             else:
-                (history,) = self.device.read(self.plan.history)
-            sums[:, part] = history[:, 1 : 1 + part.stop - part.start]
+                logs = self.device.read(*self.plan.logs(steps))
+            sums[:, part] = self.plan.sums(steps, *logs)
         losses, weighed = self._mean_losses(sums, totals), np.asarray(totals.any(axis=1))
         self._new_bests: list[int] = []
         try:
@@ -233,7 +220,9 @@ class Trainer:
         """Read one model's current weights back, as the attributes of a fitted estimator."""
         e, architecture = self.runs[model].estimator, self.problem.architecture
         (flat,) = self.device.read(self.network.parameters[model])
-        fitted = architecture.attributes(architecture.views(flat.astype(e.coefs_[0].dtype)))
+        fitted = architecture.attributes(
+            self.network.layout.arrays(flat, e.coefs_[0].dtype, copy=True)
+        )
         record = {
             name: list(getattr(e, name))
             for name in ("loss_curve_", "validation_scores_")
@@ -257,7 +246,6 @@ class Trainer:
                 # Counting rows over the model's life gives each partial_fit masks of its own.
                 set_dropout_keys(own, run.estimator._dropout_seed, run.estimator.t_ + firsts)
         self.plan.load(self.table.stage(samples), settings)
-        self._begin.run()
         full = len(batches) - int(batches[-1] != batches[0])
         bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
         live_steps = np.add.reduceat(totals != 0, [burst.start for burst in bursts], axis=1)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,7 +110,8 @@ def test_a_tile_that_the_driver_gets_wrong_has_no_rate(gpu, monkeypatch, spoil):
 
 @pytest.mark.parametrize("name", ["9x9x9/9", None, ["a"], 3])
 def test_an_unknown_tile_leaves_the_default(name):
-    assert tuned(LARGE, {"large": name}) == LARGE
+    gpu = SimpleNamespace(adapter=SimpleNamespace(kind="discrete"), tiles={"large": name})
+    assert tuned(gpu, LARGE) == LARGE
 
 
 @pytest.mark.slow
@@ -124,7 +126,9 @@ def test_an_unknown_tile_leaves_the_default(name):
 )
 def test_each_tile_is_right_and_gives_the_defaults_bits(backend, monkeypatch, size, tile):
     default = CANDIDATE_TILES[size][0]
-    assert tuned(default, {size: tile.name}) == tile
+    monkeypatch.setattr(backend, "tiles", {size: tile.name})
+    assert tuned(backend, default) == tile
+    monkeypatch.setattr(matmul, "_DEEPEST_UNSPLIT", 0)
     monkeypatch.setattr(matmul, "choose_tile", lambda *_: default)
     monkeypatch.setattr(matmul, "_SHORTEST_SPAN", 136)
     rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ from functools import partial
 
 import distance_cases
 import numpy as np
+from kernel_harness import SENTINEL
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, huber, log_softmax, softmax, xlogy
 
@@ -11,7 +12,8 @@ from scrygpu._kernels import losses, optimizers
 from scrygpu._kernels.copy import copy, copy_chosen_rows, gather_rows
 from scrygpu._kernels.hidden import Finish, finish_forward
 from scrygpu._kernels.matmul import Epilogue, matmul
-from scrygpu._kernels.minibatch import IDLE_STEP, SETTING, StepPlan, next_minibatch
+from scrygpu._kernels.minibatch import IDLE_STEP, SETTING, StepPlan
+from scrygpu._kernels.padding import row_pitch
 from scrygpu._kernels.tiles import Gathered
 
 ACTIVATIONS = {
@@ -43,6 +45,16 @@ def product(bench, batch, m, k, n, flip_a=False, flip_b=False, shift=None):
     left = put(a.mT.copy()).mT if flip_a else put(a)
     matmul(bench.program, left, put(b.mT.copy()).mT if flip_b else put(b), out)
     assert_product(*bench.run(out), a, b)
+
+
+def product_of_padded_rows(bench, batch, m, k, n):
+    """Whole vectors move, but what lies past a row's end is neither used nor changed."""
+    a, b = bench.normal(batch, m, k), bench.normal(batch, k, n)
+    (whole,) = bench.outputs((batch, m, row_pitch(n)))
+    matmul(bench.program, bench.put_padded(a), bench.put_padded(b), whole[..., :n])
+    (got,) = bench.run(whole)
+    assert_product(got[..., :n], a, b)
+    assert_array_equal(got[..., n:], SENTINEL)
 
 
 def product_of_strided_views(bench):
@@ -160,15 +172,19 @@ def reference_loss(name, z, y):
     return (xlogy(y, y) - y * z - y + np.exp(z)).sum(-1), np.exp(z) - y
 
 
-def loss(bench, name, count, outputs, weighted=True, spread=1):
-    z, rows = spread * bench.normal(2, count, outputs), bench.rng.integers(40, size=(2, count))
-    weights = np.abs(bench.normal(40)) if weighted else np.ones(40)
-    targets = {
+def targets_for(bench, name, outputs):
+    return {
         "softmax": bench.rng.integers(outputs, size=40),
         "logistic": (bench.normal(40, outputs) > 0).astype(float),
         "squared": bench.normal(40, outputs),
         "poisson": bench.rng.poisson(1.5, (40, outputs)).astype(float),
     }["squared" if name in ROBUST_LOSSES else name]
+
+
+def loss(bench, name, count, outputs, weighted=True, spread=1):
+    z, rows = spread * bench.normal(2, count, outputs), bench.rng.integers(40, size=(2, count))
+    weights = np.abs(bench.normal(40)) if weighted else np.ones(40)
+    targets = targets_for(bench, name, outputs)
     if name in ROBUST_LOSSES:
         z[0, 0] = targets[rows[0, 0]]  # on the kink
     settings = np.zeros((2, len(SETTING)))
@@ -189,6 +205,11 @@ def loss(bench, name, count, outputs, weighted=True, spread=1):
     assert_allclose(got_gradient, slopes * factors[..., None], rtol=1e-5, atol=1e-6)
 
 
+def step_plan(bench, shape, loss_slots, size, sources=None):
+    slots = loss_slots, optimizers.square_slots(bench.device, size, 4)
+    return StepPlan(bench.device, shape, slots, np.float32, sources)
+
+
 def optimizer(bench, solver, size, penalised):
     w, g, first = bench.normal(3, 3, size)
     second = bench.normal(3, size) ** 2
@@ -196,12 +217,13 @@ def optimizer(bench, solver, size, penalised):
     settings = np.hstack(list(s.values()))
     settings[1], g[1] = IDLE_STEP, 0  # its scale of zero has made the loss give no gradient
     buffers = [bench.put(x) for x in (w, first, second)[: 1 + optimizers.MOMENTS[solver]]]
-    squares = bench.device.zeros((3, optimizers.square_slots(bench.device, size, 4)))
+    plan = step_plan(bench, (3, 1, 1), 1, size)
+    plan.load(np.zeros((3, 1), int), settings[:, None])
     optimizers.optimizer_step(
-        bench.program, solver, buffers[0], bench.put(g), buffers[1:], bench.put(settings),
-        penalised, squares,
-    )  # fmt: skip
-    got_squares, *got = bench.run(squares, *buffers)
+        bench.program, solver, buffers[0], bench.put(g), buffers[1:], penalised, plan
+    )
+    got = bench.run(*buffers)
+    got_squares = plan.sums(1, *bench.device.read(*plan.logs(1)))[..., 1]
 
     g = g + s["decay"] * w * (np.arange(size) < penalised)
     if solver.startswith("adam"):
@@ -218,23 +240,32 @@ def optimizer(bench, solver, size, penalised):
         assert_array_equal(new[1], old[1].astype(np.float32), "an idle step changed something")
 
 
-def minibatch_turns(bench, batch_size, slots, shared_rows=False):
+def minibatch_turns(bench, batch_size, slots, size, steps, shared_rows=False):
+    """Each step halves the weights, so the log shows whose squares are whose."""
     sources = bench.rng.integers(50, size=1000) if shared_rows else np.arange(1000)
-    given = bench.put(sources) if shared_rows else None
-    plan = StepPlan(bench.device, (2, 4, batch_size), (slots, 3), np.float32, given)
-    order = bench.rng.integers(1000, size=(2, 3 * batch_size))
-    settings, sums = bench.normal(2, 3, len(SETTING)), bench.normal(2, slots + 3)
-    plan.load(order, settings)
-    bench.device.write(plan.sums, sums)
-    next_minibatch(bench.program, plan)
-    rows, samples, now, history = bench.run(
-        plan.rows, plan.samples, plan.settings, plan.history, repeats=3
-    )
-    assert_array_equal(samples, order[:, 2 * batch_size :])
-    assert_array_equal(rows, sources[samples])
-    assert_array_equal(now, settings[:, 2])
-    assert_allclose(history[:, 2], np.c_[sums[:, :slots].sum(1), sums[:, slots:].sum(1)], atol=1e-4)
-    assert_array_equal(history[:, 3:], 0)
+    given = (sources, bench.put(sources)) if shared_rows else None
+    plan = step_plan(bench, (2, 4, batch_size), slots, size, given)
+    order, losses = bench.rng.integers(1000, size=(2, 4, batch_size)), bench.normal(2, slots)
+    settings, weights = np.zeros((2, 4, len(SETTING))), bench.normal(2, size)
+    for name, value in {"decay": 1, "rate": 0.5, "carry": 1, "epsilon": 1}.items():
+        settings[..., SETTING[name]] = value
+    settings[..., SETTING["key_low"]] = np.arange(8).reshape(2, 4)
+    parameters, gradients, velocity = (bench.device.zeros((2, size)) for _ in range(3))
+    if not bench.device.is_gpu:
+        bench.program.call(gradients.fill, 0)
+    optimizers.optimizer_step(bench.program, "sgd", parameters, gradients, [velocity], size, plan)
+    bench.device.write(plan.losses, losses)
+    for _ in range(2):  # loading rewinds
+        bench.device.write(parameters, weights)
+        plan.load(order.reshape(2, -1), settings)
+        assert_array_equal(bench.device.read(plan.rows)[0], sources[order[:, 0]])
+        rows, samples, now = bench.run(plan.rows, plan.samples, plan.settings, repeats=steps)
+        assert_array_equal(samples, order[:, min(steps, 3)])
+        assert_array_equal(rows, sources[samples])
+        assert_array_equal(now, settings[:, min(steps, 3)])
+        sums = plan.sums(steps, *bench.device.read(*plan.logs(steps)))
+        assert_allclose(sums[..., 0], np.c_[losses.sum(1)].repeat(steps, 1), atol=1e-4)
+        assert_allclose(sums[..., 1], np.c_[(weights**2).sum(1)] / 4 ** np.arange(steps), 1e-5)
 
 
 def case(function, *args, **kwargs):
@@ -244,28 +275,39 @@ def case(function, *args, **kwargs):
 
 CASES = dict(
     [
-        # Narrow and medium tiles, at and around their edges.
+        # Small tiles, at and around their edges.
         *(case(product, 1, *s) for s in [(1, 1, 1), (64, 16, 16), (65, 17, 17), (3, 0, 5)]),
         *(case(product, 2, *s) for s in [(64, 32, 64), (63, 15, 65), (600, 5, 130)]),
         *(case(product, 2, 21, 18, 35, shift=shift) for shift in range(4)),
         case(product, 2, 67, 22, 35, flip_a=True, shift=1),
         case(product, 2, 67, 22, 35, flip_b=True, shift=3),
         case(product, 2, 67, 22, 9, flip_a=True, flip_b=True, shift=2),
+        # Narrow and medium tiles.
+        *(case(product, 70, *s) for s in [(64, 16, 16), (65, 17, 17), (64, 32, 64), (63, 15, 65)]),
+        case(product, 70, 67, 22, 9, flip_a=True, flip_b=True, shift=2),
+        case(product, 70, 68, 24, 36, flip_a=True, flip_b=True),
+        *(
+            case(product_of_padded_rows, *s)
+            for s in [(1, 33, 35, 34), (70, 5, 18, 3), (70, 6, 9, 37)]
+        ),
         # Large tiles.
+        case(product_of_padded_rows, 32, 250, 19, 255),
         case(product, 32, 250, 19, 255, shift=1),
         case(product, 32, 250, 19, 255, flip_a=True, flip_b=True),
         # Split-K, and a sum that one loop could not finish on Mesa.
+        case(product, 2, 5, 1101, 7),
         case(product, 2, 5, 1001, 7),
-        case(product, 1, 66, 530, 70, flip_b=True),
+        case(product_of_padded_rows, 1, 66, 1030, 70),
+        case(product, 1, 66, 1030, 70, flip_b=True),
         case(product, 1, 1, 1_200_000, 1),
         case(product_of_strided_views),
         *(case(forward, activation) for activation in ACTIVATIONS),
-        case(forward, "tanh", k=700),
+        case(forward, "tanh", k=1100),
         *(case(activation_extremes, activation) for activation in ACTIVATIONS),
         *(case(backward, activation) for activation in SLOPES),
-        case(backward, "relu", k=600),
+        case(backward, "relu", k=1100),
         *(case(weight_and_bias_gradients, width, 30, 10) for width in (1, 63, 64, 66)),
-        case(weight_and_bias_gradients, 13, 700, 10, repeats=2),
+        case(weight_and_bias_gradients, 13, 1100, 10, repeats=2),
         case(weight_and_bias_gradients, 64, 21, 50, repeats=3),
         case(strided_copy, (300, 5), (1, 0)),
         case(strided_copy, (2,) * 10, tuple(range(9, -1, -1))),
@@ -277,9 +319,9 @@ CASES = dict(
         *(case(loss, name, *s) for name in ROBUST_LOSSES for s in [(300, 1), (9, 70)]),
         *(case(optimizer, solver, 40, 24) for solver in optimizers.MOMENTS),
         *(case(optimizer, solver, 70_000, 40_000) for solver in optimizers.MOMENTS),
-        case(minibatch_turns, 1, 1),
-        case(minibatch_turns, 700, 300),
-        *(case(minibatch_turns, size, 2, shared_rows=True) for size in (1, 700)),
+        case(minibatch_turns, 1, 1, 4, 1),
+        case(minibatch_turns, 700, 300, 300_000, 3),
+        *(case(minibatch_turns, size, 2, 2000, 4, shared_rows=True) for size in (1, 700)),
         case(chosen_rows, (-1, 1, -1, 3), 301),
         case(chosen_rows, (-1, -1), 1),
         case(dropout_by_model, (0.5, 0.0, 0.1, 0.9)),

@@ -34,6 +34,13 @@ class Bench:
         block[..., :rows, shift : shift + cols] = values
         return self.put(block)[..., :rows, shift : shift + cols]
 
+    def put_padded(self, values, fill=np.nan):
+        """An input whose rows start on vectors, with ``fill`` after each."""
+        width = values.shape[-1]
+        block = np.full((*values.shape[:-1], width + -width % 4), fill)
+        block[..., :width] = values
+        return self.put(block)[..., :width]
+
     def outputs(self, *shapes, dtype=np.float32):
         """Dense arrays in one buffer, with a margin of sentinels around each."""
         starts = np.cumsum([MARGIN] + [math.prod(shape) + MARGIN for shape in shapes])

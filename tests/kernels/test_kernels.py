@@ -1,5 +1,7 @@
 """Every kernel against float64, as NumPy and on each GPU backend."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from kernel_cases import CASES, EPS, ROBUST_LOSSES, loss, product, weight_and_bi
 from kernel_harness import Bench
 
 from scrygpu._kernels import losses, tiles
+from scrygpu._kernels.matmul import tile_and_span
 from scrygpu._kernels.minibatch import SETTING
 
 
@@ -33,9 +36,20 @@ def test_losses_of_any_shape(backend, name, count, outputs):
 
 
 def test_the_cases_reach_every_tile():
-    assert tiles.choose_tile(1, 65, 17) == tiles.NARROW
-    assert tiles.choose_tile(2, 63, 65) == tiles.MEDIUM
-    assert tiles.choose_tile(32, 250, 255) == tiles.LARGE
+    assert tile_and_span(2, 63, 15, 65)[0] == tiles.SMALL
+    assert tile_and_span(70, 65, 17, 17)[0] == tiles.NARROW
+    assert tile_and_span(70, 63, 15, 65)[0] == tiles.MEDIUM
+    assert tile_and_span(32, 250, 19, 255)[0] == tiles.LARGE
+    assert tile_and_span(1, 66, 1030, 70) == (tiles.MEDIUM, 128)
+
+
+@pytest.mark.parametrize("kind", ["discrete", "integrated", "unknown", "software"])
+def test_only_discrete_cards_and_software_default_to_the_large_tile(kind):
+    gpu = SimpleNamespace(adapter=SimpleNamespace(kind=kind), tiles={})
+    large = tiles.LARGE if kind in ("discrete", "software") else tiles.MEDIUM
+    assert tiles.tuned(gpu, tiles.LARGE) == tiles.default_tile(gpu, tiles.LARGE) == large
+    gpu.tiles = {"large": tiles.LARGE.name}
+    assert tiles.tuned(gpu, tiles.LARGE) == tiles.LARGE
 
 
 def test_a_long_product_is_cut_into_short_dispatches(gpu, monkeypatch):

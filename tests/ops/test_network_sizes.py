@@ -165,3 +165,15 @@ def test_long_work_is_cut_into_dispatches_that_no_watchdog_ends(gpu, monkeypatch
     usual = check(own, resident=True).dispatches
     monkeypatch.setattr(tiles, "SUBMIT_SECONDS", 1e-12)
     assert check(own, resident=True).dispatches > usual + 2
+
+
+@pytest.mark.slow
+def test_the_deepest_attention_finishes_its_loops(gpu):
+    rng, depth = np.random.default_rng(0), attention.DEEPEST
+    q, k, v = (
+        rng.standard_normal(s, np.float32) for s in [(1, 2, depth), (1, 5, depth), (1, 5, 4)]
+    )
+    with scrygpu.profile() as counted:
+        found = scrygpu.ops.attention(q, k, v, device="gpu")
+    assert counted.dispatches
+    np.testing.assert_allclose(found, scrygpu.ops.attention(q, k, v, device="cpu"), atol=1e-4)

@@ -30,8 +30,8 @@ def test_a_new_shape_compiles_nothing(gpu):
     def multiply(m, k, n):
         ops.matmul(np.ones((m, k), np.float32), np.ones((k, n), np.float32), device="gpu")
 
-    # One for each tile shape in play, and one for the second pass of split-K.
-    for shape in [(8, 8, 8), (8, 8, 64), (8, 1024, 8)]:
+    # One for each tile shape in play, aligned or not, and those for the second pass of split-K.
+    for shape in [(8, 8, 8), (7, 7, 7), (7, 2049, 63)]:
         multiply(*shape)
     compiled = len(gpu.driver._pipelines)
     for shape in [
@@ -41,6 +41,7 @@ def test_a_new_shape_compiles_nothing(gpu):
         (129, 77, 1),
         (3, 5001, 99),
         (200, 201, 202),
+        (200, 204, 208),
     ]:
         multiply(*shape)
     assert len(gpu.driver._pipelines) == compiled
