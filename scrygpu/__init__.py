@@ -8,14 +8,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from scrygpu import ops
-from scrygpu._config import config_context, get_config, set_config
-from scrygpu._errors import DeviceError, FallbackWarning
 from scrygpu._runtime.adapters import devices
+from scrygpu._runtime.config import config_context, get_config, set_config
+from scrygpu._runtime.errors import DeviceError, FallbackWarning
 from scrygpu._runtime.profile import profile
 from scrygpu.ops._array import Array, to_device
 
 if TYPE_CHECKING:
-    from scrygpu._patching import patch_sklearn, unpatch_sklearn
+    from scrygpu._compat.patching import patch_sklearn, unpatch_sklearn
     from scrygpu.cluster import DBSCAN, KMeans
     from scrygpu.decomposition import PCA
     from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -82,7 +82,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULE_OF:
         return getattr(importlib.import_module(f"scrygpu.{_MODULE_OF[name]}"), name)
     if name in ("patch_sklearn", "unpatch_sklearn"):
-        return getattr(importlib.import_module("scrygpu._patching"), name)
+        return getattr(importlib.import_module("scrygpu._compat.patching"), name)
     if name in _MODULE_OF.values():
         return importlib.import_module(f"scrygpu.{name}")
     raise AttributeError(f"module 'scrygpu' has no attribute {name!r}")

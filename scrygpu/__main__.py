@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scrygpu import __version__
-from scrygpu._config import is_device_name, setting
-from scrygpu._errors import DeviceError
+from scrygpu._runtime.config import is_device_name, setting
+from scrygpu._runtime.errors import DeviceError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,10 +10,8 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scrygpu._estimator import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
-from scrygpu._fitted_floats import get_float64, result_dtype, set_floats
-from scrygpu._linalg.affine import affine
-from scrygpu._linalg.design import (
+from scrygpu._algorithms.least_squares.affine import affine
+from scrygpu._algorithms.least_squares.design import (
     READABLE_DTYPES,
     BeyondPrecisionError,
     Design,
@@ -21,12 +19,14 @@ from scrygpu._linalg.design import (
     is_near_origin,
     sample_rows,
 )
-from scrygpu._linalg.placed import from_gram, gram_job
-from scrygpu._linalg.principal_axes import principal_axes
-from scrygpu._placement import leave_to_sklearn, place
+from scrygpu._algorithms.least_squares.principal_axes import principal_axes
+from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
+from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
+from scrygpu._compat.least_squares.gram import from_gram, gram_job
+from scrygpu._compat.legacy import infer_dimension
+from scrygpu._dispatch.placement import leave_to_sklearn, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
-from scrygpu._sklearn import infer_dimension
 
 __all__ = ["PCA"]
 

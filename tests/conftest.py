@@ -9,13 +9,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import scrygpu
-from scrygpu import _measuring, _placement, _vetting
+from scrygpu._dispatch import measuring as _measuring
+from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.adapters import install_hint
 from scrygpu._runtime.cost import GPU_RATES, Rates
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import open_device
-from scrygpu._runtime.shaders import SHADER_FOLDER
+from scrygpu._runtime.shaders import kernel_files
 
 pytest_plugins = ["portability_plugin"]
 
@@ -107,7 +109,7 @@ def machine(monkeypatch, records_folder):
 
     def install(kind, backend="Vulkan", *, is_open=False, speed=None, cpu=None):
         card, cpu = made_up_adapter(kind, backend), cpu or Rates(150e9, 20e9, 5e-6)
-        compiled = [path.stem for path in SHADER_FOLDER.glob("*.wgsl")] * 9 * is_open
+        compiled = [path.stem for path in kernel_files()] * 9 * is_open
         monkeypatch.setattr(adapters, "_found", [(card, None)])
         monkeypatch.setitem(_vetting._verdicts, card, _vetting.PASSED)
         monkeypatch.setattr(_placement, "is_open", lambda _: is_open)
@@ -117,7 +119,7 @@ def machine(monkeypatch, records_folder):
         )
         monkeypatch.setattr(_measuring, "_brief_gpu_rates", lambda _: speed or GPU_RATES[kind])
         monkeypatch.setattr(tuning, "cpu_rates", functools.cache(lambda: cpu))
-        monkeypatch.setattr("scrygpu._linalg.placed.CPU_RATES", cpu)
+        monkeypatch.setattr("scrygpu._compat.least_squares.gram.CPU_RATES", cpu)
         return card
 
     return install

@@ -72,10 +72,11 @@ def dump_shaders(patches, folder):
         return parse(name, source)
 
     def load_and_mark(environment, name):
-        mark = folder / "rendered" / name
+        found = load(environment, name)
+        mark = folder / "rendered" / Path(found[1]).relative_to(shaders.SHADER_FOLDER)
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
-        return load(environment, name)
+        return found
 
     patches.setattr(shaders, "_parse", parse_and_dump)
     patches.setattr(loader, "get_source", load_and_mark)

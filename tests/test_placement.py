@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import scrygpu
-from scrygpu import _placement, _vetting, ops
-from scrygpu._kernels.matmul import matmul_cost
-from scrygpu._placement import Job, place
+from scrygpu import ops
+from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import vetting as _vetting
+from scrygpu._dispatch.placement import Job, place
+from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cost import Cost, Rates
 from support import made_up_adapter as adapter

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scrygpu._precision import largest_magnitude
+from scrygpu._runtime.precision import largest_magnitude
 
 
 @pytest.mark.parametrize("place", [(0, 0), (250, 7), (-2, -1)], ids=str)

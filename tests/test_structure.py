@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import scrygpu
-from scrygpu._runtime.shaders import SHADER_FOLDER
+from scrygpu._runtime.shaders import SHADER_FOLDER, kernel_files
 
 PACKAGE = Path(scrygpu.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.py"))
-KERNELS = sorted(SHADER_FOLDER.glob("*.wgsl"))
+KERNELS = kernel_files()
 # From the bottom up. Every other module is an estimator's, and lies above all of these.
 LAYERS = [
     {"_errors", "_config"},
@@ -65,7 +65,9 @@ def test_templates_use_only_includes_loops_and_conditionals():
 def with_includes(path):
     """A template's text with every branch and include, and no comments or other tags."""
     text = re.sub(r"{{.*?}}", "X", path.read_text())
-    text = re.sub(r'{% include "(.+?)" %}', lambda m: with_includes(SHADER_FOLDER / m[1]), text)
+    text = re.sub(
+        r'{% include "(.+?)" %}', lambda m: with_includes(next(SHADER_FOLDER.rglob(m[1]))), text
+    )
     return re.sub(r"{%.*?%}|//.*", "", text)
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import scrygpu
 from benchmarks.pose import pose_as
-from scrygpu import _vetting
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import adapters
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Program

@@ -16,7 +16,7 @@ from benchmarks import op_cases
 from benchmarks.data import Blobs, Dataset, FashionMNIST, NoisyTable
 from benchmarks.job import relative_error
 from benchmarks.suites.matmul import TOLERANCE
-from scrygpu._kernels import matmul, tiles
+from scrygpu._kernels.products import matmul, tiles
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Program
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from scrygpu._commands.check_cases import Case, cases
 from scrygpu._commands.info import family_label, print_adapter, print_versions
-from scrygpu._config import overridden
-from scrygpu._errors import ShaderError
+from scrygpu._dispatch.vetting import Failure, Verdict, on_trial, rejection, remember
 from scrygpu._kernels.families import most_specific_family
 from scrygpu._runtime.adapters import Adapter, find_adapter
+from scrygpu._runtime.config import overridden
+from scrygpu._runtime.errors import ShaderError
 from scrygpu._runtime.gpu import open_device
 from scrygpu._runtime.profile import profile
-from scrygpu._runtime.shaders import SHADER_FOLDER, Shader
-from scrygpu._vetting import Failure, Verdict, on_trial, rejection, remember
+from scrygpu._runtime.shaders import Shader, kernel_files
 
 _LIMITS = (
     "max-buffer-size",
@@ -44,7 +44,7 @@ def check(device: str) -> int:
                 # Wrong numbers outrank a rejection, which no job could miss.
                 if family not in failures or failure.rejected < failures[family].rejected:
                     failures[family] = failure
-    kernels = {path.stem for path in SHADER_FOLDER.glob("*.wgsl")}
+    kernels = {path.stem for path in kernel_files()}
     print(f"\n{len(all_cases) - failed} of {len(all_cases)} checks passed.", end=" ")
     print(f"They ran {len(ran & kernels)} of the {len(kernels)} kernels.")
     remember(adapter, failures)

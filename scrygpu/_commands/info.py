@@ -4,12 +4,12 @@ import platform
 from importlib import metadata
 
 from scrygpu import __version__
-from scrygpu._config import get_config
+from scrygpu._dispatch.vetting import hardware, objection, verdict
 from scrygpu._kernels.families import EVERY_KERNEL
 from scrygpu._runtime.adapters import Adapter, devices, find_adapter, install_hint
+from scrygpu._runtime.config import get_config
 from scrygpu._runtime.memory import default_budget
 from scrygpu._runtime.tuning import gpu_tuning, note_best
-from scrygpu._vetting import hardware, objection, verdict
 
 
 def info() -> int:

@@ -8,7 +8,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from scrygpu._patching import patch_sklearn
+from scrygpu._compat.patching import patch_sklearn
 from scrygpu._runtime.profile import profile
 
 

@@ -8,16 +8,16 @@ import time
 import numpy as np
 
 from scrygpu._commands.info import label
-from scrygpu._config import overridden
-from scrygpu._errors import DeviceError
-from scrygpu._kernels.tiles import BUSY_GROUPS, CANDIDATE_TILES, LARGE, Tile, default_tile
-from scrygpu._measuring import THOROUGH, measure_cpu, measure_gpu, product_rate
+from scrygpu._dispatch.measuring import THOROUGH, measure_cpu, measure_gpu, product_rate
+from scrygpu._dispatch.vetting import on_trial, open_as_asked
+from scrygpu._kernels.products.tiles import BUSY_GROUPS, CANDIDATE_TILES, LARGE, Tile, default_tile
 from scrygpu._runtime import records, tuning
 from scrygpu._runtime.adapters import Adapter, devices, find_adapter
+from scrygpu._runtime.config import overridden
 from scrygpu._runtime.cost import GPU_RATES, START_UP_SECONDS, Rates
+from scrygpu._runtime.errors import DeviceError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.tuning import GpuTuning
-from scrygpu._vetting import on_trial, open_as_asked
 
 # Past this, no further tile is tried, so that a slow compiler cannot push the whole over a minute.
 _SECONDS_FOR_TILES = 30

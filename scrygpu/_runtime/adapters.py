@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from scrygpu._errors import DeviceError
 from scrygpu._runtime import fork
+from scrygpu._runtime.errors import DeviceError
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._errors import DeviceError, DeviceLostError, DeviceMemoryError, ShaderError
 from scrygpu._runtime import fork
 from scrygpu._runtime.adapters import Adapter, native_adapter
+from scrygpu._runtime.errors import DeviceError, DeviceLostError, DeviceMemoryError, ShaderError
 from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from scrygpu._errors import DeviceError
+from scrygpu._runtime.errors import DeviceError
 
 _owners: list[object] = []
 _opened_a_device = _inherited_drivers = _inherited_a_device = False

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._config import setting
-from scrygpu._errors import DeviceMemoryError, ShaderError
 from scrygpu._runtime import fork, profile
 from scrygpu._runtime.adapters import Adapter
+from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.driver import Driver, Launch, Window
+from scrygpu._runtime.errors import DeviceMemoryError, ShaderError
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import default_budget

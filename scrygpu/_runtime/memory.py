@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from scrygpu._errors import DeviceMemoryError
+from scrygpu._runtime.errors import DeviceMemoryError
 
 Built = TypeVar("Built")
 Choice = TypeVar("Choice")

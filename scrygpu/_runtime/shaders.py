@@ -57,7 +57,7 @@ class Shader:
 
 @functools.cache
 def shader(name: str, **variant: Hashable) -> Shader:
-    """Render ``shaders/<name>.wgsl``. A variant chooses code; sizes belong in ``Params``."""
+    """Render ``shaders/<family>/<name>.wgsl``. A variant chooses code; sizes belong in ``Params``."""
     return _parse(name, _templates().get_template(f"{name}.wgsl").render(variant))
 
 
@@ -72,12 +72,23 @@ def _parse(name: str, source: str) -> Shader:
     return Shader(name, source, tuple(bindings), tuple(_FIELD.findall(params)))
 
 
+def kernel_files() -> list[Path]:
+    """Every kernel's template. Names are unique across the families' folders."""
+    return [path for folder in _folders() for path in sorted(folder.glob("*.wgsl"))]
+
+
+def _folders() -> list[Path]:
+    """Each of these may have a lib/ of pieces, which any kernel can include."""
+    families = (path for path in sorted(SHADER_FOLDER.iterdir()) if path.name != "lib")
+    return [SHADER_FOLDER, *filter(Path.is_dir, families)]
+
+
 @functools.cache
 def _templates() -> "jinja2.Environment":
     import jinja2
 
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(SHADER_FOLDER),
+        loader=jinja2.FileSystemLoader(_folders()),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -8,16 +8,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scrygpu._errors import DeviceError
-from scrygpu._placement import device_for_arrays, effective_device, fall_back
-from scrygpu._precision import FLOAT32_MAX, largest_magnitude
+from scrygpu._dispatch.placement import device_for_arrays, effective_device, fall_back
+from scrygpu._dispatch.vetting import open_as_asked
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.errors import DeviceError
 from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.precision import FLOAT32_MAX, largest_magnitude
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu._runtime.tensor import expand_index
-from scrygpu._vetting import open_as_asked
 from scrygpu.ops._operators import Operators
 
 

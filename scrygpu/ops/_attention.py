@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import attention as kernels
-from scrygpu._kernels.attention import DEEPEST, UNLIMITED, Sight
+from scrygpu._kernels.network_ops import attention as kernels
+from scrygpu._kernels.network_ops.attention import DEEPEST, UNLIMITED, Sight
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import exp, maximum, where

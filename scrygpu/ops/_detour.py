@@ -8,14 +8,14 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from scrygpu._errors import ShaderError
+from scrygpu._dispatch.placement import effective_device, give_up_on_gpu
+from scrygpu._dispatch.vetting import objection, verdict, warn_of
 from scrygpu._kernels.families import needs_of
-from scrygpu._placement import effective_device, give_up_on_gpu
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.errors import ShaderError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.tensor import Tensor
-from scrygpu._vetting import objection, verdict, warn_of
 from scrygpu.ops._array import Array
 
 Result = TypeVar("Result")

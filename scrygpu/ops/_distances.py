@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scrygpu._distances.index import gpu_problem
-from scrygpu._distances.metric import Metric
-from scrygpu._distances.pairwise import distance_job, empty_matrix, fill_distances
-from scrygpu._kernels.distances import power_sums
-from scrygpu._placement import effective_device, place_and_build
-from scrygpu._precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
+from scrygpu._algorithms.neighbors.index import gpu_problem
+from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.pairwise import distance_job, empty_matrix, fill_distances
+from scrygpu._dispatch.placement import effective_device, place_and_build
+from scrygpu._kernels.neighbors.distances import power_sums
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import add

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from scrygpu._errors import DeviceError, ShaderError
-from scrygpu._kernels.elementwise import elementwise
-from scrygpu._kernels.formula import Formula, TypedStep, evaluate, single, typed
+from scrygpu._kernels.arrays.elementwise import elementwise
+from scrygpu._kernels.arrays.formula import Formula, TypedStep, evaluate, single, typed
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.errors import DeviceError, ShaderError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device, Program
 from scrygpu._runtime.tensor import Tensor

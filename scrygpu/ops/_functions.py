@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from scrygpu._kernels.formula import NUMPY_STEPS, single
+from scrygpu._kernels.arrays.formula import NUMPY_STEPS, single
 from scrygpu.ops._elementwise import apply, is_numpy_work
 from scrygpu.ops._fuse import Traced, compute, stand_in
 from scrygpu.ops._operands import Input

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from scrygpu._kernels.formula import NUMPY_STEPS, Formula
+from scrygpu._kernels.arrays.formula import NUMPY_STEPS, Formula
 from scrygpu.ops._array import Array
 from scrygpu.ops._elementwise import apply, is_numpy_work
 from scrygpu.ops._operators import Operators

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scrygpu._host import check_result_fits
-from scrygpu._kernels import gram as kernel
-from scrygpu._kernels.reductions import reduce
-from scrygpu._linalg.streaming import gram_on_gpu, sum_over_blocks
-from scrygpu._placement import Job, effective_device, place_and_build
-from scrygpu._precision import largest_magnitude, range_problem
+from scrygpu._algorithms.least_squares.streaming import gram_on_gpu, sum_over_blocks
+from scrygpu._dispatch.placement import Job, effective_device, place_and_build
+from scrygpu._kernels.arrays.reductions import reduce
+from scrygpu._kernels.least_squares import gram as kernel
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.memory import spans
+from scrygpu._runtime.precision import largest_magnitude, range_problem
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from scrygpu._kernels.histogram import (
+from scrygpu._dispatch.placement import Job, place_and_build
+from scrygpu._kernels.trees.histogram import (
     REQUEST,
     SUMS,
     PackedBins,
@@ -16,7 +17,6 @@ from scrygpu._kernels.histogram import (
     shift_for,
     words_of,
 )
-from scrygpu._placement import Job, place_and_build
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import indexing as kernels
+from scrygpu._kernels.arrays import indexing as kernels
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, stored_dtype

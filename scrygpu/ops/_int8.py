@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.matmul import matmul
-from scrygpu._kernels.tiles import Quantized
+from scrygpu._kernels.products.matmul import matmul
+from scrygpu._kernels.products.tiles import Quantized
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.copy import copy
-from scrygpu._kernels.elementwise import convert
+from scrygpu._kernels.arrays.copy import copy
+from scrygpu._kernels.arrays.elementwise import convert
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, empty, stored_dtype

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import normalize as kernels
+from scrygpu._kernels.network_ops import normalize as kernels
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._functions import add, divide, exp, multiply, sqrt, subtract, where

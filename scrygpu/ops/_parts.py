@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._errors import DeviceMemoryError
-from scrygpu._kernels.copy import copy
+from scrygpu._kernels.arrays.copy import copy
+from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor

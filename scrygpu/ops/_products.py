@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import grouped_matmul as grouped_kernels
-from scrygpu._kernels import matmul as kernel
-from scrygpu._kernels.activations import activate
-from scrygpu._kernels.formula import single
-from scrygpu._precision import largest_magnitude, range_problem
+from scrygpu._kernels.arrays.formula import single
+from scrygpu._kernels.products import grouped_matmul as grouped_kernels
+from scrygpu._kernels.products import matmul as kernel
+from scrygpu._kernels.products.activations import activate
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.precision import largest_magnitude, range_problem
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array

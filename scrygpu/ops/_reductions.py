@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._kernels import reductions as kernels
-from scrygpu._kernels import topk as topk_kernels
+from scrygpu._kernels.arrays import reductions as kernels
+from scrygpu._kernels.arrays import topk as topk_kernels
 from scrygpu._runtime.program import HostArray
 from scrygpu.ops._array import Array, stored_dtype
 from scrygpu.ops._functions import add, divide, equal, where

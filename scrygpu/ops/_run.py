@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._config import setting
-from scrygpu._errors import DeviceMemoryError
-from scrygpu._placement import Job, effective_device, place_and_build
-from scrygpu._precision import beyond_float32
+from scrygpu._dispatch.placement import Job, effective_device, place_and_build
+from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.precision import beyond_float32
 from scrygpu._runtime.profile import is_watched
 from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload

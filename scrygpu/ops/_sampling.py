@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import sample as kernels
-from scrygpu._kernels.sample import Draw
-from scrygpu._precision import FLOAT32_MAX
+from scrygpu._kernels.network_ops import sample as kernels
+from scrygpu._kernels.network_ops.sample import Draw
+from scrygpu._runtime.precision import FLOAT32_MAX
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array

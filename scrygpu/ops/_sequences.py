@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels import rope as rope_kernels
-from scrygpu._kernels import selective_scan as scan_kernels
+from scrygpu._kernels.network_ops import rope as rope_kernels
+from scrygpu._kernels.network_ops import selective_scan as scan_kernels
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._layout import concat

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scrygpu._kernels import windows as kernels
-from scrygpu._kernels.windows import Geometry
+from scrygpu._kernels.network_ops import windows as kernels
+from scrygpu._kernels.network_ops.windows import Geometry
 from scrygpu.ops._functions import add, maximum, multiply
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import Input, Operand, as_floats, shape_error, whole_number

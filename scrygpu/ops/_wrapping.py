@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from scrygpu._kernels.formula import NUMPY_STEPS, TypedStep
+from scrygpu._kernels.arrays.formula import NUMPY_STEPS, TypedStep
 from scrygpu._runtime.program import HostArray
 
 Bounds: TypeAlias = tuple[int, int]

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import scrygpu
-from scrygpu import _placement, _vetting, ops
+from scrygpu import ops
+from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import tuning
 from scrygpu._runtime.cost import CPU_RATES, Rates
 from scrygpu._runtime.tuning import GpuTuning

@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 
 import scrygpu
-from scrygpu import _measuring, _placement
 from scrygpu.__main__ import main
-from scrygpu._errors import DeviceMemoryError
-from scrygpu._kernels.matmul import matmul_cost
-from scrygpu._placement import Job, place
+from scrygpu._dispatch import measuring as _measuring
+from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch.placement import Job, place
+from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.cost import CPU_RATES, Cost, Rates
+from scrygpu._runtime.errors import DeviceMemoryError
 from support import made_up_adapter
 
 # About an M2's GPU, and the rates assumed of its eight cores.
@@ -107,7 +108,7 @@ def test_threads_that_start_together_share_one_measurement(mac):
 def test_workers_that_start_together_share_one_measurement(records_folder):
     code = """if True:
         import sys, time
-        from scrygpu import _measuring
+        from scrygpu._dispatch import measuring as _measuring
         real = _measuring.measure_cpu
         _measuring.measure_cpu = lambda e: print("measured") or time.sleep(0.5) or real(e)
         print("ready", flush=True)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from scrygpu import _vetting
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.cost import CPU_RATES, FAST_GPU_RATES, GPU_RATES, Rates
 from scrygpu._runtime.shaders import SHADER_FOLDER

@@ -9,14 +9,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import scrygpu
-from scrygpu import _vetting, ops
+from scrygpu import ops
 from scrygpu.__main__ import main
 from scrygpu._commands import check, check_cases
+from scrygpu._dispatch import vetting as _vetting
+from scrygpu._dispatch.vetting import Failure
 from scrygpu._kernels.families import FAMILIES, family_of
 from scrygpu._runtime import adapters
 from scrygpu._runtime.gpu import is_open, open_device
-from scrygpu._runtime.shaders import SHADER_FOLDER
-from scrygpu._vetting import Failure
+from scrygpu._runtime.shaders import kernel_files
 from support import doing_nothing, rewrite_shaders, run_python
 
 pytestmark = pytest.mark.usefixtures("records_folder")
@@ -168,7 +169,7 @@ def test_a_named_adapter_is_used_though_it_gave_wrong_numbers(cards, place):
 
 
 def test_every_kernel_has_a_family():
-    kernels = [path.stem for path in SHADER_FOLDER.glob("*.wgsl")]
+    kernels = [path.stem for path in kernel_files()]
     assert [kernel for kernel in kernels if family_of(kernel) not in FAMILIES] == []
     assert set(map(family_of, kernels)) == set(FAMILIES)
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, neighbors
 
 import scrygpu as sg
-from scrygpu.cluster import _dbscan
+from scrygpu._compat import density as _dbscan
 
 
 def hard_data(kind, rng, rows, width):

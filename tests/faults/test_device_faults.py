@@ -21,7 +21,8 @@ from fault_support import (
 from numpy.testing import assert_array_equal
 
 import scrygpu as sg
-from scrygpu import _vetting, ops
+from scrygpu import ops
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import gpu as gpus
 from scrygpu._runtime.driver import Driver
 

@@ -26,9 +26,9 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import scrygpu as sg
-from scrygpu import _vetting
-from scrygpu._distances.frame import Points
-from scrygpu._linalg import streaming
+from scrygpu._algorithms.least_squares import streaming
+from scrygpu._algorithms.neighbors.frame import Points
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime.cpu import CpuDevice
 from scrygpu._runtime.driver import Driver
 from support import NO_DRIVER

@@ -15,12 +15,14 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 import scrygpu as sg
-from scrygpu import _placement, _vetting, ops
-from scrygpu._config import THRESHOLD_NAMES
-from scrygpu._errors import ShaderError
+from scrygpu import ops
+from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import vetting as _vetting
 from scrygpu._kernels.families import family_of, needs_of
 from scrygpu._runtime import adapters
+from scrygpu._runtime.config import THRESHOLD_NAMES
 from scrygpu._runtime.driver import Driver
+from scrygpu._runtime.errors import ShaderError
 
 sys.path.append(str(Path(__file__).parents[1] / "ops"))
 import array_cases

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from scrygpu._kernels import distances as kernels
-from scrygpu._kernels.distances import DevicePoints, PairList, Shortlists
+from scrygpu._kernels.neighbors import distances as kernels
+from scrygpu._kernels.neighbors.distances import DevicePoints, PairList, Shortlists
 
 FIRST_ROW = 1000
 

@@ -8,13 +8,13 @@ from kernel_harness import SENTINEL
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, huber, log_softmax, softmax, xlogy
 
-from scrygpu._kernels import losses, optimizers
-from scrygpu._kernels.copy import copy, copy_chosen_rows, gather_rows
-from scrygpu._kernels.hidden import Finish, finish_forward
-from scrygpu._kernels.matmul import Epilogue, matmul
-from scrygpu._kernels.minibatch import IDLE_STEP, SETTING, StepPlan
-from scrygpu._kernels.padding import row_pitch
-from scrygpu._kernels.tiles import Gathered
+from scrygpu._kernels.arrays.copy import copy, copy_chosen_rows, gather_rows
+from scrygpu._kernels.mlp import losses, optimizers
+from scrygpu._kernels.mlp.hidden import Finish, finish_forward
+from scrygpu._kernels.mlp.minibatch import IDLE_STEP, SETTING, StepPlan
+from scrygpu._kernels.products.matmul import Epilogue, matmul
+from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.tiles import Gathered
 
 ACTIVATIONS = {
     "identity": lambda x: x,

@@ -6,7 +6,7 @@ from kernel_cases import assert_product
 from kernel_harness import Bench
 from numpy.testing import assert_array_equal
 
-from scrygpu._kernels.gram import gram
+from scrygpu._kernels.least_squares.gram import gram
 
 
 def check(bench, rows, width, targets, spans, *, strided=False):

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from kernel_cases import CASES, EPS, ROBUST_LOSSES, loss, product, weight_and_bias_gradients
 from kernel_harness import Bench
 
-from scrygpu._kernels import losses, tiles
-from scrygpu._kernels.matmul import tile_and_span
-from scrygpu._kernels.minibatch import SETTING
+from scrygpu._kernels.mlp import losses
+from scrygpu._kernels.mlp.minibatch import SETTING
+from scrygpu._kernels.products import tiles
+from scrygpu._kernels.products.matmul import tile_and_span
 
 
 @pytest.mark.parametrize("name", CASES)

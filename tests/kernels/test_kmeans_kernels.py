@@ -6,10 +6,11 @@ from kernel_harness import Bench
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from scrygpu._distances.frame import Frame
-from scrygpu._distances.metric import Metric
-from scrygpu._kernels import kmeans, tiles
-from scrygpu._kernels.distances import DevicePoints
+from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._kernels.kmeans import passes as kmeans
+from scrygpu._kernels.neighbors.distances import DevicePoints
+from scrygpu._kernels.products import tiles
 
 
 def on_device(bench, *arrays):

@@ -7,9 +7,9 @@ from kernel_harness import Bench
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from scrygpu._kernels.hidden import AFFINE_ROWS, Finish, finish_backward, finish_forward
-from scrygpu._kernels.minibatch import SETTING
-from scrygpu._kernels.sparse import DeviceCsr, densify_rows
+from scrygpu._kernels.mlp.hidden import AFFINE_ROWS, Finish, finish_backward, finish_forward
+from scrygpu._kernels.mlp.minibatch import SETTING
+from scrygpu._kernels.mlp.sparse import DeviceCsr, densify_rows
 
 KEYS = np.array([0xFEDC1234, 7], np.uint32)
 LAYER = 3

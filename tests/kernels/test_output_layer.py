@@ -6,10 +6,10 @@ from kernel_cases import ACTIVATIONS, EPS, SHAPE, SLOPES, reference_loss, target
 from kernel_harness import Bench
 from numpy.testing import assert_allclose
 
-from scrygpu._kernels.losses import Loss
-from scrygpu._kernels.minibatch import SETTING
-from scrygpu._kernels.output_layer import output_layer, output_layer_slots
-from scrygpu._kernels.padding import row_pitch
+from scrygpu._kernels.mlp.losses import Loss
+from scrygpu._kernels.mlp.minibatch import SETTING
+from scrygpu._kernels.mlp.output_layer import output_layer, output_layer_slots
+from scrygpu._kernels.products.padding import row_pitch
 
 SCALES = np.array([[0.5], [0.25]])
 slow = pytest.mark.slow

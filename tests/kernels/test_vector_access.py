@@ -12,14 +12,14 @@ import pytest
 from kernel_harness import Bench
 from numpy.testing import assert_allclose, assert_array_equal
 
-from scrygpu._errors import DeviceMemoryError
-from scrygpu._kernels.copy import copy, gather_rows
-from scrygpu._kernels.elementwise import elementwise
-from scrygpu._kernels.formula import Formula, single, typed
-from scrygpu._kernels.indexing import take
-from scrygpu._kernels.normalize import norm, softmax
-from scrygpu._kernels.reductions import reduce, scan
-from scrygpu._kernels.walk import Walk
+from scrygpu._kernels.arrays.copy import copy, gather_rows
+from scrygpu._kernels.arrays.elementwise import elementwise
+from scrygpu._kernels.arrays.formula import Formula, single, typed
+from scrygpu._kernels.arrays.indexing import take
+from scrygpu._kernels.arrays.reductions import reduce, scan
+from scrygpu._kernels.arrays.walk import Walk
+from scrygpu._kernels.network_ops.normalize import norm, softmax
+from scrygpu._runtime.errors import DeviceMemoryError
 
 slow = pytest.mark.slow
 pytestmark = pytest.mark.parametrize(

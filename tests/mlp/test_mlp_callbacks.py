@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import scrygpu
-from scrygpu.neural_network._overflow import Float32OverflowError
-from scrygpu.neural_network._problem import Problem
+from scrygpu._algorithms.mlp.problem import Problem
+from scrygpu._compat.mlp.overflow import Float32OverflowError
 
 pytestmark = UNCONVERGED
 each_solver = pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from mlp_support import UNCONVERGED, data, digits, ours, pair
 
-from scrygpu.neural_network._trainer import Trainer
+from scrygpu._algorithms.mlp.trainer import Trainer
 
 pytestmark = UNCONVERGED
 

@@ -9,7 +9,7 @@ import pytest
 from mlp_support import SOLVERS, UNCONVERGED, data, ours, pair
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from scrygpu._sklearn import InvalidParameterError
+from scrygpu._compat.legacy import InvalidParameterError
 
 pytestmark = [UNCONVERGED, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -5,10 +5,10 @@ import pytest
 from mlp_support import LAYERS, TASKS, UNCONVERGED, data, ours, parameters, sample_weights
 from numpy.testing import assert_allclose
 
+from scrygpu._algorithms.mlp.objective import Objective, placed_objective
+from scrygpu._algorithms.mlp.problem import Problem
+from scrygpu._compat.mlp.options import dropout_rates
 from scrygpu._runtime.cpu import CPU
-from scrygpu.neural_network._objective import Objective, placed_objective
-from scrygpu.neural_network._options import dropout_rates
-from scrygpu.neural_network._problem import Problem
 
 pytestmark = UNCONVERGED
 

@@ -95,7 +95,7 @@ def test_sparse_input(device, container, params):
 
 
 def test_sparse_input_beyond_the_kernels_width_runs_on_the_cpu(asked, monkeypatch):
-    monkeypatch.setattr("scrygpu.neural_network._problem.WIDEST_SPARSE", 4)
+    monkeypatch.setattr("scrygpu._algorithms.mlp.problem.WIDEST_SPARSE", 4)
     X, y = data("binary")
     X, (got, want) = sparse.csr_array(X), pair("binary", asked)
     with on_the_cpu(asked, "sparse features"):
@@ -183,7 +183,7 @@ def test_confident_probabilities_keep_a_finite_logarithm(device, task):
 
 def test_prediction_over_several_chunks(device, monkeypatch):
     for name in ("_CPU_CHUNK", "_GPU_CHUNK"):
-        monkeypatch.setattr(f"scrygpu.neural_network._network.{name}", 1)
+        monkeypatch.setattr(f"scrygpu._algorithms.mlp.network.{name}", 1)
     X, y = data("multiclass", rows=600)
     model = ours("multiclass", device, max_iter=1).fit(X, y)
     want = outputs(model.to_sklearn(), X)

@@ -5,7 +5,7 @@ import json
 import pytest
 from mlp_support import UNCONVERGED, assert_same_fit, data, ours, parameters
 
-from scrygpu.neural_network._run import Run
+from scrygpu._algorithms.mlp.run import Run
 from support import run_python
 
 pytestmark = UNCONVERGED
@@ -15,8 +15,8 @@ INTERRUPTED_FITS = """
     import json, os, pickle, signal, threading, time, warnings
     import numpy as np
     import scrygpu
-    from scrygpu.neural_network._objective import Objective
-    from scrygpu.neural_network._run import Run
+    from scrygpu._algorithms.mlp.objective import Objective
+    from scrygpu._algorithms.mlp.run import Run
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     rng = np.random.RandomState(0)

@@ -10,7 +10,7 @@ import pytest
 from mlp_support import SOLVERS, TOLERANCE, UNCONVERGED, data, ours, outputs
 from numpy.testing import assert_allclose, assert_array_equal
 
-from scrygpu._estimator import FORMAT_VERSION
+from scrygpu._compat.base import FORMAT_VERSION
 from support import NO_DRIVER, run_python
 
 pytestmark = UNCONVERGED
@@ -74,7 +74,7 @@ def test_a_gpu_model_predicts_where_there_is_no_driver(gpu, tmp_path):
 def test_a_newer_format_is_refused(monkeypatch):
     model = ours("binary", "cpu").fit(*data("binary"))
     with monkeypatch.context() as patch:
-        patch.setattr("scrygpu._estimator.FORMAT_VERSION", FORMAT_VERSION + 1)
+        patch.setattr("scrygpu._compat.base.FORMAT_VERSION", FORMAT_VERSION + 1)
         pickled = pickle.dumps(model)
     with pytest.raises(ValueError, match=rf"format {FORMAT_VERSION + 1}\..*upgrade scrygpu"):
         pickle.loads(pickled)

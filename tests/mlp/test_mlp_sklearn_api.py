@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import scrygpu
-from scrygpu._sklearn import PRIVATE_METHODS
+from scrygpu._compat.legacy import PRIVATE_METHODS
 
 pytestmark = UNCONVERGED
 each_class = pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])

@@ -3,10 +3,10 @@
 import pytest
 from mlp_support import UNCONVERGED, assert_same_fit, data, ours, sample_weights
 
+from scrygpu._algorithms.mlp.trainer import Trainer
+from scrygpu._compat.mlp.callbacks import Reporter
+from scrygpu._compat.mlp.fitting import prepare
 from scrygpu._runtime.cpu import CPU
-from scrygpu.neural_network._callbacks import Reporter
-from scrygpu.neural_network._fitting import prepare
-from scrygpu.neural_network._trainer import Trainer
 
 pytestmark = UNCONVERGED
 

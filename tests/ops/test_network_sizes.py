@@ -7,7 +7,8 @@ from op_harness import integers, normal
 
 import scrygpu
 from scrygpu import ops, to_device
-from scrygpu._kernels import attention, tiles
+from scrygpu._kernels.network_ops import attention
+from scrygpu._kernels.products import tiles
 
 BINDING = 4096
 

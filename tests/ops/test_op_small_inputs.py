@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import scrygpu
-from scrygpu import _placement, ops
+from scrygpu import ops
+from scrygpu._dispatch import placement as _placement
 
 
 def listed(results):

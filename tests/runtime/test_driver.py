@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 import scrygpu
 from scrygpu import ops
-from scrygpu._errors import DeviceLostError, ShaderError
 from scrygpu._runtime.driver import Driver, Window
+from scrygpu._runtime.errors import DeviceLostError, ShaderError
 from scrygpu._runtime.shaders import shader
 
 FXC_REJECTION = (

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scrygpu
 from scrygpu import ops
-from scrygpu._kernels.copy import copy
+from scrygpu._kernels.arrays.copy import copy
 from scrygpu._runtime import gpu as gpu_module
 from scrygpu._runtime.program import Program
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from scrygpu._kernels.copy import copy as record_copy
+from scrygpu._kernels.arrays.copy import copy as record_copy
 from scrygpu._runtime.program import Program
 from support import run_python
 

@@ -11,9 +11,10 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import ThreadpoolController
 
 import scrygpu
-from scrygpu import _host, ops
+from scrygpu import ops
 from scrygpu.__main__ import main
 from scrygpu._runtime import adapters, memory
+from scrygpu._runtime import host as _host
 from scrygpu._runtime.gpu import GpuDevice
 
 GIB = 2**30

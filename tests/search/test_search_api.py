@@ -29,7 +29,7 @@ from sklearn.preprocessing import StandardScaler
 
 import scrygpu
 from scrygpu import KNeighborsClassifier, Ridge
-from scrygpu.model_selection._fold import Fold
+from scrygpu._compat.search.fold import Fold
 
 pytestmark = [UNCONVERGED, pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")]
 X, y, z = problem()

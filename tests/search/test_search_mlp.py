@@ -26,7 +26,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPClassifier
 
 import scrygpu
-from scrygpu.neural_network._trainer import Trainer
+from scrygpu._algorithms.mlp.trainer import Trainer
 
 pytestmark = UNCONVERGED
 slow = pytest.mark.slow

@@ -18,9 +18,9 @@ from search_parity import (
 from sklearn.model_selection import GridSearchCV
 
 import scrygpu
-from scrygpu._errors import DeviceMemoryError
-from scrygpu.neural_network import _batch
-from scrygpu.neural_network._trainer import Trainer
+from scrygpu._algorithms.mlp import batch as _batch
+from scrygpu._algorithms.mlp.trainer import Trainer
+from scrygpu._runtime.errors import DeviceMemoryError
 
 pytestmark = UNCONVERGED
 slow = pytest.mark.slow

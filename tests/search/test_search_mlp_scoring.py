@@ -22,9 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import scrygpu
-from scrygpu._errors import DeviceLostError, DeviceMemoryError, ShaderError
+from scrygpu._algorithms.mlp import scoring as _scoring
 from scrygpu._runtime.driver import Driver
-from scrygpu.neural_network import _scoring
+from scrygpu._runtime.errors import DeviceLostError, DeviceMemoryError, ShaderError
 
 pytestmark = [UNCONVERGED, pytest.mark.usefixtures("gpu"), pytest.mark.slow]
 X, y, z = problem()

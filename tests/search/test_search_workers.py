@@ -17,10 +17,10 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import HalvingGridSearchCV, HalvingRandomSearchCV, cross_validate
 
 import scrygpu
-from scrygpu._errors import DeviceMemoryError
 from scrygpu._runtime import gpu as gpu_module
 from scrygpu._runtime.adapters import native_adapter
 from scrygpu._runtime.driver import Driver
+from scrygpu._runtime.errors import DeviceMemoryError
 from support import run_python
 
 pytestmark = [

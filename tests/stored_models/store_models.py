@@ -16,7 +16,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import scrygpu
-from scrygpu._estimator import FORMAT_VERSION
+from scrygpu._compat.base import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 NETWORK = {"hidden_layer_sizes": (4,), "batch_size": 16, "max_iter": 5, "random_state": 0}

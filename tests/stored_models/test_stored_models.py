@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from store_models import BOOSTED, FOLDER, LINEAR, MODELS, main, moved_to, output, train_on
 
 import scrygpu
-from scrygpu._estimator import FORMAT_VERSION
+from scrygpu._compat.base import FORMAT_VERSION
 
 # A classifier holds a LabelBinarizer, which warns under any other release of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -57,7 +57,7 @@ def test_every_estimator_is_stored_in_the_current_format():
 def test_a_newer_format_is_refused_with_both_versions(name, monkeypatch):
     model = pickle.loads((FOLDER / f"format_{FORMAT_VERSION}" / f"{name}.pkl").read_bytes())
     with monkeypatch.context() as patch:
-        patch.setattr("scrygpu._estimator.FORMAT_VERSION", FORMAT_VERSION + 1)
+        patch.setattr("scrygpu._compat.base.FORMAT_VERSION", FORMAT_VERSION + 1)
         newer = pickle.dumps(model)
     message = f"in format {FORMAT_VERSION + 1}.* up to {FORMAT_VERSION}; upgrade scrygpu"
     with pytest.raises(ValueError, match=message):

@@ -1,0 +1,1 @@
+"""Lloyd's algorithm and k-means++."""

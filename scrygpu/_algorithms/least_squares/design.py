@@ -1,0 +1,320 @@
+"""The centred and weighted data matrix, which is never stored, and its Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scrygpu._algorithms.least_squares.streaming import Terms, gram_on_gpu, sum_over_blocks
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import Device, HostArray
+
+SINGLE_NOISE, DOUBLE_NOISE = 3e-7, 1e-15
+"""A Gram matrix's error in each precision, with its diagonal scaled to one, as a share of its
+largest eigenvalue. They are estimates: refinement checks that it converges."""
+
+READABLE_DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
+"""What blocks are read from without converting X first. Anything else becomes float64."""
+
+_SAMPLE = 127
+# Centring after the product may cancel this share of a column's sum of squares, and no more.
+_MOST_CANCELLED = 31 / 32
+
+
+class BeyondPrecisionError(ArithmeticError):
+    """The method cannot reach float64's answer on this data. The message says why."""
+
+
+class BeyondRangeError(BeyondPrecisionError):
+    """The data holds NaN, or values whose squares overflow or vanish."""
+
+
+@dataclass(frozen=True)
+class Gram:
+    matrix: HostArray
+    cross: HostArray
+    """The product with the targets."""
+    squares: HostArray
+    """The diagonal, to the precision of X at least."""
+    noise: float
+
+
+def sample_rows(X: HostArray, among: HostArray | None = None) -> HostArray:
+    """Return a few evenly spaced rows, in float64."""
+    count = len(X) if among is None else len(among)
+    picked = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp)
+    return np.asarray(X[picked if among is None else among[picked]], np.float64)
+
+
+def middle(sample: HostArray) -> HostArray:
+    """Each column's median, as one of its own values, so that a constant column centres to zero."""
+    median: HostArray = np.sort(sample, axis=0)[len(sample) // 2]
+    return median
+
+
+def is_near_origin(sample: HostArray) -> bool:
+    """Whether centring after a product would cancel less than one digit in every column."""
+    with np.errstate(all="ignore"):
+        return bool((np.square(sample.mean(axis=0)) <= 0.9 * np.square(sample).mean(axis=0)).all())
+
+
+class Design:
+    """A = √w (X − mean) and b = √w (y − its mean), read a block of rows at a time.
+
+    One pass gives the Gram matrix and the mean: the rows are shifted by a guess, and the small
+    remainder is taken off afterwards. Each column of b has been multiplied by its ``b_scale``.
+    """
+
+    def __init__(
+        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+    ) -> None:
+        self.X, self.centred = np.asarray(X), centred
+        self.length, self.width = X.shape
+        self.roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
+        self.weighted = weights is not None
+        self.total_weight = len(X) if weights is None else float(weights.sum())
+        self.b, self.y_mean = self._centre(np.empty((len(X), 0)) if y is None else y)
+        self.b_scale, self.b_norms = _bring_into_range(self.b)
+        self.shift, self.remainder = np.zeros((2, self.width))
+        self._grams: dict[tuple[str, bool], tuple[Gram, HostArray, HostArray]] = {}
+
+    @property
+    def mean(self) -> HostArray:
+        """Known once :meth:`gram` has run."""
+        mean: HostArray = self.shift + self.remainder
+        return mean
+
+    def block(self, part: slice) -> HostArray:
+        """These rows of A, less the remainder of the centring."""
+        if not (self.weighted or self.shift.any()):
+            return np.asarray(self.X[part], np.float64)
+        block = self.X[part].astype(np.float64)
+        block -= self.shift
+        if self.weighted:
+            block *= self.roots[part, None]
+        return block
+
+    def gram(self, device: Device, *, single: bool) -> Gram:
+        """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32.
+
+        Each is formed once. It holds for the shift that it was formed with, which comes back too.
+        """
+        key = (device.name, single)
+        if key not in self._grams:
+            self._grams[key] = self._form_gram(device, single), self.shift, self.remainder
+        gram, self.shift, self.remainder = self._grams[key]
+        return gram
+
+    def _form_gram(self, device: Device, single: bool) -> Gram:
+        sample = sample_rows(self.X, np.flatnonzero(self.roots) if self.weighted else None)
+        with np.errstate(all="ignore"):
+            # Float64 can spare a digit, and is then spared a copy of every block.
+            if self.centred and (single or not is_near_origin(sample)):
+                self.shift = middle(sample)
+            sizes = np.abs(sample - self.shift).max(axis=0) * self.roots.max()
+        for last_try in (False, True):
+            matrix, cross, squares, sums = self._sweep(device, single, sizes, self.b, self.roots)
+            self.remainder = sums / self.total_weight * self.centred
+            cancelled = self.total_weight * np.square(self.remainder)
+            well_centred = (cancelled <= _MOST_CANCELLED * squares).all()
+            if last_try or (well_centred and (not single or _suit(sizes, squares))):
+                break
+            self.shift, sizes = self.mean, np.sqrt(squares)
+        matrix -= np.outer(self.total_weight * self.remainder, self.remainder)
+        squares = np.maximum(squares - cancelled, 0)
+        return Gram(matrix, cross, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
+
+    def products(self, directions: HostArray) -> Terms:
+        """With Z = A @ directions, return AᵀZ and ZᵀZ, in float64."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            z = self._times(block, part, directions)
+            return block.T @ z, z.T @ z, self.roots[part] @ z
+
+        heavy = directions.shape[1] > 16
+        back, own, sums = sum_over_blocks(terms, self.length, self.width, heavy=heavy)
+        # Along a null direction Z is all rounding, and so does not add up to zero.
+        back -= np.outer(self.remainder, sums)
+        return back, own
+
+    def gradient(self, coefficients: HostArray, targets: HostArray) -> HostArray:
+        """Return Aᵀ(b − A @ coefficients) for these columns of b, in float64."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            residual = self.b[part, targets] - self._times(block, part, coefficients)
+            return block.T @ residual, self.roots[part] @ residual
+
+        back, sums = sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)
+        # The sums are only rounding, but a solve magnifies them by the condition number squared.
+        return back - np.outer(self.remainder, sums)
+
+    def _needs_only_a_shift(self, sizes: HostArray) -> bool:
+        moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e6))).all()
+        exact = np.array_equal(self.shift, self.shift.astype(np.float32))
+        return bool(self.X.dtype == np.float32 and not self.weighted and moderate and exact)
+
+    def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+        product: HostArray = block @ directions
+        product -= self.roots[part, None] * (self.remainder @ directions)
+        return product
+
+    def _centre(self, values: HostArray) -> tuple[HostArray, HostArray]:
+        """Centre and weigh whole columns. The second round takes off the first one's rounding."""
+        centred, mean = np.array(values, np.float64), np.zeros(values.shape[1])
+        with np.errstate(all="ignore"):
+            shares = np.square(self.roots) / self.total_weight
+            for _ in range(2 * self.centred):
+                centred -= (step := shares @ centred)
+                mean += step
+            if self.weighted:
+                centred *= self.roots[:, None]
+        return centred, mean
+
+    def _sweep(
+        self, device: Device, single: bool, sizes: HostArray, b: HostArray, roots: HostArray
+    ) -> Terms:
+        """Return the blocks' Gram matrix, their product with ``b``, and their columns' sums."""
+        if not single:
+
+            def terms(part: slice) -> Terms:
+                block = self.block(part)
+                return block.T @ block, block.T @ b[part], roots[part] @ block
+
+            matrix, cross, sums = sum_over_blocks(terms, self.length, self.width, heavy=True)
+            squares = matrix.diagonal().copy()
+        else:
+            matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
+        parts = spans(self.length, _SAMPLE)
+        vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
+        if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
+            raise BeyondRangeError("the squares of these values go beyond the range of floats")
+        return matrix, cross, squares, sums
+
+    def _sweep_in_float32(
+        self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray
+    ) -> Terms:
+        scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
+        plain = not device.is_gpu and self._needs_only_a_shift(sizes)
+        scale = np.ones(self.width) if plain else scale
+
+        def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
+            """These rows of A and b in float32, and their columns' squares and sums in float64."""
+            x = np.empty((part.stop - part.start, self.width), np.float32)
+
+            def convert(piece: slice) -> Terms:
+                rows = slice(part.start + piece.start, part.start + piece.stop)
+                block = self.block(rows)
+                np.multiply(block, scale, out=x[piece])
+                return np.einsum("ij,ij->j", block, block), roots[rows] @ block
+
+            moments = sum_over_blocks(convert, len(x), self.width, heavy=False)
+            return x, (b[part] * b_scale).astype(np.float32), moments
+
+        def terms(part: slice) -> Terms:
+            if not plain:
+                x, y, moments = narrowed(part)
+                return x.T @ x, x.T @ y, *moments
+            # Float32 rows take a float32 shift with no more rounding than a cast would bring.
+            x = self.X[part] - self.shift.astype(np.float32)
+            matrix, y = x.T @ x, (b[part] * b_scale).astype(np.float32)
+            return matrix, x.T @ y, matrix.diagonal().astype(float), x.sum(axis=0, dtype=float)
+
+        def load(part: slice) -> tuple[HostArray, HostArray]:
+            x, y, own = narrowed(part)
+            moments[...] += own
+            return x, y
+
+        if device.is_gpu:
+            moments = np.zeros((2, self.width))
+            matrix, cross = gram_on_gpu(device, load, self.length, self.width, b.shape[1])
+            squares, sums = moments
+        else:
+            matrix, cross, squares, sums = sum_over_blocks(
+                terms, self.length, self.width, heavy=True
+            )
+        with np.errstate(all="ignore"):
+            return matrix / scale / scale[:, None], cross / scale[:, None] / b_scale, squares, sums
+
+
+class TransposedDesign(Design):
+    """Aᵀ, for data with more features than rows: its Gram matrix is the smaller AAᵀ."""
+
+    def __init__(
+        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+    ) -> None:
+        super().__init__(X, y, weights, centred=centred)
+        self.width, self.length = X.shape
+        self._knows_mean = not centred
+
+    def block(self, part: slice) -> HostArray:
+        # A block holds whole columns of X, so it can centre itself.
+        block = self.X[:, part].astype(np.float64)
+        if not self._knows_mean:
+            # Measured from one of the rows, so that a constant column centres to zero.
+            first = block[np.argmax(self.roots)].copy()
+            block -= first
+            rest = np.square(self.roots) @ block / self.total_weight
+            block -= rest
+            self.shift[part] = first + rest
+        elif self.centred:
+            block -= self.shift[part]
+        if self.weighted:
+            block *= self.roots[:, None]
+        return block.T
+
+    def _needs_only_a_shift(self, sizes: HostArray) -> bool:
+        return False
+
+    def _form_gram(self, device: Device, single: bool) -> Gram:
+        """Return AAᵀ, with b itself as the right-hand side."""
+        with np.errstate(all="ignore"):
+            sizes = np.abs(self._centre(sample_rows(self.X.T).T)[0]).max(axis=1)
+        nothing = np.empty((self.length, 0)), np.zeros(self.length)
+        matrix, _, squares, _ = self._sweep(device, single, sizes, *nothing)
+        if single and not _suit(sizes, squares):
+            matrix, _, squares, _ = self._sweep(device, single, np.sqrt(squares), *nothing)
+        self._knows_mean = True
+        return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
+
+    def products(self, directions: HostArray) -> Terms:
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            z = block @ directions
+            return block.T @ z, z.T @ z
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=directions.shape[1] > 16)
+
+    def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:
+        """Add Aᵀ @ step to ``coefficients``, and return A @ coefficients."""
+
+        def terms(part: slice) -> Terms:
+            block = self.block(part)
+            coefficients[part] += block @ step
+            return [block.T @ coefficients[part]]
+
+        return sum_over_blocks(terms, self.length, self.width, heavy=step.shape[1] > 16)[0]
+
+
+def _bring_into_range(b: HostArray) -> tuple[HostArray, HostArray]:
+    """Scale columns in place if their squares would overflow or vanish. Return scales and norms."""
+    scale = np.ones(b.shape[1])
+    with np.errstate(all="ignore"):
+        squares = np.einsum("ij,ij->j", b, b)
+        if not ((squares > 1e-60) & (squares < 1e60)).all():
+            scale = _to_unit(np.abs(b).max(axis=0))
+            b *= scale
+            squares = np.einsum("ij,ij->j", b, b)
+    return scale, np.sqrt(squares)
+
+
+def _to_unit(sizes: HostArray) -> HostArray:
+    """The powers of two that bring these sizes near one."""
+    factors: HostArray = np.ldexp(1.0, np.clip(-np.frexp(sizes)[1], -500, 500))
+    return factors
+
+
+def _suit(sizes: HostArray, squares: HostArray) -> bool:
+    """Whether columns that were scaled for ``sizes`` kept their squares within float32's range."""
+    scaled = np.sqrt(squares) * _to_unit(sizes)
+    return bool(((scaled == 0) | ((scaled > 1e-9) & (scaled < 1e15))).all())

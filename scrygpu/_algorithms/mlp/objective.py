@@ -1,0 +1,103 @@
+"""The loss and gradient over a whole data set, for an optimiser that runs on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from scrygpu._algorithms.mlp.network import TrainableNetwork, chunk_rows
+from scrygpu._algorithms.mlp.problem import Problem
+from scrygpu._dispatch.placement import place_and_build
+from scrygpu._kernels.mlp.minibatch import SETTING
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import Device, HostArray, Program
+
+# Placement cannot know when a fit will converge, so it counts on no more evaluations than this.
+_EVALUATIONS_COUNTED_ON = 50
+
+
+class Objective:
+    """Maps the packed parameters to the penalised mean loss and its gradient.
+
+    With the data resident, a call is one upload of the parameters and one readback.
+    """
+
+    def __init__(self, device: Device, problem: Problem, alpha: float, window: int) -> None:
+        self.device, self._architecture, self._alpha = device, problem.architecture, alpha
+        self._check_range = problem.check_range
+        self._count = problem.X.shape[0]
+        weights = problem.weights
+        self._total_weight = self._count if weights is None else float(weights.sum(dtype=float))
+        if self._total_weight == 0:
+            raise ValueError("sample_weight adds up to zero.")
+        self.best: tuple[float, HostArray] | None = None
+        """The lowest loss so far, with its parameters."""
+
+        self._table = problem.table(device, window)
+        loss = problem.loss(self._table.targets, self._table.weights)
+        window = self._table.window
+        chunk = min(chunk_rows(device, self._architecture, window), self._table.most_picked)
+        self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
+        slots = self._network.loss_slots
+        rows = device.empty((1, window), np.intp)
+        settings = device.empty((1, len(SETTING)), problem.dtype)
+
+        # A pass over one window, for each way in which windows differ: in length, and being first.
+        self._passes: dict[tuple[int, bool], tuple[Program, Any]] = {}
+        for key in {
+            (part.stop - part.start, part.start == 0) for part in spans(self._count, window)
+        }:
+            blocks = self._table.blocks(key[0], chunk)
+            program, sums = Program(device), device.zeros((len(blocks), slots), problem.dtype)
+            spare: dict[str, Any] = {}
+            for i, (part, block) in enumerate(blocks):
+                x = self._table.pick(program, rows[:, part], spare) if block is None else block
+                adding = i > 0 or not key[1]
+                self._network.loss_and_gradients(
+                    program, x, loss, rows[:, part], settings, sums[i : i + 1], accumulate=adding
+                )
+            self._passes[key] = program, sums
+        device.write(rows, np.arange(window)[None])
+        device.write(settings, np.full(settings.shape, 1 / self._total_weight))
+
+    def __call__(self, packed: HostArray, *_: object) -> tuple[float, HostArray]:
+        architecture, network = self._architecture, self._network
+        arrays = architecture.unravel(packed)
+        network.layout.store(network.parameters[0], arrays)
+        total = 0.0
+        for part in spans(self._count, self._table.window):
+            program, sums = self._passes[part.stop - part.start, part.start == 0]
+            self._table.stage(np.arange(part.start, part.stop))
+            program.run()
+            wanted = [sums, network.gradients] if part.stop == self._count else [sums]
+            results = self.device.read(*wanted)
+            self._check_range(self.device, *results)
+            total += float(results[0].sum(dtype=float))
+
+        views = network.layout.views(results[1][0])
+        gradient = np.concatenate([view.ravel() for view in views], dtype=float)
+        weights = np.asarray(packed[: sum(w.size for w in arrays[: architecture.depth])], float)
+        gradient[: len(weights)] += self._alpha / self._total_weight * weights
+        # Not a BLAS dot, whose threads would then compete with SciPy's own BLAS.
+        loss = (total + 0.5 * self._alpha * float(np.square(weights).sum())) / self._total_weight
+        if self.best is None or loss < self.best[0]:
+            self.best = loss, packed.copy()
+        return loss, gradient
+
+
+def placed_objective(estimator: Any, problem: Problem, on_cpu: bool = False) -> Objective:
+    """Build the objective of an initialised estimator, on the device that suits it."""
+    rows = problem.X.shape[0]
+    evaluation = problem.architecture.gradient_cost(rows) + Cost(
+        transfer_bytes=8 * problem.architecture.size, readbacks=1
+    )
+    evaluations = min(estimator.max_iter, estimator.max_fun, _EVALUATIONS_COUNTED_ON)
+
+    def build(device: Device) -> Objective:
+        return largest_that_fits(
+            lambda size: Objective(device, problem, estimator.alpha, size), rows
+        )
+
+    job = problem.job(estimator, "fit", evaluation * evaluations)
+    return build(CPU) if on_cpu else place_and_build(job, estimator.device, build)

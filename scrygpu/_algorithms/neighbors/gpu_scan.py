@@ -1,0 +1,100 @@
+"""Searches on a GPU: the tiled product scores and filters at once, so no distance is stored."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.ranking import Neighbours, best_of
+from scrygpu._algorithms.neighbors.resident import ResidentRows
+from scrygpu._kernels.arrays.copy import copy
+from scrygpu._kernels.neighbors import distances as kernels
+from scrygpu._kernels.neighbors.distances import DevicePoints, PairList, Shortlists
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.program import Device, HostArray, Program
+
+LARGEST_K = 2**15
+"""Keeps a shortlist within what one workgroup's loops may visit on Mesa."""
+
+MOST_QUERIES = 2**14
+_LIST_ENTRIES = 2**22
+# Each round scans this many times the rows seen so far, and so finds about this many times k.
+_GROWTH = 3
+
+
+class GpuScan:
+    """Keeps ``rows`` on a GPU in a shuffled order, so that every stretch is a fair sample."""
+
+    def __init__(self, gpu: Device, frame: Frame, rows: HostArray) -> None:
+        self.gpu, self.frame, self.rows = gpu, frame, rows
+        self._order = np.random.default_rng(0).permutation(len(rows))
+        self.resident = ResidentRows(gpu, frame, rows, self._order)
+
+    def nearest(self, queries: HostArray, k: int, out: Neighbours, spare: int) -> HostArray:
+        """Fill ``out``, and return the queries that have more than ``k + spare`` candidates."""
+        keep = min(k + spare, len(self.rows))
+        capacity = min(len(self.rows), (_GROWTH + 2) * k + 2 * spare + 96)
+        most = min(len(queries), MOST_QUERIES, _LIST_ENTRIES // capacity)
+
+        def search(size: int) -> HostArray:
+            unsettled = []
+            for part in spans(len(queries), size):
+                counts, found = self._shortlists(queries[part], k, keep, capacity)
+                used = (np.arange(keep) < counts[:, None]) & (counts <= keep)[:, None]
+                found = np.sort(np.where(used, self._order[found], len(self.rows)), axis=1)
+                i, j = np.nonzero(used)[0], found[used]
+                settled, best = best_of(self.frame.metric, queries[part], i, self.rows, j, k)
+                out[settled + part.start] = best
+                unsettled.append(np.flatnonzero(counts > keep) + part.start)
+            return np.concatenate(unsettled)
+
+        return largest_that_fits(search, most)
+
+    def within(self, queries: HostArray, radius: float, most: int) -> HostArray | None:
+        """As :meth:`HostScan.within`."""
+        gpu, points = self.gpu, self.frame.points(queries)
+        own = DevicePoints.empty(gpu, *queries.shape)
+        pairs = PairList(gpu, len(queries), min(most, len(queries) * len(self.rows)))
+        own.write(gpu, points.coordinates, points.terms)
+        gpu.write(pairs.limits, self.frame.limits(radius, points))
+        for first, shard in self.resident.shards():
+            program = Program(gpu)
+            kernels.propose(program, self.frame.metric.p, own, shard, first, pairs)
+            program.run()
+        (count,) = gpu.read(pairs.counts)[0].view(np.uint32)
+        if count > pairs.capacity:
+            return None
+        marked, places = gpu.read(pairs.pairs[: int(count)])[0].astype(np.int64).T
+        keys: HostArray = 2 * ((marked >> 1) * len(self.rows) + self._order[places]) + (marked & 1)
+        return keys
+
+    def _shortlists(self, queries: HostArray, k: int, keep: int, capacity: int) -> list[HostArray]:
+        """Return each query's number of candidates, and the first ``keep`` of them."""
+        gpu, count = self.gpu, len(queries)
+        own, lists = DevicePoints.empty(gpu, *queries.shape), Shortlists(gpu, count, capacity)
+        kept = gpu.empty((count, keep), np.intp)
+        points = self.frame.points(queries)
+        own.write(gpu, points.coordinates, points.terms)
+        gpu.write(lists.limits, np.full(count, 2 * self.frame.unbounded))
+        for first, shard in self.resident.shards():
+            program = Program(gpu)
+            for part in _rounds(first, len(shard), capacity):
+                kernels.propose(
+                    program, self.frame.metric.p, own, shard[part], first + part.start, lists
+                )
+                kernels.prune(program, own, lists, k)
+            program.run()
+        program = Program(gpu)
+        copy(program, lists.rows[:, :keep], kept)
+        program.run()
+        return gpu.read(lists.counts, kept)
+
+
+def _rounds(seen: int, count: int, capacity: int) -> Iterator[slice]:
+    """Cut a shard of ``count`` rows into stretches that are unlikely to overfill a shortlist."""
+    start = 0
+    while start < count:
+        before = seen + start
+        stop = min(count, start + (_GROWTH * before if before >= capacity else capacity - before))
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,205 @@
+"""Exact neighbour queries against one set of rows, on either device."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scrygpu._algorithms.neighbors.frame import WIDEST, Frame
+from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, MOST_QUERIES, GpuScan
+from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
+from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.ranking import Neighbours, unravel
+from scrygpu._dispatch.placement import Job
+from scrygpu._kernels.neighbors.distances import scan_cost
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import DeviceMemoryError
+from scrygpu._runtime.profile import note_decision
+from scrygpu._runtime.program import Device, HostArray
+
+# Below this many differences, measuring them all is quicker than setting a frame up.
+_MEASURE_ALL = 2**20
+_PAIRS_AT_ONCE = 2**21
+_HOST_QUERIES = 512
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Every row within the radius of each query in ``queries``, sorted by query."""
+
+    queries: slice
+    i: HostArray
+    """Counted from the start of ``queries``."""
+    j: HostArray
+    distances: HostArray | None
+
+
+class Index:
+    """Holds no more than a reference to ``rows`` until a query needs them in another form."""
+
+    def __init__(self, rows: HostArray, metric: Metric) -> None:
+        self.metric, self.shape, self.dtype = metric, rows.shape, rows.dtype
+        self._given = rows
+        self._on_gpu: GpuScan | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[HostArray, Metric]]:
+        """Only the rows travel to a worker process, and nothing that a device holds."""
+        return Index, (self._given, self.metric)
+
+    def job(self, op: str, queries: int, k: int = 1) -> Job:
+        """Describe a search for placement."""
+        rows, width = self.shape
+        uploaded = queries if self._on_gpu and self._on_gpu.resident.is_resident else queries + rows
+        moved = Cost(
+            dispatches=12, transfer_bytes=4 * (uploaded * width + queries * k), readbacks=1
+        )
+        job = Job(op, "neighbors", scan_cost(queries, rows, width) + moved)
+        job.unsupported = gpu_problem(self.metric, width)
+        if k > LARGEST_K:
+            job.unsupported = f"n_neighbors={k} is above the GPU kernel's limit of {LARGEST_K}"
+        # BLAS serves the Euclidean metrics alone.
+        job.cpu_slowness = 1 if self.metric.p == 2 else MEASURING_COST / 2
+        return job
+
+    def upload(self, gpu: Device) -> GpuScan:
+        """Put the rows on ``gpu``, unless they are there already."""
+        scan = self._on_gpu
+        if scan is None or scan.gpu is not gpu:
+            scan = self._on_gpu = None
+            scan = self._on_gpu = GpuScan(gpu, self._frame, self._rows)
+        return scan
+
+    def leave_gpu(self) -> None:
+        """Give the device's memory back. A later query uploads the rows again."""
+        self._on_gpu = None
+
+    def distances(self, queries: HostArray, rows: HostArray) -> HostArray:
+        """Measure from a few queries to the rows with these numbers."""
+        queries = self.metric.embed(queries, as_queries=True)
+        return self.metric.between_all(queries, self._rows[rows])
+
+    def measure(self, queries: HostArray, i: HostArray, j: HostArray) -> HostArray:
+        """Measure from each query ``i`` to its row ``j``."""
+        queries = self.metric.embed(queries, as_queries=True)
+        return self.metric.between_pairs(queries, i, self._rows, j)
+
+    def nearest(self, op: str, device: Device, queries: HostArray, k: int) -> Neighbours:
+        """Return the k nearest rows of each query. Ties go to the earlier row."""
+        queries = self.metric.embed(queries, as_queries=True)
+        searches: list[Callable[[HostArray, int, Neighbours], HostArray]] = []
+        if device.is_gpu:
+            scan, spare = self.upload(device), 11 + k // 8
+            searches.append(functools.partial(scan.nearest, spare=spare))
+            searches.append(functools.partial(_search_wider, scan, spare=8 * spare + 256))
+        elif self._blas_pays(len(queries)) and self.shape[1] <= WIDEST:
+            searches.append(self._float32_scan.nearest)
+
+        found = Neighbours.empty(len(queries), k)
+        first, *wider = [*searches, functools.partial(self._nearest_in_float64, op, device)]
+        left = first(queries, k, found)
+        for search in wider:
+            if len(left):
+                again = Neighbours.empty(len(left), k)
+                unsettled = search(queries[left], k, again)
+                found[left], left = again, left[unsettled]
+        return found
+
+    def within(
+        self, op: str, device: Device, queries: HostArray, radius: float, *, distances: bool
+    ) -> Iterator[Pairs]:
+        """Yield the pairs at most ``radius`` apart, a bounded number at a time, in query order."""
+        queries, rows = self.metric.embed(queries, as_queries=True), len(self._rows)
+        scan: HostScan | GpuScan = self._float64_scan(len(queries))
+        rough = device.is_gpu or (self._blas_pays(len(queries)) and self.shape[1] <= WIDEST)
+        if rough:
+            scan = self.upload(device) if device.is_gpu else self._float32_scan
+        start, size, most = 0, _HOST_QUERIES, _PAIRS_AT_ONCE
+        while start < len(queries):
+            part = slice(start, min(start + size, len(queries)))
+            count = part.stop - start
+            try:
+                keys = scan.within(queries[part], radius, rows if count == 1 else most)
+            except DeviceMemoryError:
+                if count == 1:
+                    raise
+                keys, most = None, max(1, min(most, count * rows) // 4)
+            if keys is None:
+                size = max(1, count // 4)
+            elif rough and len(keys) - np.count_nonzero(keys & 1) > self._patience(count):
+                _note_float64(op, device, len(queries) - start)
+                scan, rough = self._float64_scan(len(queries) - start), False
+            else:
+                yield self._decide(queries, part, keys, radius, distances)
+                start = part.stop
+                if 4 * len(keys) < most:
+                    size = min(2 * size, MOST_QUERIES if rough and device.is_gpu else _HOST_QUERIES)
+
+    def _decide(
+        self, queries: HostArray, part: slice, keys: HostArray, radius: float, measure_all: bool
+    ) -> Pairs:
+        keys.sort()
+        i, j = unravel(keys >> 1, len(self._rows))
+        if measure_all:
+            distances = self.metric.between_pairs(queries[part], i, self._rows, j)
+            inside = slice(None) if (distances <= radius).all() else distances <= radius
+            return Pairs(part, i[inside], j[inside], distances[inside])
+        doubtful = np.flatnonzero(keys & 1 == 0)
+        distances = self.metric.between_pairs(queries[part], i[doubtful], self._rows, j[doubtful])
+        outside = doubtful[distances > radius]
+        if len(outside):
+            i, j = np.delete(i, outside), np.delete(j, outside)
+        return Pairs(part, i, j, None)
+
+    def _patience(self, queries: int) -> float:
+        """How many doubtful pairs are cheaper to measure than a search in float64 would be."""
+        rows = len(self._rows)
+        return queries * (256 + rows / MEASURING_COST) if self.metric.p == 2 else queries * rows
+
+    def _nearest_in_float64(
+        self, op: str, device: Device, queries: HostArray, k: int, out: Neighbours
+    ) -> HostArray:
+        _note_float64(op, device, len(queries))
+        return self._float64_scan(len(queries)).nearest(queries, k, out)
+
+    def _blas_pays(self, queries: int) -> bool:
+        # Fetching the rows costs about as much as measuring one more query.
+        return self.metric.p == 2 and (queries + 1) * self._rows.size > _MEASURE_ALL
+
+    def _float64_scan(self, queries: int) -> HostScan:
+        frame = Frame(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
+        return HostScan(self.metric, self._rows, frame)
+
+    @functools.cached_property
+    def _rows(self) -> HostArray:
+        return self.metric.embed(self._given, as_queries=False)
+
+    @functools.cached_property
+    def _frame(self) -> Frame:
+        return Frame(self.metric, self._rows, np.float32)
+
+    @functools.cached_property
+    def _float32_scan(self) -> HostScan:
+        return HostScan(self.metric, self._rows, self._frame, self._frame.points(self._rows))
+
+
+def gpu_problem(metric: Metric, width: int) -> str | None:
+    """Say why no GPU can measure rows of this width in this metric, if none can."""
+    if width > WIDEST:
+        return f"float32's error bound holds for up to {WIDEST:,} features, not {width:,}"
+    return metric.gpu_problem
+
+
+def _search_wider(
+    scan: GpuScan, queries: HostArray, k: int, out: Neighbours, spare: int
+) -> HostArray:
+    try:
+        return scan.nearest(queries, k, out, spare)
+    except DeviceMemoryError:
+        return np.arange(len(queries))
+
+
+def _note_float64(op: str, device: Device, queries: int) -> None:
+    if device.is_gpu:
+        reason = f"float32 could not settle {queries:,} of the queries, so float64 searches again"
+        note_decision(f"{op} (float64)", "cpu", reason)

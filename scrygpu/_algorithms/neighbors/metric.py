@@ -1,0 +1,195 @@
+"""The supported metrics, and their float64 values, which have the last word."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from scrygpu._runtime.host import parallel_map
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import HostArray
+
+_POWERS = {
+    **dict.fromkeys(("euclidean", "l2", "sqeuclidean", "cosine"), 2.0),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+}
+_SCIPY_NAMES = {1.0: "cityblock", 2.0: "euclidean", math.inf: "chebyshev"}
+_HIGHEST_GPU_POWER = 10
+_RIGHT_ANGLE = 2.0**-48
+_PIECE = 2**15
+_TASK = 2**21
+# A query with this many differences to measure gets a call of its own, and is not copied for each.
+_WORTH_A_CALL = 2**13
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The Minkowski distance of power ``p``, or for p = 2 its square or the cosine distance."""
+
+    p: float = 2.0
+    squared: bool = False
+    cosine: bool = False
+    """Half the squared distance between unit vectors, which is 1 - cos without the cancellation."""
+
+    @staticmethod
+    def parse(name: Any, params: Mapping[str, Any]) -> "Metric | None":
+        """Return the metric that scikit-learn means by these, or None if we do not have it."""
+        given = {key: value for key, value in params.items() if value is not None}
+        if not isinstance(name, str):
+            return None
+        if name == "minkowski":
+            p = given.pop("p", 2)
+            return Metric(float(p)) if isinstance(p, Real) and float(p) > 0 and not given else None
+        if name not in _POWERS or given:
+            return None
+        return Metric(_POWERS[name], name in ("sqeuclidean", "cosine"), name == "cosine")
+
+    @property
+    def gpu_problem(self) -> str | None:
+        if self.p == math.inf or 1 <= self.p <= _HIGHEST_GPU_POWER:
+            return None
+        return f"p={self.p:g} has no GPU kernel; float32 serves 1 to {_HIGHEST_GPU_POWER}, and inf"
+
+    def embed(self, values: HostArray, *, as_queries: bool) -> HostArray:
+        """Return the coordinates that the other methods take: for the cosine, unit vectors.
+
+        A zero vector is at distance 1 from everything, so it gets an axis of its own.
+        """
+        if not self.cosine:
+            return values
+        rows, width = values.shape
+        units = np.zeros((rows, width + 2))
+
+        def normalise(part: slice) -> None:
+            block = np.array(values[part], np.float64)
+            largest = np.abs(block).max(axis=1, keepdims=True)
+            block /= np.where(largest == 0, 1, largest)
+            lengths = np.sqrt(np.square(block).sum(axis=1, keepdims=True))
+            np.divide(block, np.maximum(lengths, 1), out=units[part, :width])
+            units[part, width + as_queries] = largest[:, 0] == 0
+
+        parallel_map(normalise, spans(rows, max(1, 4 * _PIECE // width)))
+        return units
+
+    def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
+        """The (queries, rows) distances, from differences."""
+        distances = self._cdist(queries, rows)
+        if len(redo := np.flatnonzero(self._is_out_of_range(distances))):
+            i, j = np.divmod(redo, len(rows))
+            distances[i, j] = self.between_pairs(queries, i, rows, j)
+        return distances
+
+    def between_pairs(
+        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
+    ) -> HostArray:
+        """The distances from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
+        distances, width = np.empty(len(i)), max(1, rows.shape[1])
+
+        def fill(task: slice) -> None:
+            left, right, out = i[task], j[task], distances[task]
+            starts = np.flatnonzero(left[1:] != left[:-1]) + 1
+            if len(left) * width < _WORTH_A_CALL * (len(starts) + 1):
+                out[...] = self._pair_by_pair(queries, left, rows, right)
+                return
+            pick = _Picker(rows, min(len(left), max(1, 4 * _PIECE // width)))
+            for start, stop in pairwise([0, *starts.tolist(), len(left)]):
+                query, own, found = queries[left[start], None], right[start:stop], out[start:stop]
+                for part in spans(len(own), pick.most):
+                    found[part] = self._cdist(query, pick(own[part]))[0]
+            if len(redo := np.flatnonzero(self._is_out_of_range(out))):
+                out[redo] = self._pair_by_pair(queries, left[redo], rows, right[redo])
+
+        parallel_map(fill, spans(len(i), max(1, _TASK // width)))
+        return distances
+
+    def _pair_by_pair(
+        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
+    ) -> HostArray:
+        distances, most = np.empty(len(i)), min(len(i), max(1, _PIECE // max(1, rows.shape[1])))
+        pick_query, pick_row = _Picker(queries, most), _Picker(rows, most)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in spans(len(i), most):
+                differences = pick_row(j[part])
+                differences -= pick_query(i[part])
+                distances[part] = self._lengths(differences)
+        return distances
+
+    def from_power_sums(self, sums: HostArray, scale: float) -> HostArray:
+        """Turn sums of p-th powers, of coordinates times ``scale``, into distances, in place."""
+        if self.p == 2 and not self.squared:
+            np.sqrt(sums, sums)
+        elif self.p not in _SCIPY_NAMES:
+            np.power(sums, 1 / self.p, sums)
+        if scale != 1:
+            with np.errstate(over="ignore", under="ignore"):
+                for _ in range(1 + self.squared):
+                    sums /= scale
+        return _halve(sums) if self.cosine else sums
+
+    def _lengths(self, vectors: HostArray) -> HostArray:
+        origin = np.zeros((1, vectors.shape[1]))
+        lengths: HostArray = self._cdist(origin, vectors)[0]
+        if (redo := np.flatnonzero(self._is_out_of_range(lengths))).size:
+            # The powers overflowed or vanished, though the length itself may be fine.
+            largest = np.abs(vectors[redo]).max(axis=1, initial=0)
+            usable = (largest > 0) & np.isfinite(largest)
+            redo, largest = redo[usable], largest[usable]
+            if not len(redo):
+                return lengths
+            with np.errstate(over="ignore", under="ignore"):
+                lengths[redo] = self._cdist(origin, vectors[redo] / largest[:, None])[0] * largest
+        return lengths
+
+    def _is_out_of_range(self, distances: HostArray) -> HostArray:
+        if self.squared or not 1 < self.p < math.inf:
+            return np.zeros(distances.shape, bool)
+        vanished: HostArray = distances < 1e-280 ** (1 / self.p)
+        return vanished | np.isinf(distances)
+
+    def _cdist(self, a: HostArray, b: HostArray) -> HostArray:
+        # At the top, this import would double the time that `import scrygpu` takes.
+        from scipy.spatial.distance import cdist
+
+        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+        distances: HostArray
+        if self.p in _SCIPY_NAMES:
+            distances = cdist(a, b, "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p])
+        else:
+            distances = cdist(a, b, "minkowski", p=self.p)
+        if self.cosine:
+            # Rows at right angles are common, and must tie at exactly 1 despite their rounding.
+            distances[np.abs(distances - 2) <= _RIGHT_ANGLE] = 2
+            _halve(distances)
+        return distances
+
+
+def _halve(squares: HostArray) -> HostArray:
+    """Turn squared distances between unit vectors into cosine distances, in place."""
+    np.minimum(squares, 4, out=squares)
+    squares *= 0.5
+    return squares
+
+
+class _Picker:
+    """Copies up to ``most`` rows into one float64 block. New blocks would each fault pages in."""
+
+    def __init__(self, values: HostArray, most: int) -> None:
+        self.most, self._values = most, values
+        self._wide = np.empty((most, values.shape[1]))
+        self._own = (
+            self._wide if values.dtype == np.float64 else np.empty_like(self._wide, values.dtype)
+        )
+
+    def __call__(self, rows: HostArray) -> HostArray:
+        wide = self._wide[: len(rows)]
+        # `take` is several times as quick as indexing, but copies an array that is not C-ordered.
+        if self._values.flags.c_contiguous:
+            wide[...] = self._values.take(rows, 0, self._own[: len(rows)], "clip")
+        else:
+            wide[...] = self._values[rows]
+        return wide

@@ -1,0 +1,57 @@
+"""Turns candidates into neighbours, in float64."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._runtime.program import HostArray
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """(queries, k) distances and row numbers, nearest first."""
+
+    distances: HostArray
+    rows: HostArray
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> Self:
+        return cls(np.empty((queries, k)), np.empty((queries, k), np.intp))
+
+    def __getitem__(self, queries: slice | HostArray) -> Self:
+        return type(self)(self.distances[queries], self.rows[queries])
+
+    def __setitem__(self, queries: slice | HostArray, found: Self) -> None:
+        self.distances[queries], self.rows[queries] = found.distances, found.rows
+
+
+def best_of(
+    metric: Metric, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray, k: int
+) -> tuple[HostArray, Neighbours]:
+    """Measure the pairs (i, j), and return the queries among them with the k nearest of each.
+
+    The pairs are sorted, and each query in them has at least k. Ties go to the earlier row, so the
+    answer does not depend on the device or on which other candidates came along.
+    """
+    distances = metric.between_pairs(queries, i, rows, j)
+    begins = np.diff(i, prepend=-1) > 0
+    starts = np.flatnonzero(begins)
+    table = by_query(np.cumsum(begins) - 1, distances, len(starts), k, np.inf)
+    places = starts[:, None] + np.argsort(table, axis=1, kind="stable")[:, :k]
+    return i[starts], Neighbours(distances[places], j[places])
+
+
+def by_query(i: HostArray, values: HostArray, queries: int, least: int, fill: float) -> HostArray:
+    """Lay values out with a row for each query, at least ``least`` wide. ``i`` is sorted."""
+    counts = np.bincount(i, minlength=queries)
+    table = np.full((queries, max(least, counts.max(initial=0))), fill, values.dtype)
+    table[np.arange(table.shape[1]) < counts[:, None]] = values
+    return table
+
+
+def unravel(places: HostArray, width: int) -> tuple[HostArray, HostArray]:
+    """``np.divmod``, by the plain division that NumPy vectorises."""
+    rows = places // width
+    return rows, places - rows * width

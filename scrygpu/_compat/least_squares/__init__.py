@@ -1,0 +1,1 @@
+"""The steps of the least-squares estimators and PCA."""

@@ -1,0 +1,105 @@
+"""One fold's data as a pipeline's last step sees it, made once for all the trials that share it."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from scrygpu._compat.legacy import (
+    count_rows,
+    is_builtin_scorer,
+    only_predicts,
+    params_for_rows,
+    pick_rows,
+    split_rows,
+)
+from scrygpu._compat.search.candidates import last_step, pipelines_in
+from scrygpu._compat.search.trial import Trial
+from scrygpu._compat.shared_fit import Fit, Rows, shared_by, timed
+
+
+class Fold:
+    """The trials have equal ``data_key``, and are configured."""
+
+    def __init__(self, X: Any, y: Any, trials: Sequence[Trial]) -> None:
+        self._X, self._y, self.trials = X, y, trials
+        self._leader, self._request = trials[0].estimator, trials[0].request
+        self._is_pipeline = bool(pipelines_in(self._leader))
+        # Any other scorer may look at the pipeline or write to X, so it gets a split of its own.
+        self._scores_last_step = is_builtin_scorer(self._request["scorer"]) and not (
+            self._is_pipeline and sklearn.get_config()["enable_metadata_routing"]
+        )
+        self._queries: dict[str, Rows] = {}
+
+    def begin(self, callbacks: contextlib.ExitStack) -> list[Fit]:
+        """Fit the earlier steps, and return the fits of the last steps that remain to be done."""
+        fits = [Fit(last_step(trial.estimator)[0], Rows(None), None, {}) for trial in self.trials]
+        with timed(fits, "fit"):
+            X, y = self._split("train")
+            params = params_for_rows(self._X, self._request["fit_params"], self._request["train"])
+        for trial, fit in zip(self.trials, fits, strict=True):
+            with fit.alone():
+                trial.report_fit(callbacks, X, y, params.get("sample_weight"))
+        with shared_by(fits):
+            train = Rows(X, self._numbers("train"))
+            if self._is_pipeline:
+                X, y, params = self._fit_earlier_steps(X, y, params)
+                train = Rows(X)
+        if all(fit.error for fit in fits):
+            return fits
+        with timed(fits, "score"):
+            self._prepare_queries(train)
+        only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
+        predicts = only_predicts(self._request["scorer"])
+        for fit in fits:
+            fit.only_queried, fit.only_predicts = only_queried, predicts
+            fit.train, fit.y, fit.params = train, y, params
+            fit.queries = list(self._queries.values())
+            fit.queries_are_copied = not self._scores_last_step
+        return fits
+
+    def scoring(self, trial: Trial, part: str) -> tuple[Any, Any, Any, dict[str, Any]]:
+        """The estimator, X, y and parameters that score ``trial`` on "test" or "train"."""
+        params = params_for_rows(self._X, self._request["score_params"], self._request[part])
+        if self._scores_last_step and part in self._queries:
+            y = None if self._y is None else pick_rows(self._y, self._numbers(part))
+            return last_step(trial.estimator)[0], self._queries[part].X, y, params
+        return trial.estimator, *self._split(part), params
+
+    def _split(self, part: str) -> tuple[Any, Any]:
+        columns = None if part == "train" else np.asarray(self._request["train"])
+        X, y = split_rows(self._leader, self._X, self._y, np.asarray(self._request[part]), columns)
+        return X, y
+
+    def _numbers(self, part: str) -> Any:
+        return np.arange(count_rows(self._X))[np.asarray(self._request[part])]
+
+    def _fit_earlier_steps(self, X: Any, y: Any, params: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """Run one pipeline's own ``fit``, and return what it would have given to its last step."""
+        last, calls = last_step(self._leader)[0], []
+        last.fit = lambda X, y=None, **params: calls.append((X, y, params))
+        try:
+            self._leader.fit(X, y, **params)
+        finally:
+            del last.fit
+        for trial in self.trials[1:]:
+            pairs = zip(pipelines_in(trial.estimator), pipelines_in(self._leader), strict=True)
+            for pipeline, fitted in pairs:
+                pipeline.steps = [*fitted.steps[:-1], pipeline.steps[-1]]
+        return calls[0]
+
+    def _prepare_queries(self, train: Rows) -> None:
+        for part in self.trials[0].parts:
+            if not self._is_pipeline:
+                own = train if part == "train" else Rows(self._split(part)[0], self._numbers(part))
+                self._queries[part] = own
+                continue
+            # The scorer will meet the same error, and report it as the search was told to.
+            with contextlib.suppress(Exception):
+                X = self._split(part)[0]
+                for pipeline in pipelines_in(self._leader):
+                    for _, step in pipeline.steps[:-1]:
+                        X = X if step is None or step == "passthrough" else step.transform(X)
+                self._queries[part] = Rows(X)

@@ -1,0 +1,110 @@
+"""One candidate on one fold: its callbacks, its scores and the record that the search expects."""
+
+import contextlib
+import time
+import traceback
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from joblib.logger import short_format_time
+from sklearn.base import clone
+
+from scrygpu._compat.legacy import metric_names, score_or_warn
+from scrygpu._compat.search.candidates import Sharing, pipelines_in
+from scrygpu._compat.shared_fit import Fit
+
+_LINE = 80
+
+Scoring = Callable[[str], tuple[Any, Any, Any, dict[str, Any]]]
+"""For "test" or "train", gives the estimator, X, y and parameters to call the scorer with."""
+
+
+@dataclass
+class Trial:
+    number: int
+    estimator: Any
+    """A clone that is this trial's own."""
+    sharing: Sharing
+    request: dict[str, Any]
+    """The keyword arguments of scikit-learn's ``_fit_and_score``."""
+
+    @property
+    def data_key(self) -> Hashable:
+        """Is equal for trials whose last steps get the same data."""
+        return self.request["split_progress"][0], self.sharing.preparation
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return ("test", "train") if self.request["return_train_score"] else ("test",)
+
+    def configure(self) -> None:
+        self.estimator.set_params(**clone(self.request["parameters"], safe=False))
+        if self.request["verbose"] > 9:
+            _print_line(f"[CV{self._progress}] START {self._described}", "")
+
+    def report_fit(self, stack: contextlib.ExitStack, X: Any, y: Any, weights: Any) -> None:
+        """Tell the callbacks that the fit begins, and when ``stack`` closes that it ends."""
+        context = self.request["callback_ctx"]
+        if context is None:
+            return
+        metadata = None if weights is None else {"sample_weight": weights}
+        about = {"estimator": self.request["caller"], "X": X, "y": y, "metadata": metadata}
+        stack.callback(context.call_on_fit_task_end, **about)
+        # A pipeline's steps are shared, so they cannot report as parts of one trial.
+        if not pipelines_in(self.estimator):
+            stack.enter_context(context.propagate_callback_context(self.estimator))
+        context.call_on_fit_task_begin(**about)
+
+    def record(self, fit: Fit, scoring: Scoring) -> dict[str, Any]:
+        """Score a finished fit."""
+        scorer, error_score = self.request["scorer"], self.request["error_score"]
+        record: dict[str, Any] = {"fit_error": None, "n_test_samples": len(self.request["test"])}
+        record |= {"fit_time": fit.seconds["fit"], "score_time": fit.seconds["score"]}
+        if fit.error and error_score == "raise":
+            raise fit.error
+        if fit.error:
+            record |= {"fit_error": "".join(traceback.format_exception(fit.error)), "score_time": 0}
+        for part in self.parts:
+            if fit.error:
+                names = metric_names(scorer)
+                scores = error_score if names is None else dict.fromkeys(names, error_score)
+            else:
+                start = time.perf_counter()
+                estimator, X, y, params = scoring(part)
+                scores = score_or_warn(estimator, X, y, scorer, params, error_score)
+                record["score_time"] += (time.perf_counter() - start) * (part == "test")
+            record[f"{part}_scores"] = scores
+        if self.request["verbose"] > 1:
+            self._print_end(record)
+        return record
+
+    @property
+    def _progress(self) -> str:
+        shown = [("split_progress", 2), ("candidate_progress", 9)]
+        pairs = (self.request[name] for name, level in shown if self.request["verbose"] > level)
+        return ";".join(f" {place + 1}/{count}" for place, count in pairs)
+
+    @property
+    def _described(self) -> str:
+        return ", ".join(f"{k}={v}" for k, v in sorted(self.request["parameters"].items()))
+
+    def _print_end(self, record: dict[str, Any]) -> None:
+        """In the layout of scikit-learn's lines, which people search their logs for."""
+
+        def both(name: str | None) -> str:
+            scores = {part: record[f"{part}_scores"] for part in reversed(self.parts)}
+            values = {part: x if name is None else x[name] for part, x in scores.items()}
+            return "(" + ", ".join(f"{part}={value:.3f}" for part, value in values.items()) + ")"
+
+        text, test = self._described and f"{self._described};", record["test_scores"]
+        if self.request["verbose"] > 2 and isinstance(test, dict):
+            text += "".join(f" {name}: {both(name)}" for name in sorted(test))
+        elif self.request["verbose"] > 2:
+            text += f", score={both(None) if len(self.parts) > 1 else format(test, '.3f')}"
+        seconds = short_format_time(record["fit_time"] + record["score_time"])
+        _print_line(f"[CV{self._progress}] END ", f"{text} total time={seconds}")
+
+
+def _print_line(left: str, right: str) -> None:
+    print(left + right.rjust(_LINE - len(left), "."))  # noqa: T201

@@ -1,0 +1,1 @@
+"""Chooses where work runs, and brings its rows there."""

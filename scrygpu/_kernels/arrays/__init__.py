@@ -1,0 +1,1 @@
+"""Elementwise work, copies, indexing, reductions and sorting."""

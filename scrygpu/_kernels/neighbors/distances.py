@@ -1,0 +1,222 @@
+"""Distances on the tiled core: whole matrices, and filters that store no distance at all.
+
+The NumPy forms of ``propose`` and ``prune`` say plainly what the shaders do. Searches on the CPU
+use ``_algorithms/neighbors/host_scan.py``, which applies the same rule in a way that suits a cache.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.tiles import (
+    HALF,
+    MEDIUM,
+    Tile,
+    choose_tile,
+    default_tile,
+    dispatch_tiles,
+    load_operands,
+)
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.shaders import shader
+
+_FORMS = {1.0: "manhattan", 2.0: "squares", math.inf: "chebyshev"}
+# pow takes far longer than a load, and a deeper tile of it is slow to compile.
+_POWER_TILE = Tile(32, 32, depth=8, blocks=1)
+
+
+@dataclass(frozen=True)
+class DevicePoints:
+    """Coordinates, and each point's (low, slack) terms; see ``_distances.frame.Points``."""
+
+    padded: DeviceArray
+    terms: DeviceArray
+    width: int
+
+    @classmethod
+    def empty(cls, device: Device, count: int, width: int) -> Self:
+        return cls(device.zeros((count, row_pitch(width))), device.empty((count, 2)), width)
+
+    def __len__(self) -> int:
+        return int(self.padded.shape[0])
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.padded[rows], self.terms[rows], self.width)
+
+    def write(self, device: Device, coordinates: HostArray, terms: HostArray) -> None:
+        if padding := self.padded.shape[1] - self.width:
+            coordinates = np.pad(coordinates, ((0, 0), (0, padding)))
+        device.write(self.padded, coordinates)
+        device.write(self.terms, terms)
+
+
+class Shortlists:
+    """For each query, the rows whose score is at most its limit. A count may pass the capacity."""
+
+    def __init__(self, device: Device, queries: int, capacity: int) -> None:
+        self.capacity = capacity
+        self.limits = device.empty((queries,))
+        self.counts = device.zeros((queries,), np.intp)
+        self.rows = device.zeros((queries, capacity), np.intp)
+        self.bounds = device.empty((queries, capacity, 2))
+        """Each entry's score, and that plus its row's slack."""
+
+
+class PairList:
+    """One list for all queries, of (2 * query + is surely within the limit, row)."""
+
+    def __init__(self, device: Device, queries: int, capacity: int) -> None:
+        self.capacity = capacity
+        self.limits = device.empty((queries,))
+        self.counts = device.zeros((1,), np.intp)
+        self.pairs = device.empty((capacity, 2), np.intp)
+
+
+def scan_cost(queries: int, rows: int, width: int) -> Cost:
+    return Cost(2 * queries * rows * (width + 8), 4 * (queries + rows) * width, dispatches=1)
+
+
+def power_sums(
+    program: Program, p: float, a: DeviceArray, b: DeviceArray, out: DeviceArray
+) -> None:
+    """Record ``out[i, j] = sum(abs(a[i] - b[j]) ** p)``, or the maximum if p is infinite.
+
+    Differences do not cancel as |a|² - 2ab + |b|² does, so equal rows give exactly zero.
+    """
+    if not program.on_gpu:
+        program.call(lambda: np.copyto(out, _power_sums_numpy(p, a, b)))
+        return
+    # Three levels of sums leave no registers for the large tile.
+    tile = HALF if out.shape[1] <= HALF.cols else MEDIUM
+    _scan(program, "power_sums", tile, p, _FORMS.get(p, "minkowski"), a, b, {"out": out})
+
+
+def propose(
+    program: Program,
+    p: float,
+    queries: DevicePoints,
+    rows: DevicePoints,
+    first_row: int,
+    lists: Shortlists | PairList,
+) -> None:
+    """Record appending the rows that score at most a query's limit, in no particular order."""
+    if not program.on_gpu:
+        program.call(_propose_numpy, p, queries, rows, first_row, lists)
+        return
+    tensors = {name: x for name, x in vars(lists).items() if name != "capacity"}
+    tensors |= {"query_terms": queries.terms, "row_terms": rows.terms}
+    # The narrow tile would serve only a search's first round, and cost a compilation.
+    tile = default_tile(program.gpu, choose_tile(1, len(queries), max(len(rows), MEDIUM.cols)))
+    form = "product" if p == 2 else _FORMS.get(p, "minkowski")
+    # The other forms wait for arithmetic and not for memory, so the large tile gains nothing.
+    tile = tile if form == "product" else MEDIUM
+    variant = {"per_query": isinstance(lists, Shortlists)}
+    params = {"first_row": first_row, "capacity": lists.capacity}
+    _scan(program, "propose", tile, p, form, queries.padded, rows.padded, tensors, variant, params)
+
+
+def prune(program: Program, queries: DevicePoints, lists: Shortlists, k: int) -> None:
+    """Record lowering each limit to the k-th upper bound, and dropping the entries above it.
+
+    A list that has overflowed keeps its count, and takes nothing more.
+    """
+    if not program.on_gpu:
+        program.call(_prune_numpy, queries, lists, k)
+        return
+    names = ("limits", "counts", "rows", "bounds")
+    program.dispatch(
+        shader("prune"),
+        {name: getattr(lists, name) for name in names} | {"query_terms": queries.terms},
+        len(queries),
+        Cost(len(queries) * (2e4 + 100 * lists.capacity), 12 * lists.rows.size, dispatches=1),
+        k=k,
+        capacity=lists.capacity,
+    )
+
+
+def _scan(
+    program: Program,
+    name: str,
+    tile: Tile,
+    p: float,
+    form: str,
+    a: DeviceArray,
+    b: DeviceArray,
+    tensors: dict[str, Any],
+    variant: dict[str, Any] | None = None,
+    params: dict[str, Any] | None = None,
+) -> None:
+    (m, k), n = a.shape, b.shape[0]
+    out, tile = tensors.get("out"), _POWER_TILE if form == "minkowski" else tile
+    loaders, operands = load_operands(program, tile, a[None], b.mT[None], out, b_along_depth=True)
+    dispatch_tiles(
+        program,
+        shader(
+            name,
+            tile=tile,
+            operands=loaders,
+            form=form,
+            aligned_out=loaders[0].aligned,
+            **(variant or {}),
+        ),
+        operands | tensors,
+        tile.covering(m, n),
+        scan_cost(m, n, k) * {"product": 1, "minkowski": 10}.get(form, 2),
+        m=m,
+        n=n,
+        k=k,
+        power=p if form == "minkowski" else 0,
+        **(params or {}),
+    )
+
+
+def _power_sums_numpy(p: float, a: HostArray, b: HostArray) -> HostArray:
+    gaps = np.abs(a[:, None] - b)
+    sums: HostArray = gaps.max(axis=2) if p == math.inf else (gaps**p).sum(axis=2)
+    return sums
+
+
+def _propose_numpy(
+    p: float,
+    queries: DevicePoints,
+    rows: DevicePoints,
+    first_row: int,
+    lists: Shortlists | PairList,
+) -> None:
+    if p == 2:
+        scores = -2 * queries.padded @ rows.padded.T
+    else:
+        scores = _power_sums_numpy(p, queries.padded, rows.padded) ** (
+            1 if p == math.inf else 1 / p
+        )
+    scores += rows.terms[:, 0]
+    uppers = scores + rows.terms[:, 1]
+    for i, j in zip(*np.nonzero(scores <= lists.limits[:, None]), strict=True):
+        counter = i if isinstance(lists, Shortlists) else 0
+        place = lists.counts[counter]
+        lists.counts[counter] += 1
+        if place < lists.capacity and isinstance(lists, Shortlists):
+            lists.rows[i, place], lists.bounds[i, place] = (
+                first_row + j,
+                (scores[i, j], uppers[i, j]),
+            )
+        elif place < lists.capacity and isinstance(lists, PairList):
+            sure = uppers[i, j] + queries.terms[i, 1] <= lists.limits[i]
+            lists.pairs[place] = 2 * i + sure, first_row + j
+
+
+def _prune_numpy(queries: DevicePoints, lists: Shortlists, k: int) -> None:
+    for i, count in enumerate(lists.counts):
+        if count > lists.capacity:
+            lists.limits[i] = np.finfo(np.float32).min
+        elif count >= k:
+            scores, uppers = lists.bounds[i, :count].T
+            lists.limits[i] = min(lists.limits[i], np.sort(uppers)[k - 1] + queries.terms[i, 1])
+            stay = np.flatnonzero(scores <= lists.limits[i])
+            for table in (lists.rows, lists.bounds):
+                table[i, : len(stay)] = table[i, stay]
+            lists.counts[i] = len(stay)

@@ -1,0 +1,1 @@
+"""Attention, norms, convolution and the other kernels of the network ops."""

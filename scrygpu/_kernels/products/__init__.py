@@ -1,0 +1,1 @@
+"""The tiled core, and the matrix products on it."""

@@ -1,0 +1,1 @@
+"""Histograms, splits and boosting losses."""

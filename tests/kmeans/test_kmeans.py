@@ -1,0 +1,300 @@
+"""KMeans against scikit-learn in float64, and against plain differences where that fails too."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from sklearn import cluster as plain
+from sklearn.exceptions import ConvergenceWarning
+
+import scrygpu
+from scrygpu import KMeans
+from scrygpu._algorithms.kmeans.conditioning import products_can_assign
+from scrygpu._algorithms.kmeans.passes import GpuPasses, HostPasses
+from scrygpu._algorithms.kmeans.seeding import choose_seeds
+from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_variance
+
+
+def blobs(rows=600, width=5, groups=6, seed=0):
+    rng = np.random.default_rng(seed)
+    return 2 * rng.normal(size=(groups, width))[np.arange(rows) % groups] + rng.normal(
+        size=(rows, width)
+    )
+
+
+def assert_as_sklearn(device, X, weights=None, **params):
+    params = {"random_state": 0} | params
+    got = KMeans(**params, device=device).fit(X, sample_weight=weights)
+    want = plain.KMeans(**params).fit(X.astype(float), sample_weight=weights)
+    assert (got.device_, got.n_iter_) == (device, want.n_iter_)
+    assert_array_equal(got.labels_, want.labels_, strict=True)
+    assert got.cluster_centers_.dtype == X.dtype
+    tolerance = 1e-12 if X.dtype == np.float64 else 1e-7
+    assert_allclose(got.cluster_centers_, want.cluster_centers_, tolerance, 1e-12)
+    assert got.inertia_ == pytest.approx(want.inertia_, rel=1e-11)
+    return got
+
+
+def first_rows(X, count, random_state):
+    return X[random_state.permutation(len(X))[:count]] / 2
+
+
+PARAMETERS = {
+    "default": {},
+    "one cluster": {"n_clusters": 1},
+    "many clusters": {"n_clusters": 40},
+    "strict": {"tol": 0},
+    "loose": {"tol": 0.05},
+    "cut short": {"max_iter": 2},
+    "restarts": {"n_init": 4},
+    "random": {"init": "random", "n_init": 3},
+    "callable": {"init": first_rows, "n_init": 2},
+    "elkan": {"algorithm": "elkan"},
+    "empty clusters": {"init": np.vstack([blobs()[:5], 100 + np.eye(3, 5)])},
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_the_trajectory_is_sklearns(device, name, weighted):
+    weights = np.random.default_rng(1).uniform(-1, 4, 600).clip(0) if weighted else None
+    assert_as_sklearn(device, blobs(), weights, **PARAMETERS[name])
+
+
+@pytest.mark.parametrize("width", [1, 17, 70])
+def test_float32_follows_float64_on_a_gpu(gpu, width):
+    assert_as_sklearn("gpu", blobs(2500, width).astype(np.float32), n_clusters=9)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_weightless_row_fills_no_empty_cluster(device):
+    X, weights = np.vstack([blobs(), np.full(5, 30.0)]), np.r_[np.ones(600), 0]
+    assert_as_sklearn(device, X, weights, n_clusters=4, init=np.vstack([[-99] * 5, X[:3]]))
+
+
+HARDSHIPS = {
+    "offset": lambda X, size: X + size,
+    "far apart": lambda X, size: X + size * (np.arange(len(X)) % 2)[:, None],
+    "sentinel": lambda X, size: np.vstack([X[:-1], np.full(X.shape[1], size**2)]),
+    "huge": lambda X, size: X * size**2,
+    "tiny": lambda X, size: X / size**2,
+}
+hard_input = st.builds(
+    lambda name, power, width, seed, dtype: HARDSHIPS[name](
+        blobs(200, width, seed=seed), 10.0 ** (power if dtype == "f8" else min(power, 5))
+    ).astype(dtype),
+    st.sampled_from(list(HARDSHIPS)),
+    st.integers(3, 12),
+    st.integers(2, 20),
+    st.integers(0, 99),
+    st.sampled_from(["f4", "f8"]),
+)
+
+
+@given(hard_input)
+def test_a_step_on_input_made_to_cancel(device, X):
+    wide = X.astype(float)
+    start = wide[-6:]
+    first = cdist(wide, start).argmin(axis=1)
+    want = np.array([c + (wide[first == i] - c).mean(axis=0) for i, c in enumerate(start)])
+    model = KMeans(6, init=start, max_iter=1, device=device).fit(X)
+    spread = np.abs(wide - want[first]).max()
+    assert_allclose(model.cluster_centers_, want, 4 * np.finfo(X.dtype).eps, 1e-5 * spread)
+    assert_array_equal(model.labels_, cdist(wide, want).argmin(axis=1))
+    distances = cdist(wide, model.cluster_centers_)
+    assert_array_equal(model.predict(X), distances.argmin(axis=1))
+    assert_allclose(model.transform(X), distances, 1e-5)
+    assert model.score(X) == pytest.approx(-np.square(distances.min(axis=1)).sum(), rel=1e-12)
+
+
+@given(hard_input, st.sampled_from([0, 1, 40]))
+def test_the_bounds_change_no_seed(gpu, X, decades):
+    weights = 10 ** np.random.default_rng(0).uniform(-decades, decades, len(X))
+    on_gpu, on_cpu = (
+        choose_seeds(passes, X, weights, 7, np.random.RandomState(0))
+        for passes in (GpuPasses("", gpu, X, 7, seeding=True), HostPasses("", X))
+    )
+    assert on_gpu == on_cpu
+
+
+def test_a_sentinel_beyond_float32_gets_a_cluster_of_its_own(device):
+    X = blobs(groups=2) + 50 * (np.arange(600) % 2)[:, None]
+    X[77, 2] = 1e100
+    model = KMeans(3, tol=0, random_state=0, device=device).fit(X)
+    assert sorted(np.bincount(model.labels_)) == [1, 299, 300]
+    want = [X[model.labels_ == c].mean(axis=0) for c in range(3)]
+    assert_allclose(model.cluster_centers_, want, 1e-12)
+
+
+@pytest.mark.parametrize("outlier", [0, 300])
+@pytest.mark.parametrize("heavy", [False, True])
+def test_an_outlier_that_passes_through_spoils_no_sum(outlier, heavy):
+    X, weights, labels = blobs(), np.ones(600), np.zeros(600, np.int32)
+    (weights if heavy else X)[outlier] = 1e30
+    sums = ClusterSums(X, weights, labels, 2)
+    for label in (1, 0, 1):
+        sums.move(np.array([outlier]), np.array([label]))
+    assert_allclose(sums.means(), [np.delete(X, outlier, 0).mean(axis=0), X[outlier]], 1e-12)
+
+
+def test_the_variance_survives_an_offset():
+    X = (blobs(60_000) + 1e4).astype(np.float32)
+    assert mean_variance(X) == pytest.approx(X.astype(float).var(axis=0).mean(), rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_sums(device, dtype):
+    code, centres = np.arange(300_000) % 2, np.array([[-700.3, 310.7], [700.3, -310.7]])
+    X = (centres[code] + np.random.default_rng(0).normal(0, 0.5, (len(code), 2))).astype(dtype)
+    model = KMeans(2, init=centres, max_iter=2, device=device).fit(X)
+    assert_allclose(model.cluster_centers_, [X[code == c].mean(0, float) for c in (0, 1)], 1e-7)
+
+
+@pytest.mark.slow
+def test_predict_past_the_dispatch_limit(device):
+    train = np.array([[0.0], [0.2], [9.8], [10.0]], np.float32)
+    model = KMeans(2, init=train[[0, 3]], device=device).fit(train)
+    want = (np.arange(65535 * 64 + 130) % 3 > 0).astype(np.int32)
+    assert_array_equal(model.predict((want * 10).astype(np.float32)[:, None]), want)
+
+
+def test_ties_go_to_the_first_centre(device):
+    centres = np.array([[2.0, 0], [0, 0], [0, 2], [2, 2]])
+    grid = np.indices((5, 5)).reshape(2, -1).T / 2
+    model = KMeans(4, init=centres, device=device).fit(centres)
+    assert_array_equal(model.predict(grid), cdist(grid, centres).argmin(axis=1))
+
+
+def test_too_few_distinct_rows_warn(device):
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):
+        model = KMeans(5, random_state=0, device=device).fit(np.tile(blobs(3), (9, 1)))
+    assert model.inertia_ == pytest.approx(0, abs=1e-20)
+
+
+def test_frames_pickles_and_conversion(device):
+    X, weights = pd.DataFrame(blobs(), columns=list("abcde")), np.linspace(2, 9, 600)
+    model = KMeans(3, random_state=0, device=device).set_output(transform="pandas")
+    distances = model.fit_transform(X, sample_weight=weights)
+    assert list(distances) == ["kmeans0", "kmeans1", "kmeans2"]
+    for other in (pickle.loads(pickle.dumps(model)), model.to_sklearn()):
+        assert list(other.feature_names_in_) == list("abcde")
+        assert_array_equal(other.predict(X), model.labels_)
+        assert_allclose(other.transform(X), distances, 1e-5)
+        assert other.score(X, sample_weight=weights) == pytest.approx(-model.inertia_, rel=1e-12)
+    assert vars(model.to_sklearn()).keys() >= vars(plain.KMeans(3).fit(X)).keys()
+
+
+def test_x_is_never_changed(device):
+    X = blobs()
+    KMeans(copy_x=False, device=device).fit(X)
+    assert_array_equal(X, blobs())
+
+
+def test_an_interrupted_fit_keeps_the_earlier_one(device):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    model = KMeans(3, device=device).fit(blobs()).set_params(init=interrupt)
+    before = dict(vars(model))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(blobs(width=2))
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_a_result_too_large_is_refused_before_the_fit():
+    with scrygpu.profile() as p, pytest.raises(MemoryError, match="GiB"):
+        KMeans(10**6).fit_transform(np.zeros((10**6, 1)))
+    assert not p.decisions
+
+
+def test_sparse_input_goes_to_sklearn(gpu):
+    with pytest.warns(scrygpu.FallbackWarning, match="sparse"):
+        model = KMeans(random_state=0, device="gpu").fit(csr_array(blobs()))
+    assert model.device_ == "cpu"
+    assert_array_equal(model.predict(blobs()), model.labels_)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("width", "count"), [(1, 8), (2, 8), (2, 100), (64, 3)])
+def test_ordinary_input_is_left_to_sklearn_on_the_cpu(dtype, width, count):
+    with scrygpu.profile() as p:
+        KMeans(count, max_iter=1, device="cpu").fit((blobs(2000, width) + 50).astype(dtype))
+    (decision,) = p.decisions
+    assert "scikit-learn's KMeans" in decision.reason
+
+
+def test_x_goes_up_once_and_only_changes_come_down(gpu):
+    X = blobs(6000, 32, groups=3)
+    with scrygpu.profile() as p:
+        steps = KMeans(12, init=X[:12], tol=0, device="gpu").fit(X).n_iter_
+    assert steps > 20
+    assert p.dispatches == steps
+    assert p.submits == p.readbacks < 1.2 * steps
+    assert p.bytes_uploaded < 4 * X.size + 12 * len(X) + 2000 * steps
+    assert p.bytes_downloaded < 24 * len(X) + 4000 * steps
+
+
+def test_seeding_takes_two_passes_a_round_and_starts_share_x(gpu):
+    X = blobs(3000, 64)
+    with scrygpu.profile() as p:
+        KMeans(20, n_init=2, max_iter=1, random_state=0, device="gpu").fit(X)
+    assert p.dispatches <= 2 * (2 * 19 + 4)
+    assert p.bytes_uploaded < 1.4 * 4 * X.size
+
+
+@pytest.mark.parametrize("limit", [12_000, 40_000, 60_000])
+def test_a_memory_limit_changes_no_bit(gpu, limit):
+    X, params = blobs(1500), {"n_clusters": 5, "max_iter": 4, "random_state": 0, "device": "gpu"}
+    want, limit = KMeans(**params).fit(X), limit + gpu.held_bytes
+    with scrygpu.config_context(memory_limit=limit, strict=True), scrygpu.profile() as p:
+        got = KMeans(**params).fit(X)
+    assert 0 < p.peak_device_bytes <= limit
+    assert_array_equal(got.cluster_centers_, want.cluster_centers_)
+    assert_array_equal(got.labels_, want.labels_)
+
+
+def test_shards_share_a_readback(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "max_elements", 1000)
+    with scrygpu.profile() as p:
+        assert_as_sklearn("gpu", blobs())
+    assert p.dispatches == 3 * p.readbacks
+
+
+def test_no_room_for_the_centres_is_a_fallback(gpu):
+    with (
+        scrygpu.config_context(memory_limit=64),
+        pytest.warns(scrygpu.FallbackWarning, match="does not fit"),
+    ):
+        assert KMeans(device="gpu").fit(blobs()).device_ == "cpu"
+
+
+def test_many_centres_are_vetted_without_a_matrix_of_all_their_gaps():
+    centres = np.random.default_rng(0).normal(size=(4000, 8))
+    tracemalloc.start()
+    try:
+        assert products_can_assign(centres)
+        assert tracemalloc.get_traced_memory()[1] < len(centres) ** 2, "a byte for each pair"
+    finally:
+        tracemalloc.stop()
+    centres[-1] = centres[-2] + 1e-9
+    assert not products_can_assign(centres)
+
+
+@pytest.mark.parametrize("offset", [1e12, -1e14, [1.7e12, 0, 5, 1e13]])
+@pytest.mark.parametrize("seeded", [True, False])
+def test_far_offsets_cost_the_centres_no_digits(device, offset, seeded):
+    X = np.random.default_rng(0).normal(size=(1500, 4)) + offset
+    params = {"init": "k-means++" if seeded else X[:6], "random_state": 0}
+    got, want = KMeans(6, device=device, **params).fit(X), plain.KMeans(6, **params).fit(X)
+    assert_array_equal(got.labels_, want.labels_)
+    assert got.n_iter_ == want.n_iter_
+    assert_allclose(got.cluster_centers_, want.cluster_centers_, rtol=1e-15, atol=1e-12)
+    assert_allclose(got.inertia_, want.inertia_, rtol=1e-12)
