@@ -24,7 +24,7 @@ from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, 
 from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.least_squares.gram import from_gram, gram_job
 from scrygpu._compat.legacy import infer_dimension
-from scrygpu._dispatch.placement import leave_to_sklearn, place
+from scrygpu._dispatch.legacy import leave_to_sklearn, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import check_pairwise_arrays
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.pairwise import check_matrix_fits, pairwise
 from scrygpu._compat.legacy import count_rows
-from scrygpu._dispatch.placement import SPARSE, leave_to_sklearn
+from scrygpu._dispatch.legacy import SPARSE, leave_to_sklearn
 
 __all__ = ["pairwise_distances"]
 

@@ -11,7 +11,7 @@ import scrygpu
 from scrygpu import ops
 from scrygpu._dispatch import placement as _placement
 from scrygpu._dispatch import vetting as _vetting
-from scrygpu._dispatch.placement import Job, place
+from scrygpu._dispatch.legacy import Job, place
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cost import Cost, Rates

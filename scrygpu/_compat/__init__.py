@@ -1,1 +1,1 @@
-"""What joins the algorithms to scikit-learn: the registry, the base class and each family's steps."""
+"""Joins the algorithms to scikit-learn: the registry, the base class and each family's steps."""

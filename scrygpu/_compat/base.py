@@ -1,18 +1,21 @@
-"""What every estimator adds to scikit-learn's: a device, safe fits, pickles and conversion."""
+"""The base class, which adds a device, pickles and conversion to scikit-learn's estimators."""
 
 import contextlib
 import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import StrOptions
 
-from scrygpu._compat.legacy import StrOptions, request_owner
-from scrygpu._dispatch.placement import SPARSE
+from scrygpu._compat.docstrings import merged_docstring
+from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.steps import plain_class
+from scrygpu._dispatch.route import SPARSE
 from scrygpu._runtime.config import DEVICE_NAMES, is_device_name
 
 FORMAT_VERSION = 1
@@ -41,28 +44,53 @@ class _DeviceName(StrOptions):
 DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
 
 
-class DropIn(BaseEstimator):
-    """Mixin that goes before the scikit-learn class which an estimator replaces."""
+_DEVICE_DOCSTRING = """
+Parameters
+----------
+device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+    Where to fit and predict. "auto" follows the settings, then uses a hardware GPU for jobs that
+    are large enough to gain from it.
 
-    device: str = "auto"
-    """The default serves a subclass whose constructor was written for scikit-learn's class."""
+Attributes
+----------
+device_ : {"cpu", "gpu"}
+    Where the last fit ran.
+"""
+
+
+class DropIn(BaseEstimator):
+    """Mixin that goes before the scikit-learn class which an estimator replaces.
+
+    A class in the registry gets its constructor, constraints and docstring from that parent, as it
+    is installed. Its own ``_parameter_constraints`` and docstring give only what it adds.
+    """
+
+    _added_parameters: ClassVar[dict[str, Any]] = {"device": "auto"}
+    """Our keyword-only parameters, with their defaults."""
     _float64: dict[str, Any]
     """Where an estimator keeps the unrounded values of float32 attributes."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.__name__ in REGISTRY and cls.__module__.startswith("scrygpu."):
+            _derive_from_parent(cls)
+        super().__init_subclass__(**kwargs)
+
     def to_sklearn(self) -> Any:
         """Return an equal, plain scikit-learn estimator that shares no memory with this one."""
-        ancestors, plain_class = type(self).__mro__, self._plain_class()
-        for base in ancestors[: ancestors.index(plain_class)]:
+        ancestors, parent = type(self).__mro__, plain_class(type(self))
+        for base in ancestors[: ancestors.index(parent)]:
             changed = [name for name in _ANSWERING_METHODS if name in vars(base)]
             if changed and not base.__module__.startswith("scrygpu."):
                 raise TypeError(
                     f"{base.__name__} overrides {changed[0]}, so no plain scikit-learn estimator "
                     f"equals this {type(self).__name__}."
                 )
-        plain = plain_class.__new__(plain_class)
+        plain = parent.__new__(parent)
         # References back to this estimator must lead to the plain one, or it would need scrygpu.
         replaced = {id(own): own.to_sklearn() for own in self._nested()}
-        replaced |= {id(self): plain, id(request_owner(self)): plain}
+        # In a clone, the metadata requests refer to the original.
+        owner = getattr(getattr(self, "_metadata_request", None), "owner", self)
+        replaced |= {id(self): plain, id(owner): plain}
         vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
         return plain
 
@@ -84,9 +112,7 @@ class DropIn(BaseEstimator):
 
     @classmethod
     def _plain_class(cls) -> Any:
-        return next(
-            b for b in cls.__mro__ if b.__module__.startswith("sklearn.") and hasattr(b, "fit")
-        )
+        return plain_class(cls)
 
     def _plain_params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._plain_class()().get_params()}
@@ -116,6 +142,38 @@ class DropIn(BaseEstimator):
 
     def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
         return state
+
+
+def _derive_from_parent(cls: Any) -> None:
+    parent, added = plain_class(cls), cls._added_parameters
+    # Class attributes serve a subclass whose constructor was written for scikit-learn's class.
+    for name, default in added.items():
+        setattr(cls, name, default)
+    own = vars(cls).get("_parameter_constraints", {})
+    cls._parameter_constraints = parent._parameter_constraints | own
+    if "device" in added:
+        cls._parameter_constraints |= DEVICE_CONSTRAINT
+    if cls.__doc__ and parent.__doc__:
+        device = [_DEVICE_DOCSTRING] if "device" in added else []
+        cls.__doc__ = merged_docstring(parent.__doc__, cls.__doc__, *device)
+    if "__init__" not in vars(cls):
+        cls.__init__ = _constructor(cls, parent, added)
+
+
+def _constructor(cls: Any, parent: Any, added: dict[str, Any]) -> Callable[..., None]:
+    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
+        values = {name: kwargs.pop(name, default) for name, default in added.items()}
+        super(cls, self).__init__(*args, **kwargs)
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    inherited = inspect.signature(parent.__init__).parameters.values()
+    keyword_only = inspect.Parameter.KEYWORD_ONLY
+    own = (inspect.Parameter(name, keyword_only, default=value) for name, value in added.items())
+    vars(construct)["__signature__"] = inspect.Signature([*inherited, *own])
+    construct.__name__, construct.__qualname__ = "__init__", f"{cls.__name__}.__init__"
+    construct.__module__ = cls.__module__
+    return construct
 
 
 @functools.lru_cache(maxsize=256)

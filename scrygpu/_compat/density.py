@@ -18,7 +18,7 @@ from scrygpu._compat.legacy import check_sample_weight, count_rows, validate_par
 from scrygpu._compat.neighbors.result_size import check_sklearns_radius_result_fits
 from scrygpu._compat.neighbors.search import PlacedSearch, index_of, search_job
 from scrygpu._compat.neighbors.trees import CheckedTree
-from scrygpu._dispatch.placement import build_on, leave_to_sklearn, place
+from scrygpu._dispatch.legacy import build_on, leave_to_sklearn, place
 from scrygpu._runtime.host import result_fits
 from scrygpu._runtime.program import Device, HostArray
 

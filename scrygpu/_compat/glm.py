@@ -21,7 +21,7 @@ from scrygpu._compat.legacy import (
     logistic_callbacks,
     validate_parameters,
 )
-from scrygpu._dispatch.placement import Job, fall_back, give_up_on_gpu, place, reason_for
+from scrygpu._dispatch.legacy import Job, fall_back, give_up_on_gpu, place, reason_for
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import DeviceFaultError

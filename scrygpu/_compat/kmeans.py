@@ -41,7 +41,7 @@ from scrygpu._compat.legacy import (
     openmp_threads,
     validate_parameters,
 )
-from scrygpu._dispatch.placement import SPARSE, Job, leave_to_sklearn, place_and_build
+from scrygpu._dispatch.legacy import SPARSE, Job, leave_to_sklearn, place_and_build
 from scrygpu._kernels.kmeans.passes import assign_cost, can_assign, trial_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import DeviceFaultError, warn

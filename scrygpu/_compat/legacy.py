@@ -32,10 +32,8 @@ from sklearn.utils.optimize import _check_optimize_result
 from sklearn.utils.validation import _check_method_params as params_for_rows
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 from sklearn.utils.validation import _num_samples as count_rows
-from threadpoolctl import ThreadpoolController
 
 from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
-from scrygpu._runtime import fork
 
 __all__ = [
     "CALLBACK_STATE",
@@ -115,15 +113,6 @@ can go on training. Neighbour searches read ``_fit_X``, and stand in for ``_tree
 ``_n_features_out``. PCA sets ``_fit_svd_solver``. Boosting reads ``_bin_mapper``, ``_loss``,
 ``_random_seed`` and ``_feature_subsample_rng``, extends ``_predictors`` and clears ``_in_fit``.
 """
-
-
-_OPENMP = ThreadpoolController().select(user_api="openmp")
-
-
-@fork.in_child
-def _use_no_openmp_threads() -> None:
-    """GNU OpenMP would wait for ever for threads that only the parent has."""
-    _OPENMP.limit(limits=1)
 
 
 def validate_parameters(estimator: Any) -> None:

@@ -5,8 +5,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-import scrygpu
-from scrygpu import _MODULE_OF
+from scrygpu._compat.registry import REGISTRY
 from scrygpu._runtime import fork
 
 _originals: dict[tuple[Any, str], Any] = {}
@@ -17,7 +16,7 @@ class _PatchedModule(ModuleType):
     """Gives scikit-learn and scrygpu the originals, however late they import them."""
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _MODULE_OF and (original := _originals.get((self, name))):
+        if name in REGISTRY and (original := _originals.get((self, name))):
             asker = str(sys._getframe(1).f_globals.get("__name__"))
             if asker.partition(".")[0] in ("sklearn", "scrygpu"):
                 return original
@@ -44,9 +43,9 @@ def patch_sklearn() -> None:
     >>> scrygpu.unpatch_sklearn()
     """
     with _lock:
-        for name, package in _MODULE_OF.items():
-            replacement = getattr(scrygpu, name)
-            module = importlib.import_module(f"sklearn.{package}")
+        for name, entry in REGISTRY.items():
+            replacement = entry.ours
+            module = importlib.import_module(f"sklearn.{entry.module}")
             _originals.setdefault((module, name), getattr(module, name))
             module.__class__ = _PatchedModule
             setattr(module, name, replacement)

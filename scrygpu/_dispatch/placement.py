@@ -1,11 +1,7 @@
-"""Chooses the CPU or a GPU for a job, and gives the reason."""
+"""The cost model: chooses the CPU or a GPU for a call, and gives the reason."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from scrygpu._dispatch.measuring import (
     MEASURING_SECONDS,
@@ -14,6 +10,7 @@ from scrygpu._dispatch.measuring import (
     measure_cpu_once,
     measure_gpu_once,
 )
+from scrygpu._dispatch.route import Op, Route
 from scrygpu._dispatch.vetting import (
     VETTING_VARIANTS,
     hardware,
@@ -23,7 +20,7 @@ from scrygpu._dispatch.vetting import (
     verdict,
     warn_of,
 )
-from scrygpu._kernels.families import Needs, family_of, needs_of
+from scrygpu._kernels.families import Needs, family_of
 from scrygpu._runtime import adapters, tuning
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.config import check_device, setting
@@ -32,13 +29,8 @@ from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.errors import (
     DeviceError,
     DeviceFaultError,
-    DeviceMemoryError,
-    FallbackWarning,
-    ShaderError,
-    warn,
 )
 from scrygpu._runtime.gpu import GpuDevice, compiled_kernels, is_open
-from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device
 from scrygpu._runtime.tuning import GpuTuning
 
@@ -54,105 +46,53 @@ _WORTH_A_NEW_LOOK = 15.0
 _DRIFTING = ("boosting", "logistic", "mlp")
 
 NO_HARDWARE = "no hardware GPU was found; `scrygpu info` looks again, and says more"
-SPARSE = "sparse input has no GPU kernel"
-
-Built = TypeVar("Built")
-
-_strict_faults: ContextVar[list[str] | None] = ContextVar("strict_faults", default=None)
 
 
-@dataclass(slots=True)
-class Job:
-    """What placement needs to know about one call."""
+class Choice(NamedTuple):
+    device: Device
+    code: str
+    reason: str
+    warns: bool = False
+    """Whether it is a fallback that the user must hear of."""
 
-    op: str
-    """The name that profiles show, such as "MLPClassifier.fit"."""
-    family: str
-    """The job's key in the ``thresholds`` setting."""
-    cost: Cost
-    itemsize: int = 4
-    """Bytes per number if the CPU does the work."""
-    cpu_slowness: float = 1.0
-    """Scales the CPU's time, where its method is worse or better than the one in ``cost``."""
-    cpu_seconds: float | None = None
-    """The CPU's time at assumed rates, where ``cost`` says nothing about its method."""
-    host_seconds: float = 0.0
-    """The host's extra work when a GPU serves, at assumed rates."""
-    spent_seconds: float = 0.0
-    """What the call has taken so far. The reason's times include it, and the choice does not."""
-    cpu_method: str | None = None
-    """What serves the job on the CPU, if that is worth adding to the reason."""
-    unsupported: str | None = None
-    """Why no GPU can run the job, if that is plain from the parameters."""
-    prefers_cpu: str | None = None
-    """Why "auto" should keep the job on the CPU, though a GPU could run it."""
-    needs_float64: str | None = None
-    """Why the job is the CPU's by design, so that it is no fallback even if a GPU was asked for."""
-    obstacle: Callable[[GpuDevice], str | None] | None = None
-    """Why this GPU cannot run the job. Asked last, so it may scan the data."""
-    fitted: bool = False
-    """A fitted model must still answer on a machine without a GPU."""
 
-    @property
-    def needs(self) -> Needs:
-        return needs_of(self.op, self.family, fitted=self.fitted)
+class _Job(NamedTuple):
+    op: Op
+    on_gpu: Cost
+    on_cpu: Cost
 
     @property
     def drifts(self) -> bool:
         """Whether devices differ by more than rounding, so that a process's past may not count."""
-        return self.family in _DRIFTING and not self.fitted
+        return self.op.threshold in _DRIFTING and not self.op.fitted
 
 
-def place(job: Job, requested: str) -> Device:
-    """Return the device for ``job``, given the caller's ``device`` argument."""
-    choice = effective_device(requested)
-    source = f"device={choice!r} " + ("is set" if requested == "auto" else "was asked for")
-    if choice == "cpu":
-        return _decide(job, CPU, source)
-    if choice == "auto":
-        return _place_by_cost(job)
-    try:
-        adapter = adapters.find_adapter(choice)
-        if job.needs_float64:
-            return _decide(job, CPU, job.needs_float64)
-        gpu = open_as_asked(adapter, {} if job.unsupported else job.needs)
-    except DeviceFaultError as error:
-        return give_up_on_gpu(job.op, str(error))
-    except DeviceError as error:
-        # A missing adapter is the user's to mend.
-        if not job.fitted:
-            raise
-        return fall_back(job.op, requested, str(error))
-    if obstacle := job.unsupported or (job.obstacle and job.obstacle(gpu)):
-        return fall_back(job.op, requested, obstacle)
-    return _decide(job, gpu, f"{source}; using {gpu.adapter}")
+def choose(op: Op, route: Route[Any], on_cpu: Cost, requested: str) -> Choice:
+    """Return the device for a call, given its GPU route and the caller's ``device`` argument."""
+    asked, refused = effective_device(requested), route.refusal
+    source = f"device={asked!r} " + ("is set" if requested == "auto" else "was asked for")
+    if asked == "cpu":
+        return Choice(CPU, "requested", source)
+    if asked == "auto" and refused and not (op.home and refused.code == "slower"):
+        return Choice(CPU, *refused)
+    if op.home and asked in ("auto", "gpu", op.home.name):
+        choice = _at_home(op, cast(GpuDevice, op.home), asked)
+    elif asked == "auto":
+        choice = _by_cost(_Job(op, route.cost, on_cpu))
+    else:
+        choice = _as_asked(op, route, asked, source)
+    if not choice.device.is_gpu:
+        return choice
+    if refused and refused.code != "slower":
+        return Choice(CPU, *refused, warns=refused.code == "unsupported")
+    if obstacle := route.obstacle and route.obstacle(cast(GpuDevice, choice.device)):
+        return Choice(CPU, "unsupported", obstacle, warns=asked != "auto")
+    return choice
 
 
-def place_and_build(job: Job, requested: str, build: Callable[[Device], Built]) -> Built:
-    """Call ``build`` for the chosen device, and if a GPU gives up, again for the next."""
-    device = place(job, requested)
-    while True:
-        try:
-            return build(device)
-        except DeviceFaultError as error:
-            if not device.is_gpu:
-                raise
-            reason, rejected = reason_for(error), isinstance(error, ShaderError)
-        # Outside the handler, so that the traceback has let go of the device's memory.
-        is_barred = rejected and objection(cast(GpuDevice, device).adapter, job.needs)
-        if is_barred and effective_device(requested) == "auto":
-            device = place(job, requested)
-        else:
-            device = give_up_on_gpu(job.op, reason)
-
-
-def build_on(device: Device, op: str, build: Callable[[Device], Built]) -> Built:
-    """Call ``build`` for a device that :func:`place` gave, and if that gives up, for the CPU."""
-    try:
-        return build(device)
-    except DeviceFaultError as error:
-        reason = reason_for(error)
-    return build(give_up_on_gpu(op, reason))
+def effective_device(requested: str) -> str:
+    """Resolve a ``device`` argument against the settings."""
+    return str(setting("device")) if requested == "auto" else check_device(requested)
 
 
 def device_for_arrays() -> tuple[Device, str]:
@@ -170,112 +110,72 @@ def device_for_arrays() -> tuple[Device, str]:
     return CPU, reason
 
 
-def reason_for(fault: DeviceFaultError) -> str:
-    if isinstance(fault, DeviceMemoryError):
-        return f"its smallest chunk does not fit in device memory. {fault}"
-    return str(fault)
+def _at_home(op: Op, gpu: GpuDevice, asked: str) -> Choice:
+    # The input is there already, so nothing is lost by trying another variant of a rejected kernel.
+    if complaint := verdict(gpu.adapter) and objection(gpu.adapter, op.needs, to_rejected=False):
+        if asked == "auto":
+            return Choice(CPU, "fault", complaint, warns=True)
+        warn_of(complaint, "so its results may be wrong")
+    return Choice(gpu, "resident", f"the input is on {gpu.name!r}")
 
 
-def give_up_on_gpu(op: str, reason: str) -> Device:
-    """Move a job to the CPU after a fault. That is worth a warning even under "auto"."""
-    with _noting_strict_faults():
-        return fall_back(op, "gpu", reason)
-
-
-@contextlib.contextmanager
-def _noting_strict_faults() -> Iterator[None]:
+def _as_asked(op: Op, route: Route[Any], asked: str, source: str) -> Choice:
+    refused = route.refusal
     try:
-        yield
+        adapter = adapters.find_adapter(asked)
+        if refused and refused.code == "float64":
+            return Choice(CPU, *refused)
+        gpu = open_as_asked(adapter, {} if refused and refused.code == "unsupported" else op.needs)
+    except DeviceFaultError as error:
+        return Choice(CPU, "fault", str(error), warns=True)
     except DeviceError as error:
-        if (faults := _strict_faults.get()) is not None:
-            faults.append(str(error))
-        raise
+        # A missing adapter is the user's to mend.
+        if not op.fitted:
+            raise
+        return Choice(CPU, "no-gpu", str(error), warns=True)
+    return Choice(gpu, "requested", f"{source}; using {gpu.adapter}")
 
 
-def heeding_faults(function: Callable[..., Built], /, *args: Any, **kwargs: Any) -> Built:
-    """Call a function that catches errors, and raise if ``strict`` met a fault within it."""
-    faults: list[str] = []
-    token = _strict_faults.set(faults)
-    try:
-        result = function(*args, **kwargs)
-    finally:
-        _strict_faults.reset(token)
-    if faults:
-        raise DeviceError(faults[0])
-    return result
-
-
-def sklearn_job(op: str, reason: str, *, fitted: bool = False) -> Job:
-    """Describe a call that only scikit-learn can serve."""
-    return Job(op, "", Cost(), cpu_method="scikit-learn", unsupported=reason, fitted=fitted)
-
-
-def leave_to_sklearn(op: str, requested: str, reason: str, *, fitted: bool = False) -> None:
-    """Note, and if a GPU was asked for warn, that scikit-learn serves a call."""
-    place(sklearn_job(op, reason, fitted=fitted), requested)
-
-
-def effective_device(requested: str) -> str:
-    """Resolve a ``device`` argument against the settings."""
-    return str(setting("device")) if requested == "auto" else check_device(requested)
-
-
-def fall_back(op: str, requested: str, reason: str) -> Device:
-    """Move a job to the CPU, warning or raising if the user had asked for a GPU."""
-    if effective_device(requested).startswith("gpu"):
-        sentence = reason.removesuffix(".")
-        if setting("strict"):
-            raise DeviceError(f"{op} cannot run on the GPU, and strict=True is set: {sentence}.")
-        warn(f"{op} runs on the CPU: {sentence}.", FallbackWarning)
-    note_decision(op, "cpu", reason)
-    return CPU
-
-
-def _place_by_cost(job: Job) -> Device:
-    if reason := job.unsupported or job.needs_float64 or job.prefers_cpu or _not_worth_a_look(job):
-        return _decide(job, CPU, reason)
+def _by_cost(job: _Job) -> Choice:
+    if reason := _not_worth_a_look(job):
+        return Choice(CPU, "no-gpu" if reason is NO_HARDWARE else "small", reason)
     if not adapters.are_listed():
         tuning.note_best(next(iter(hardware()), None))
-    reason = NO_HARDWARE
+    choice, needs = Choice(CPU, "no-gpu", NO_HARDWARE), job.op.needs
     for adapter in hardware():
         measures = _is_worth_measuring(job, adapter)
         wins, reason = _compare_with(job, adapter, hopefully=measures)
         if not wins:
-            break
-        gpu = None
+            return Choice(CPU, "small", reason)
         try:
-            if not objection(adapter, job.needs):
-                gpu = open_vetted(adapter)
-            if gpu and measures and not objection(adapter, job.needs):
+            gpu = None if objection(adapter, needs) else open_vetted(adapter)
+            if gpu and measures and not objection(adapter, needs):
                 measure_gpu_once(gpu)
                 wins, reason = _compare_with(job, adapter)
         except DeviceFaultError as error:
-            return give_up_on_gpu(job.op, str(error))
+            return Choice(CPU, "fault", str(error), warns=True)
         except DeviceError as error:
-            reason = str(error)
+            choice = Choice(CPU, "no-gpu", str(error))
             continue
-        if complaint := _pass_over(adapter, job.needs):
-            reason = complaint
+        if complaint := _pass_over(adapter, needs):
+            choice = Choice(CPU, "fault", complaint)
         elif gpu and wins:
-            if obstacle := job.obstacle and job.obstacle(gpu):
-                return _decide(job, CPU, obstacle)
-            return _decide(job, gpu, f"{reason}; using {adapter}")
+            return Choice(gpu, "large", f"{reason}; using {adapter}")
         else:
-            break
-    return _decide(job, CPU, reason)
+            return Choice(CPU, "small", reason)
+    return choice
 
 
 def _pass_over(adapter: Adapter, needs: Needs) -> str | None:
     """If kernels that a job needs are barred, warn that "auto" goes elsewhere, and say why."""
     if complaint := objection(adapter, needs):
-        with _noting_strict_faults():
-            warn_of(complaint, 'so device="auto" leaves it out of the jobs that need them')
+        warn_of(complaint, 'so device="auto" leaves it out of the jobs that need them')
     return complaint
 
 
-def _not_worth_a_look(job: Job) -> str | None:
+def _not_worth_a_look(job: _Job) -> str | None:
     """Listing the adapters is slow, so first ask whether the likeliest GPU could win at all."""
-    if job.family in setting("thresholds"):
+    if job.op.threshold in setting("thresholds"):
         wins, reason = _compare(job, GpuTuning(FAST_GPU_RATES), 0)
         return None if wins or adapters.are_listed() else reason
     assumed = _cpu_seconds(job, CPU_RATES)
@@ -289,13 +189,13 @@ def _not_worth_a_look(job: Job) -> str | None:
     if (likely := tuning.likely_gpu()) is None:
         return NO_HARDWARE
     known, backend = likely
-    start_up = known.start_up + sum(job.needs.values()) * compile_seconds(backend)
+    start_up = known.start_up + sum(job.op.needs.values()) * compile_seconds(backend)
     wins, reason = _compare(job, known, start_up)
     return None if wins else reason
 
 
-def _is_worth_measuring(job: Job, adapter: Adapter) -> bool:
-    if job.family in setting("thresholds") or not awaits_measuring(adapter):
+def _is_worth_measuring(job: _Job, adapter: Adapter) -> bool:
+    if job.op.threshold in setting("thresholds") or not awaits_measuring(adapter):
         return False
     cost = MEASURING_SECONDS + MEASURING_VARIANTS * compile_seconds(adapter.backend)
     least = max(_LARGE, 2 * (cost + _vetting_seconds(adapter)))
@@ -306,9 +206,9 @@ def _vetting_seconds(adapter: Adapter) -> float:
     return VETTING_VARIANTS * compile_seconds(adapter.backend) * (verdict(adapter) is None)
 
 
-def _compare_with(job: Job, adapter: Adapter, *, hopefully: bool = False) -> tuple[bool, str]:
+def _compare_with(job: _Job, adapter: Adapter, *, hopefully: bool = False) -> tuple[bool, str]:
     """Count the start-up that is still to pay. ``hopefully`` takes the GPU for a fast one."""
-    known, variants = tuning.gpu_tuning(adapter), Counter(job.needs)
+    known, variants = tuning.gpu_tuning(adapter), Counter(job.op.needs)
     start_up = known.start_up
     if not job.drifts:
         variants -= Counter(map(family_of, compiled_kernels(adapter)))
@@ -318,10 +218,8 @@ def _compare_with(job: Job, adapter: Adapter, *, hopefully: bool = False) -> tup
     return _compare(job, GpuTuning(FAST_GPU_RATES) if hopefully else known, start_up)
 
 
-def _cpu_seconds(job: Job, rates: Rates) -> float:
-    if job.cpu_seconds is not None:
-        return _as_measured(job.cpu_seconds, rates)
-    return rates.seconds(job.cost) * job.itemsize / 4 * job.cpu_slowness
+def _cpu_seconds(job: _Job, rates: Rates) -> float:
+    return rates.seconds(job.on_cpu) + _as_measured(job.on_cpu.host_seconds, rates)
 
 
 def _as_measured(assumed_seconds: float, rates: Rates) -> float:
@@ -329,28 +227,22 @@ def _as_measured(assumed_seconds: float, rates: Rates) -> float:
     return assumed_seconds * CPU_RATES.memory_bytes / rates.memory_bytes
 
 
-def _compare(job: Job, gpu: GpuTuning, start_up: float) -> tuple[bool, str]:
+def _compare(job: _Job, gpu: GpuTuning, start_up: float) -> tuple[bool, str]:
     """Say whether such a GPU should get the job, and why."""
-    threshold = setting("thresholds").get(job.family)
+    threshold = setting("thresholds").get(job.op.threshold)
     if threshold is not None:
-        wins = job.cost.flops >= threshold
+        wins = job.on_gpu.flops >= threshold
         side = "at or above" if wins else "below"
-        return wins, f"{job.cost.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
+        return wins, f"{job.on_gpu.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
     host = tuning.cpu_rates()
     on_cpu = _cpu_seconds(job, host)
-    on_gpu = gpu.rates.seconds(job.cost) + _as_measured(job.host_seconds, host) + start_up
+    on_gpu = gpu.rates.seconds(job.on_gpu) + _as_measured(job.on_gpu.host_seconds, host) + start_up
     wins = on_gpu * _MARGIN < on_cpu
+    spent = job.op.spent_seconds
     counted = f"transfers and {start_up:.2g} s to start and compile" if start_up else "transfers"
     rates = "measured" if gpu.measured else "hopeful" if gpu.rates is FAST_GPU_RATES else "assumed"
     return wins, (
         f"{'above' if wins else 'below'} the size threshold: an estimated "
-        f"{on_cpu + job.spent_seconds:.2g} s on the CPU against {on_gpu + job.spent_seconds:.2g} s "
+        f"{on_cpu + spent:.2g} s on the CPU against {on_gpu + spent:.2g} s "
         f"on a GPU, with {counted}, at {rates} rates"
     )
-
-
-def _decide(job: Job, device: Device, reason: str) -> Device:
-    if job.cpu_method and not device.is_gpu:
-        reason = f"{reason}; using {job.cpu_method}"
-    note_decision(job.op, device.kind, reason)
-    return device

@@ -18,7 +18,13 @@ from scrygpu._kernels.products.matmul import Epilogue, matmul
 from scrygpu._runtime import adapters, fork, profile, records
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.config import overridden, setting
-from scrygpu._runtime.errors import DeviceError, FallbackWarning, ShaderError, warn
+from scrygpu._runtime.errors import (
+    DeviceError,
+    FallbackWarning,
+    ShaderError,
+    StrictFaultError,
+    warn,
+)
 from scrygpu._runtime.gpu import GpuDevice, open_device
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import SHADER_FOLDER
@@ -85,7 +91,7 @@ def warn_of(complaint: str, consequence: str) -> None:
     """Warn of an :func:`objection` once in each process, or under ``strict`` raise."""
     advice = "Update its driver, or run `scrygpu check` for a report."
     if setting("strict"):
-        raise DeviceError(f"{complaint}, and strict=True is set. {advice}")
+        raise StrictFaultError(f"{complaint}, and strict=True is set. {advice}")
     if (message := f"{complaint}, {consequence}. {advice}") not in _warned:
         _warned.add(message)
         warn(message, FallbackWarning)

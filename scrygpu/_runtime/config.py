@@ -11,19 +11,8 @@ from numbers import Integral, Real
 from typing import Any
 
 DEVICE_NAMES = "'auto', 'cpu', 'gpu' or 'gpu:N'"
-THRESHOLD_NAMES = (
-    "boosting",
-    "distances",
-    "gram",
-    "histogram",
-    "kmeans",
-    "linear",
-    "logistic",
-    "matmul",
-    "mlp",
-    "neighbors",
-    "ops",
-)
+THRESHOLD_NAMES = {"distances", "gram", "histogram", "linear", "matmul", "ops"}
+"""The array functions' keys. The registry adds those of the estimators."""
 
 _DEFAULTS: dict[str, Any] = {"strict": False, "memory_limit": None, "thresholds": {}}
 
@@ -164,11 +153,12 @@ def _checked_thresholds(value: object) -> dict[str, float]:
         return {}
     if not isinstance(value, Mapping):
         raise ValueError(
-            f"thresholds must be a dict with keys in {THRESHOLD_NAMES}, got {value!r}."
+            f"thresholds must be a dict with keys in {sorted(THRESHOLD_NAMES)}, got {value!r}."
         )
     for family, flops in value.items():
         if family not in THRESHOLD_NAMES:
-            raise ValueError(f"Unknown key {family!r} in thresholds. Use one of {THRESHOLD_NAMES}.")
+            known = sorted(THRESHOLD_NAMES)
+            raise ValueError(f"Unknown key {family!r} in thresholds. Use one of {known}.")
         if not (isinstance(flops, Real) and float(flops) >= 0):
             raise ValueError(f"thresholds[{family!r}] must be a number >= 0, got {flops!r}.")
     return dict(value)

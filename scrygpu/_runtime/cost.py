@@ -17,6 +17,8 @@ class Cost:
     dispatches: float = 0.0
     transfer_bytes: float = 0.0
     readbacks: float = 0.0
+    host_seconds: float = 0.0
+    """The host's passes over data, at the assumed rates."""
 
     def __add__(self, other: Self) -> "Cost":
         return Cost(
@@ -25,6 +27,7 @@ class Cost:
             self.dispatches + other.dispatches,
             self.transfer_bytes + other.transfer_bytes,
             self.readbacks + other.readbacks,
+            self.host_seconds + other.host_seconds,
         )
 
     def __mul__(self, times: float) -> "Cost":
@@ -34,7 +37,12 @@ class Cost:
             self.dispatches * times,
             self.transfer_bytes * times,
             self.readbacks * times,
+            self.host_seconds * times,
         )
+
+    def on_cpu(self, itemsize: int = 4) -> "Cost":
+        """The same method's cost on the CPU, with numbers of this many bytes."""
+        return Cost(self.flops, self.memory_bytes, self.dispatches) * (itemsize / 4)
 
 
 class Rates(NamedTuple):

@@ -32,6 +32,23 @@ class ShaderError(DeviceFaultError):
         self.kernel = kernel
 
 
+class StrictFaultError(DeviceError):
+    """An adapter has failed its check, and ``strict`` forbids going elsewhere."""
+
+
+class Unsupported(Exception):  # noqa: N818 (it only passes the work on)
+    """A route has found that it cannot serve this call. The message says why."""
+
+
+class PrecisionLost(ArithmeticError):  # noqa: N818
+    """A route cannot reach float64's answer on this data. The message says why."""
+
+    def __init__(self, reason: str, *, by_design: bool = False) -> None:
+        """``by_design`` marks work that is the CPU's as a matter of course, and so no fallback."""
+        super().__init__(reason)
+        self.by_design = by_design
+
+
 class FallbackWarning(UserWarning):
     """A GPU was asked for or failed, so the job ran on the CPU. The message gives the reason."""
 

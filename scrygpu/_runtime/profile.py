@@ -15,12 +15,16 @@ _logger = logging.getLogger("scrygpu")
 Countable = Literal["submits", "dispatches", "readbacks", "bytes_uploaded", "bytes_downloaded"]
 
 
-class Decision(NamedTuple):
+class Decision(NamedTuple("Decision", [("op", str), ("device", str), ("reason", str)])):
     """Where one call ran ("cpu" or "gpu"), and why."""
 
-    op: str
-    device: str
-    reason: str
+    code = ""
+    """The kind of reason in a word, for programs to test."""
+    seconds = 0.0
+    """How long the call took there. A GPU may still be at work on resident arrays."""
+
+
+running_op: ContextVar[str] = ContextVar("scrygpu_op", default="")
 
 
 @dataclass(eq=False)
@@ -57,7 +61,8 @@ def profile() -> Iterator[Profile]:
     Yields
     ------
     Profile
-        Has ``decisions`` (each with ``op``, ``device`` and ``reason``) and the counters
+        Has ``decisions`` (each with ``op``, ``device``, ``reason``, ``code`` and ``seconds``)
+        and the counters
         ``submits``, ``dispatches``, ``readbacks``, ``bytes_uploaded``, ``bytes_downloaded`` and
         ``peak_device_bytes`` (the most held on one GPU after an allocation). The byte counters
         cover arrays, not kernel arguments or staging.
@@ -95,10 +100,18 @@ def is_watched() -> bool:
     return bool(_active) or _logger.isEnabledFor(logging.INFO)
 
 
-def note_decision(op: str, device: str, reason: str) -> None:
+def note_decision(op: str, device: str, reason: str, code: str = "") -> Decision:
     _logger.info("%s runs on the %s: %s", op, device.upper(), reason)
+    decision = Decision(op, device, reason)
+    decision.code = code
     for current in tuple(_active):
-        current.decisions.append(Decision(op, device, reason))
+        current.decisions.append(decision)
+    return decision
+
+
+def note_float64_step(reason: str) -> None:
+    """Record that the running call does a part of its work on the CPU, for precision's sake."""
+    note_decision(f"{running_op.get()} (float64)", "cpu", reason, "float64")
 
 
 def count(counter: Countable, amount: int = 1) -> None:

@@ -57,7 +57,7 @@ class Shader:
 
 @functools.cache
 def shader(name: str, **variant: Hashable) -> Shader:
-    """Render ``shaders/<family>/<name>.wgsl``. A variant chooses code; sizes belong in ``Params``."""
+    """Render ``shaders/<family>/<name>.wgsl``. A variant chooses code, and never a size."""
     return _parse(name, _templates().get_template(f"{name}.wgsl").render(variant))
 
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scrygpu._dispatch.placement import device_for_arrays, effective_device, fall_back
+from scrygpu._dispatch.legacy import device_for_arrays, effective_device, fall_back
 from scrygpu._dispatch.vetting import open_as_asked
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cpu import CPU

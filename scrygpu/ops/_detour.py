@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from scrygpu._dispatch.placement import effective_device, give_up_on_gpu
+from scrygpu._dispatch.legacy import effective_device, give_up_on_gpu
 from scrygpu._dispatch.vetting import objection, verdict, warn_of
 from scrygpu._kernels.families import needs_of
 from scrygpu._runtime.cpu import CPU

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scrygpu._algorithms.neighbors.index import gpu_problem
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.pairwise import distance_job, empty_matrix, fill_distances
-from scrygpu._dispatch.placement import effective_device, place_and_build
+from scrygpu._dispatch.legacy import effective_device, place_and_build
 from scrygpu._kernels.neighbors.distances import power_sums
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude

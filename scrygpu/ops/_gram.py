@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scrygpu._algorithms.least_squares.streaming import gram_on_gpu, sum_over_blocks
-from scrygpu._dispatch.placement import Job, effective_device, place_and_build
+from scrygpu._dispatch.legacy import Job, effective_device, place_and_build
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.least_squares import gram as kernel
 from scrygpu._runtime.cost import Cost

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from scrygpu._dispatch.placement import Job, place_and_build
+from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.trees.histogram import (
     REQUEST,
     SUMS,

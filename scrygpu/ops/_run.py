@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._dispatch.placement import Job, effective_device, place_and_build
+from scrygpu._dispatch.legacy import Job, effective_device, place_and_build
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU

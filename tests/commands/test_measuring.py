@@ -14,7 +14,7 @@ import scrygpu
 from scrygpu.__main__ import main
 from scrygpu._dispatch import measuring as _measuring
 from scrygpu._dispatch import placement as _placement
-from scrygpu._dispatch.placement import Job, place
+from scrygpu._dispatch.legacy import Job, place
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.cost import CPU_RATES, Cost, Rates

@@ -12,7 +12,7 @@ import scrygpu
 from scrygpu import ops
 from scrygpu.__main__ import main
 from scrygpu._commands import tune
-from scrygpu._dispatch.placement import Job, place
+from scrygpu._dispatch.legacy import Job, place
 from scrygpu._kernels.products import matmul
 from scrygpu._kernels.products.tiles import CANDIDATE_TILES, LARGE, MEDIUM, tuned
 from scrygpu._runtime import tuning
@@ -84,7 +84,7 @@ def test_a_gpu_measured_as_slow_is_not_even_looked_for(records_folder):
     tuning.save(Rates(1e10, 1e10, 1e-6), {made_up_adapter("integrated"): slow})
     code = """
         import sys
-        from scrygpu._dispatch.placement import Cost, Job, place
+        from scrygpu._dispatch.legacy import Cost, Job, place
         print(place(Job("job", "matmul", Cost(1e11)), "auto").kind, "wgpu" in sys.modules)
     """
     assert run_python(code) == "cpu False\n"

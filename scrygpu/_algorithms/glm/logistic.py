@@ -14,7 +14,7 @@ from scrygpu._algorithms.mlp.objective import Objective
 from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._compat.legacy import logistic_objective
 from scrygpu._compat.mlp.overflow import Float32OverflowError
-from scrygpu._dispatch.placement import give_up_on_gpu, reason_for
+from scrygpu._dispatch.legacy import give_up_on_gpu, reason_for
 from scrygpu._runtime.errors import DeviceFaultError
 from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.profile import note_decision

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._algorithms.least_squares.design import middle, sample_rows
-from scrygpu._dispatch.placement import Job, place_and_build
+from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.products.matmul import Epilogue, matmul, matmul_cost
 from scrygpu._kernels.products.padding import padded_zeros, write_padded
 from scrygpu._runtime.cost import Cost

@@ -6,7 +6,7 @@ import numpy as np
 
 from scrygpu._algorithms.mlp.network import TrainableNetwork, chunk_rows
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._dispatch.placement import place_and_build
+from scrygpu._dispatch.legacy import place_and_build
 from scrygpu._kernels.mlp.minibatch import SETTING
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU

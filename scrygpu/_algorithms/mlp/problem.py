@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from scrygpu._algorithms.mlp.architecture import Architecture, parameters_of
 from scrygpu._compat.mlp.overflow import Float32OverflowError
-from scrygpu._dispatch.placement import Job
+from scrygpu._dispatch.legacy import Job
 from scrygpu._kernels.mlp.losses import Loss
 from scrygpu._kernels.mlp.sparse import WIDEST_SPARSE
 from scrygpu._kernels.mlp.table import Table

@@ -16,7 +16,7 @@ from scrygpu._algorithms.mlp.run import Run, for_each
 from scrygpu._algorithms.mlp.state import TrainingState
 from scrygpu._algorithms.mlp.validation import Validation, padded_rows
 from scrygpu._compat.mlp.options import dropout_rates
-from scrygpu._dispatch.placement import Job, place_and_build
+from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.arrays.copy import copy_chosen_rows
 from scrygpu._kernels.mlp import optimizers
 from scrygpu._kernels.mlp.minibatch import StepPlan, set_dropout_keys

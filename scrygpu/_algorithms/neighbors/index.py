@@ -11,7 +11,7 @@ from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, MOST_QUERIES, GpuS
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, unravel
-from scrygpu._dispatch.placement import Job
+from scrygpu._dispatch.legacy import Job
 from scrygpu._kernels.neighbors.distances import scan_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import DeviceMemoryError

@@ -9,7 +9,7 @@ from scrygpu._algorithms.neighbors.frame import Frame
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST
 from scrygpu._algorithms.neighbors.index import gpu_problem
 from scrygpu._algorithms.neighbors.metric import Metric
-from scrygpu._dispatch.placement import Job, place_and_build
+from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.neighbors.distances import power_sums, scan_cost
 from scrygpu._kernels.products.padding import padded_zeros, read_padded, write_padded
 from scrygpu._runtime.cost import Cost

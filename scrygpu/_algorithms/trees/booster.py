@@ -10,7 +10,7 @@ import numpy as np
 
 from scrygpu._compat.trees.binned import Binned
 from scrygpu._compat.trees.predictors import predictor_of, values_and_gains
-from scrygpu._dispatch.placement import Job
+from scrygpu._dispatch.legacy import Job
 from scrygpu._kernels.trees.boosting_loss import MOST_OUTPUTS, Scores, drowns_the_rest, loss_cost
 from scrygpu._kernels.trees.histogram import SUMS, PackedBins
 from scrygpu._kernels.trees.tree import Grower, Limits, rows_per_split, tree_cost

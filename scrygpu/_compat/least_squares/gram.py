@@ -12,7 +12,7 @@ from scrygpu._algorithms.least_squares.design import (
     Gram,
     TransposedDesign,
 )
-from scrygpu._dispatch.placement import Job, build_on, fall_back
+from scrygpu._dispatch.legacy import Job, build_on, fall_back
 from scrygpu._kernels.least_squares.gram import gram_cost
 from scrygpu._runtime.cost import CPU_RATES, Cost
 from scrygpu._runtime.cpu import CPU

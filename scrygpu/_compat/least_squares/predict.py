@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from scrygpu._algorithms.least_squares.affine import affine
 from scrygpu._compat.base import why_not_dense
 from scrygpu._compat.fitted_floats import get_float64
-from scrygpu._dispatch.placement import leave_to_sklearn
+from scrygpu._dispatch.legacy import leave_to_sklearn
 from scrygpu._runtime.program import HostArray
 
 

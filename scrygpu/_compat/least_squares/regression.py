@@ -21,7 +21,7 @@ from scrygpu._compat.fitted_floats import result_dtype, set_floats
 from scrygpu._compat.least_squares.gram import from_gram, gram_job
 from scrygpu._compat.least_squares.predict import linear_scores
 from scrygpu._compat.legacy import check_sample_weight, validate_parameters
-from scrygpu._dispatch.placement import leave_to_sklearn, place
+from scrygpu._dispatch.legacy import leave_to_sklearn, place
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._compat.base import checkpoint
-from scrygpu._dispatch.placement import fall_back, give_up_on_gpu
+from scrygpu._dispatch.legacy import fall_back, give_up_on_gpu
 from scrygpu._runtime.errors import DeviceFaultError, DeviceMemoryError
 from scrygpu._runtime.profile import note_decision
 

@@ -11,7 +11,7 @@ from scrygpu._algorithms.mlp.layout import Layout
 from scrygpu._algorithms.mlp.network import Network, chunk_rows
 from scrygpu._algorithms.mlp.problem import parameter_problem, stored_values, suit_to_sparse
 from scrygpu._algorithms.mlp.validation import Validation
-from scrygpu._dispatch.placement import Job, fall_back, place_and_build
+from scrygpu._dispatch.legacy import Job, fall_back, place_and_build
 from scrygpu._kernels.mlp.table import Table
 from scrygpu._kernels.products.activations import logistic, softmax
 from scrygpu._kernels.products.matmul import SparseRows

@@ -27,7 +27,7 @@ from scrygpu._compat.mlp.overflow import (
     redo_on_cpu,
 )
 from scrygpu._compat.shared_fit import Family, Fit, grouped, shared_by, value_key
-from scrygpu._dispatch.placement import Job, give_up_on_gpu, place
+from scrygpu._dispatch.legacy import Job, give_up_on_gpu, place
 from scrygpu._runtime.errors import (
     DeviceError,
     DeviceFaultError,

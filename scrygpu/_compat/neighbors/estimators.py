@@ -18,7 +18,7 @@ from scrygpu._compat.neighbors.result_size import (
 from scrygpu._compat.neighbors.search import PlacedSearch, index_of, search_job
 from scrygpu._compat.neighbors.together import recall
 from scrygpu._compat.neighbors.trees import CheckedTree
-from scrygpu._dispatch.placement import SPARSE, build_on, place, sklearn_job
+from scrygpu._dispatch.legacy import SPARSE, build_on, place, sklearn_job
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.program import Device, HostArray
 

@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from scrygpu._algorithms.neighbors.index import Index, Pairs
 from scrygpu._algorithms.neighbors.metric import Metric
-from scrygpu._dispatch.placement import SPARSE, Job, build_on, sklearn_job
+from scrygpu._dispatch.legacy import SPARSE, Job, build_on, sklearn_job
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.program import Device, HostArray
 

@@ -14,7 +14,7 @@ from scrygpu._compat.search.candidates import Sharing, sharing_of
 from scrygpu._compat.search.evaluation import Batch, evaluate
 from scrygpu._compat.search.trial import Trial
 from scrygpu._compat.shared_fit import grouped
-from scrygpu._dispatch.placement import heeding_faults
+from scrygpu._dispatch.legacy import heeding_faults
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.memory import memory_bytes
 

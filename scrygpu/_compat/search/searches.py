@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import model_selection as plain
@@ -16,6 +16,8 @@ _batching_fit = search_fit_with(BatchingParallel)
 
 
 class _BatchingSearch(DropIn):
+    _added_parameters: ClassVar[dict[str, Any]] = {}
+
     @functools.wraps(_batching_fit)
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         with unchanged_on_error(self):

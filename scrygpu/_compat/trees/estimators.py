@@ -7,7 +7,7 @@ from sklearn import ensemble as plain
 
 from scrygpu._compat.base import DEVICE_CONSTRAINT, unchanged_on_error
 from scrygpu._compat.trees.handover import HandsOver
-from scrygpu._dispatch.placement import Job, place
+from scrygpu._dispatch.legacy import Job, place
 from scrygpu._runtime.cost import Cost
 
 _PREDICTS_ON_CPU = "scikit-learn's trees compare X with their thresholds in float64"

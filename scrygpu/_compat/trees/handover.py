@@ -10,7 +10,7 @@ from scrygpu._algorithms.trees.booster import Booster, boosting_job, unsupported
 from scrygpu._compat.base import DropIn, checkpoint
 from scrygpu._compat.trees.binned import Seen
 from scrygpu._compat.trees.iterations import boost
-from scrygpu._dispatch.placement import fall_back, place, place_and_build, sklearn_job
+from scrygpu._dispatch.legacy import fall_back, place, place_and_build, sklearn_job
 from scrygpu._kernels.trees.boosting_loss import ScoreOverflowError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device

@@ -1,0 +1,46 @@
+"""The one list of what scrygpu replaces in scikit-learn. It imports neither of them.
+
+A row gives its name an export, a patch, a ``thresholds`` key and a place in the shared tests.
+"""
+
+import importlib
+from typing import Any, NamedTuple
+
+from scrygpu._runtime.config import THRESHOLD_NAMES
+
+
+class Entry(NamedTuple):
+    name: str
+    module: str
+    """The public module, which has this name in both packages."""
+    threshold: str
+    """Its fit's key in the ``thresholds`` setting. Empty if it places no work itself."""
+
+    @property
+    def ours(self) -> Any:
+        return getattr(importlib.import_module(f"scrygpu.{self.module}"), self.name)
+
+
+REGISTRY = {
+    entry.name: entry
+    for entry in (
+        Entry("DBSCAN", "cluster", "neighbors"),
+        Entry("KMeans", "cluster", "kmeans"),
+        Entry("PCA", "decomposition", "gram"),
+        Entry("HistGradientBoostingClassifier", "ensemble", "boosting"),
+        Entry("HistGradientBoostingRegressor", "ensemble", "boosting"),
+        Entry("LinearRegression", "linear_model", "gram"),
+        Entry("LogisticRegression", "linear_model", "logistic"),
+        Entry("Ridge", "linear_model", "gram"),
+        Entry("pairwise_distances", "metrics", "distances"),
+        Entry("GridSearchCV", "model_selection", ""),
+        Entry("RandomizedSearchCV", "model_selection", ""),
+        Entry("KNeighborsClassifier", "neighbors", "neighbors"),
+        Entry("KNeighborsRegressor", "neighbors", "neighbors"),
+        Entry("NearestNeighbors", "neighbors", "neighbors"),
+        Entry("MLPClassifier", "neural_network", "mlp"),
+        Entry("MLPRegressor", "neural_network", "mlp"),
+    )
+}
+
+THRESHOLD_NAMES.update(entry.threshold for entry in REGISTRY.values() if entry.threshold)
