@@ -68,3 +68,11 @@ def spans(total: int, size: int) -> Iterator[slice]:
     """Cut ``range(total)`` into slices of ``size``, the last of which may be shorter."""
     for start in range(0, total, size):
         yield slice(start, min(start + size, total))
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return ceil_div(size, multiple) * multiple
