@@ -154,7 +154,7 @@ def test_small_jobs_and_the_cpu_never_import_wgpu():
 
         X = np.random.default_rng(0).standard_normal((300, 10), np.float32)
         y = (X[:, 0] > 0).astype(int)
-        for name in scrygpu._MODULE_OF.keys() - {"pairwise_distances"}:
+        for name in scrygpu._REGISTRY.keys() - {"pairwise_distances"}:
             search = [scrygpu.Ridge(), {"alpha": [1, 2]}] if name.endswith("CV") else []
             few = {"max_iter": 5} if name.startswith(("MLP", "Hist")) else {}
             model = getattr(scrygpu, name)(*search, **few).fit(X, y)

@@ -126,7 +126,7 @@ JOBS = {
 
 
 def test_every_estimator_has_a_job():
-    assert JOBS.keys() >= scrygpu._MODULE_OF.keys()
+    assert JOBS.keys() >= scrygpu._REGISTRY.keys()
 
 
 @pytest.mark.parametrize("name", JOBS)

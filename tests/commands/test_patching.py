@@ -16,7 +16,7 @@ from sklearn.manifold import Isomap
 from sklearn.preprocessing import KBinsDiscretizer
 
 import scrygpu
-from scrygpu import _MODULE_OF
+from scrygpu._compat.registry import REGISTRY
 from support import run_python
 
 X = np.random.default_rng(0).standard_normal((60, 4))
@@ -31,23 +31,23 @@ def patched():
 
 
 def in_sklearn(name):
-    return getattr(importlib.import_module(f"sklearn.{_MODULE_OF[name]}"), name)
+    return getattr(importlib.import_module(f"sklearn.{REGISTRY[name].module}"), name)
 
 
 def test_every_name_is_swapped_and_restored_however_often_it_is_asked():
-    originals = {name: in_sklearn(name) for name in _MODULE_OF}
-    ours = {name: getattr(scrygpu, name) for name in _MODULE_OF}
+    originals = {name: in_sklearn(name) for name in REGISTRY}
+    ours = {name: getattr(scrygpu, name) for name in REGISTRY}
     assert {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")} < set(ours)
     patch, unpatch = (scrygpu.patch_sklearn, ours), (scrygpu.unpatch_sklearn, originals)
     for call, expected in (unpatch, patch, patch, unpatch, unpatch, patch, unpatch):
         call()
-        assert {name: in_sklearn(name) for name in _MODULE_OF} == expected
+        assert {name: in_sklearn(name) for name in REGISTRY} == expected
     assert type(sklearn.cluster) is ModuleType
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:The total space")
-@pytest.mark.parametrize("name", sorted(_MODULE_OF.keys() - {"pairwise_distances"}))
+@pytest.mark.parametrize("name", sorted(REGISTRY.keys() - {"pairwise_distances"}))
 def test_fits_and_pickles(patched, name):
     search = [sklearn.linear_model.Ridge(), {"alpha": [1, 2]}] if name.endswith("CV") else []
     few = {"max_iter": 3} if name.startswith(("MLP", "Hist")) else {}
