@@ -62,7 +62,7 @@ def _divisions(code: list[str]) -> int:
 
 def _dependencies(line: str) -> tuple[set[int], int | None, bool]:
     wait = re.match(r"wait +(\w)", line)
-    load = re.match(r"load .*, [xyzw]+, (\w)", line)
+    load = re.match(r"load .*, (\w)$", line)
     return (
         {_SLOTS.index(wait[1])} if wait else set(),
         _SLOTS.index(load[1]) if load else None,

@@ -33,6 +33,12 @@ SPILLS = f"""{HEAD}
     {"".join(f"out[id.x + {j}u] = s{j};" for j in VECTORS)}
 }}"""
 
+ATOMIC = """
+@group(0) @binding(0) var<storage, read_write> x: array<atomic<u32>>;
+@compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {
+    atomicStore(&x[id.x], atomicLoad(&x[id.x + 64u]));
+}"""
+
 
 def bits(widths):
     return sum(width * n for width, n in widths.items())
@@ -41,9 +47,11 @@ def bits(widths):
 @pytest.mark.parametrize("gpu_name", isa.GPUS)
 def test_known_shaders(gpu_name):
     # A comment makes no new SPIR-V, so a driver's cache would hide the third listing.
-    found = isa.measure(gpu_name, {"stalls": STALLS, "spills": SPILLS, "again": f"{STALLS}// 2"})
+    sources = {"stalls": STALLS, "spills": SPILLS, "again": f"{STALLS}// 2", "atomic": ATOMIC}
+    found = isa.measure(gpu_name, sources)
     stalls, spills = found["stalls"], found["spills"]
     assert found["again"] == stalls
+    assert found["atomic"].stalls > 0
     assert (stalls.fma, stalls.spills, stalls.scratch) == (4, 0, 0)
     # NAK loads the four floats one by one, so only the last FMA finds them all there.
     assert stalls.overlap == (3 if gpu_name == "nvidia" else 0)
