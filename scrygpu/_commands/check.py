@@ -13,7 +13,7 @@ from scrygpu._dispatch.vetting import Failure, Verdict, on_trial, rejection, rem
 from scrygpu._kernels.families import most_specific_family
 from scrygpu._runtime.adapters import Adapter, find_adapter
 from scrygpu._runtime.config import overridden
-from scrygpu._runtime.errors import ShaderError
+from scrygpu._runtime.errors import DeviceFaultError, ShaderError, StrictFaultError
 from scrygpu._runtime.gpu import open_device
 from scrygpu._runtime.profile import profile
 from scrygpu._runtime.shaders import Shader, kernel_files
@@ -38,9 +38,10 @@ def check(device: str) -> int:
             # The name comes first, so that a report which a driver cuts off shows where.
             print(f"{case.name:<36}", end="", flush=True)
             own, remark = _outcome(case, adapter, ran)
-            print(f"{'FAILED' if own else 'ok':<8}{remark}", flush=True)
-            failed += bool(own)
-            for family, failure in own.items():
+            word = "NOT RUN" if own is None else "FAILED" if own else "ok"
+            print(f"{word:<8}{remark}", flush=True)
+            failed += word != "ok"
+            for family, failure in (own or {}).items():
                 # Wrong numbers outrank a rejection, which no job could miss.
                 if family not in failures or failure.rejected < failures[family].rejected:
                     failures[family] = failure
@@ -58,9 +59,13 @@ def _listed(failures: Verdict) -> str:
     return ", ".join(map(family_label, failures))
 
 
-def _outcome(case: Case, adapter: Adapter, ran: set[str]) -> tuple[Verdict, str]:
-    """Return what the case holds against the adapter, and a remark. Adds its kernels to ``ran``."""
+def _outcome(case: Case, adapter: Adapter, ran: set[str]) -> tuple[Verdict | None, str]:
+    """Return what the case holds against the adapter, and a remark. Adds its kernels to ``ran``.
+
+    A full or a lost device says nothing about its arithmetic, and gives None.
+    """
     rejections: list[ShaderError] = []
+    gave_up = False
     binds, before = Counter[Shader](), Counter[Shader]()
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
@@ -73,6 +78,7 @@ def _outcome(case: Case, adapter: Adapter, ran: set[str]) -> tuple[Verdict, str]
                 found = _as_arrays(case.run(f"gpu:{adapter.index}"))
         except Exception as error:
             rejections += [error] if isinstance(error, ShaderError) else []
+            gave_up = isinstance(error, DeviceFaultError | StrictFaultError)
             passed, remark = False, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
         else:
             passed, remark = _compared(case, found, expected)
@@ -81,6 +87,8 @@ def _outcome(case: Case, adapter: Adapter, ran: set[str]) -> tuple[Verdict, str]
     ran |= kernels
     if rejections:
         return rejection(rejections[0]), remark
+    if gave_up or not kernels:
+        return None, remark
     failure = Failure(f"{case.name} fails in `scrygpu check`")
     return {} if passed else {most_specific_family(kernels): failure}, remark
 

@@ -38,6 +38,17 @@ def execute(op: Op, routes: Sequence[Route[Result]], requested: str) -> tuple[Re
     ``routes`` are a GPU route and then those on the CPU, best first. ``requested`` is the caller's
     ``device`` argument. The last route's errors are the caller's.
     """
+    try:
+        return _first_that_serves(op, routes, requested)
+    except StrictFaultError as error:
+        if (faults := _strict_faults.get()) is not None:
+            faults.append(str(error))
+        raise
+
+
+def _first_that_serves(
+    op: Op, routes: Sequence[Route[Result]], requested: str
+) -> tuple[Result, Decision]:
     gpu_route, *cpu_routes = routes
     choice = _chosen(op, routes, requested)
     rewind = _rewinder(op.random_state) if choice.device.is_gpu or len(cpu_routes) > 1 else None
@@ -70,31 +81,18 @@ def heeding_faults(function: Callable[..., Result], /, *args: Any, **kwargs: Any
 
 
 def _chosen(op: Op, routes: Sequence[Route[Any]], requested: str) -> Choice:
-    try:
-        choice = choose(op, routes[0], routes[1].cost, requested)
-    except StrictFaultError as error:
-        _note_strict_fault(error)
-        raise
-    return _announced(op, choice)
+    return _announced(op, choose(op, routes[0], routes[1].cost, requested))
 
 
 def _announced(op: Op, choice: Choice) -> Choice:
     """Warn of a fallback, or under ``strict`` raise."""
     if choice.warns:
         sentence = choice.reason.removesuffix(".")
-        if not setting("strict"):
-            warn(f"{op.name} runs on the CPU: {sentence}.", FallbackWarning)
-            return choice
-        error = DeviceError(f"{op.name} cannot run on the GPU, and strict=True is set: {sentence}.")
-        if choice.code == "fault":
-            _note_strict_fault(error)
-        raise error
+        if setting("strict"):
+            kind = StrictFaultError if choice.code == "fault" else DeviceError
+            raise kind(f"{op.name} cannot run on the GPU, and strict=True is set: {sentence}.")
+        warn(f"{op.name} runs on the CPU: {sentence}.", FallbackWarning)
     return choice
-
-
-def _note_strict_fault(error: DeviceError) -> None:
-    if (faults := _strict_faults.get()) is not None:
-        faults.append(str(error))
 
 
 def _run(op: Op, route: Route[Result], choice: Choice) -> tuple[Result, Decision]:

@@ -46,6 +46,10 @@ _WORTH_A_NEW_LOOK = 15.0
 _DRIFTING = ("boosting", "logistic", "mlp")
 
 NO_HARDWARE = "no hardware GPU was found; `scrygpu info` looks again, and says more"
+_TOO_SHORT_TO_DRIFT = (
+    "below the size threshold: so short a fit stays on the CPU, where one seed gives the same "
+    'model in every process; device="gpu" or the thresholds setting moves it'
+)
 
 
 class Choice(NamedTuple):
@@ -179,11 +183,14 @@ def _not_worth_a_look(job: _Job) -> str | None:
         wins, reason = _compare(job, GpuTuning(FAST_GPU_RATES), 0)
         return None if wins or adapters.are_listed() else reason
     assumed = _cpu_seconds(job, CPU_RATES)
-    if assumed >= _LARGE:
-        measure_cpu_once()
-    elif job.drifts or (assumed < _BELOW_ANY_START_UP and not adapters.are_listed()):
-        # A fit that drifts may not go by rates that an earlier job happened to measure.
+    if job.drifts and assumed < _LARGE:
+        # It may not go by rates that an earlier job happened to measure.
+        return _TOO_SHORT_TO_DRIFT
+    if assumed < _BELOW_ANY_START_UP and not adapters.are_listed():
         return "below the size threshold: a GPU's start-up takes longer"
+    has_none = not hardware() if adapters.are_listed() else tuning.likely_gpu() is None
+    if assumed >= (_WORTH_A_NEW_LOOK if has_none else _LARGE):
+        measure_cpu_once()
     if adapters.are_listed() or _cpu_seconds(job, tuning.cpu_rates()) >= _WORTH_A_NEW_LOOK:
         return None
     if (likely := tuning.likely_gpu()) is None:
@@ -199,7 +206,9 @@ def _is_worth_measuring(job: _Job, adapter: Adapter) -> bool:
         return False
     cost = MEASURING_SECONDS + MEASURING_VARIANTS * compile_seconds(adapter.backend)
     least = max(_LARGE, 2 * (cost + _vetting_seconds(adapter)))
-    return job.drifts or _cpu_seconds(job, tuning.cpu_rates()) >= least
+    # A matrix unit, such as Apple's, can bring a large job under the bar. It still counts.
+    seconds = max(_cpu_seconds(job, rates) for rates in (CPU_RATES, tuning.cpu_rates()))
+    return job.drifts or seconds >= least
 
 
 def _vetting_seconds(adapter: Adapter) -> float:

@@ -161,7 +161,7 @@ def _shaders_digest() -> str:
 def _brief_check(gpu: GpuDevice) -> Verdict:
     """Tiles with barriers, a tree in workgroup memory, extreme values, and atomics with a carry."""
     rng = np.random.default_rng(0)
-    a, b = (rng.standard_normal(shape, np.float32) for shape in ((70, 37), (37, 67)))
+    a, b = (rng.standard_normal(shape, np.float32) for shape in ((70, 36), (36, 68)))
     # All finite, since WGSL lets a compiler assume that NaN and infinity never occur.
     edges = np.array([-50, -3, -1e-6, 0, 1e-6, 0.5, 50, 88], np.float32)
     places = rng.integers(5, size=len(a))

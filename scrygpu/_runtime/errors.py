@@ -33,7 +33,7 @@ class ShaderError(DeviceFaultError):
 
 
 class StrictFaultError(DeviceError):
-    """An adapter has failed its check, and ``strict`` forbids going elsewhere."""
+    """A GPU has failed or is barred, and ``strict`` forbids going elsewhere."""
 
 
 class Unsupported(Exception):  # noqa: N818 (it only passes the work on)

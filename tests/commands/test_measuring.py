@@ -1,5 +1,6 @@
 """The brief measurement that the first large job sets off."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -62,6 +63,16 @@ def test_the_first_large_job_measures_once_for_all_processes(mac, speed, device)
         assert (found, len(runs)) == (device, 1)
         assert "at measured rates" in reason
         as_a_new_process()
+
+
+def test_a_matrix_unit_does_not_keep_the_gpu_from_being_measured(mac, monkeypatch):
+    runs = mac(APPLE_GPU._replace(flops=8e12, transfer_bytes=2e10))
+    monkeypatch.setattr(_placement, "CPU_RATES", APPLE_CPU)
+    monkeypatch.setattr(
+        tuning, "cpu_rates", functools.cache(lambda: APPLE_CPU._replace(flops=1.6e12))
+    )
+    monkeypatch.setattr(_placement, "is_open", lambda _: True)
+    assert (product_of(8192).device, len(runs)) == ("gpu", 1)
 
 
 def test_a_job_must_dwarf_the_shaders_that_measuring_compiles(mac):

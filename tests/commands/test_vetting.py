@@ -16,6 +16,7 @@ from scrygpu._dispatch import vetting as _vetting
 from scrygpu._dispatch.vetting import Failure
 from scrygpu._kernels.families import FAMILIES, family_of
 from scrygpu._runtime import adapters
+from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.gpu import is_open, open_device
 from scrygpu._runtime.shaders import kernel_files
 from support import doing_nothing, rewrite_shaders, run_python
@@ -266,3 +267,15 @@ def test_the_brief_check_has_no_nan_or_infinity(gpu, monkeypatch):
     monkeypatch.setattr(_vetting, "_result", noted)
     assert _vetting._brief_check(gpu) == _vetting.PASSED
     assert finite == [True] * _vetting.VETTING_VARIANTS
+
+
+def test_a_full_card_fails_the_check_but_bars_nothing(gpu, records_folder, monkeypatch, capsys):
+    def refuse(*_):
+        raise DeviceMemoryError("no room")
+
+    first = next(check.cases())
+    monkeypatch.setattr(check, "cases", lambda: [first])
+    monkeypatch.setattr(gpu.driver, "create_buffer", refuse)
+    assert check.check("gpu") == 1
+    assert "NOT RUN" in capsys.readouterr().out
+    assert _vetting.verdict(gpu.adapter) == {}

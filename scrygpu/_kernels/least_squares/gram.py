@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scrygpu._kernels.products.padding import is_aligned
 from scrygpu._kernels.products.tiles import (
     BUSY_GROUPS,
     MEDIUM,
@@ -44,10 +45,8 @@ def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: Devi
     across = -(-n // tile.cols)
     tiles = across * (across + 1) // 2 if y is None else tile.covering(m, n)
     right = x if y is None else y
-    loaders, operands = load_operands(
-        program, tile, x.mT[None], right[None], partials, a_along_depth=False
-    )
-    variant = {"symmetric": y is None, "aligned_out": loaders[0].aligned}
+    loaders, operands = load_operands(program, tile, x.mT[None], right[None], a_along_depth=False)
+    variant = {"symmetric": y is None, "aligned_out": loaders[0].aligned and is_aligned(partials)}
     dispatch_tiles(
         program,
         shader("gram", tile=tile, operands=loaders, form="product", **variant),

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.padding import is_aligned, row_pitch
 from scrygpu._kernels.products.tiles import (
     HALF,
     MEDIUM,
@@ -152,7 +152,8 @@ def _scan(
 ) -> None:
     (m, k), n = a.shape, b.shape[0]
     out, tile = tensors.get("out"), _POWER_TILE if form == "minkowski" else tile
-    loaders, operands = load_operands(program, tile, a[None], b.mT[None], out, b_along_depth=True)
+    loaders, operands = load_operands(program, tile, a[None], b.mT[None], b_along_depth=True)
+    aligned_out = loaders[0].aligned and out is not None and is_aligned(out)
     dispatch_tiles(
         program,
         shader(
@@ -160,7 +161,7 @@ def _scan(
             tile=tile,
             operands=loaders,
             form=form,
-            aligned_out=loaders[0].aligned,
+            aligned_out=aligned_out,
             **(variant or {}),
         ),
         operands | tensors,

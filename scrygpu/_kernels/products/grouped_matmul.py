@@ -5,6 +5,7 @@ import numpy as np
 from scrygpu._kernels.arrays.copy import as_words, dense_copy
 from scrygpu._kernels.arrays.topk import topk
 from scrygpu._kernels.products.matmul import matmul_cost
+from scrygpu._kernels.products.padding import is_aligned
 from scrygpu._kernels.products.tiles import MEDIUM, Gathered, dispatch_tiles, load_operands
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray, Program
@@ -23,11 +24,11 @@ def grouped_matmul(
     ordered, lines = program.gpu.empty((1, m), np.int32), program.gpu.empty((1, m), np.int32)
     topk(program, as_words(program, group)[None], ordered, lines, largest=False)
     x = x if x.steps[1] == 1 else dense_copy(program, x)
-    loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights, out)
+    loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
     tensors["lines"] = lines[0]
     row_tiles = -(-m // MEDIUM.rows)
     ways = min(MEDIUM.rows, -(-count // row_tiles))
-    variant = {"form": "product", "aligned_out": loaders[0].aligned}
+    variant = {"form": "product", "aligned_out": loaders[0].aligned and is_aligned(out)}
     for terms in spans(k, _LONGEST_SPAN):
         dispatch_tiles(
             program,

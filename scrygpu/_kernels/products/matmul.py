@@ -128,7 +128,7 @@ def _matmul_gpu(
         first_out = program.device.empty((batch * span_count, out_rows, row_pitch(n)))
         first_then = Epilogue(column_sums=first_out[:, m] if ones else None)
     variant, tensors, params = _epilogue_arguments(first_out, first_then, m, n)
-    loaders, operands = load_operands(program, tile, a, b, first_out, ones=ones)
+    loaders, operands = load_operands(program, tile, a, b, ones=ones)
     variant["aligned_out"] &= loaders[0].aligned
     if isinstance(b, Quantized):
         params |= {"block": b.block, "first_column": b.first_column}

@@ -157,7 +157,6 @@ def load_operands(
     tile: Tile,
     a: Tensor | Gathered,
     b: Tensor | Quantized,
-    out: Tensor | None = None,
     *,
     ones: bool = False,
     a_along_depth: bool = True,
@@ -166,8 +165,7 @@ def load_operands(
     """Return the loaders and bindings for ``a @ b``. With ``ones``, ``a`` gains a row of ones.
 
     The other flags say whether each operand's contiguous lines usually run along the depth.
-    The loaders are aligned only if both operands and ``out`` are, so that a kernel has two
-    variants and not eight.
+    The loaders are aligned only if both operands are, which halves the variants.
     """
     lines = None
     if isinstance(a, Gathered):
@@ -184,7 +182,7 @@ def load_operands(
     else:
         right, right_along_depth = _lines(program, b.mT, usual=b_along_depth)
         tensors["b"], source = right, "floats"
-    aligned = all(is_aligned(x) for x in (left, right, out) if x is not None)
+    aligned = all(is_aligned(x) for x in (left, right) if x is not None)
     return (
         Loader("a", 1, "m", tile.rows, left_along_depth, aligned, lines is not None, ones),
         Loader("b", 2, "n", tile.cols, right_along_depth, aligned, source=source),
