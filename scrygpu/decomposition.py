@@ -10,10 +10,8 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scrygpu._algorithms.least_squares.affine import affine
 from scrygpu._algorithms.least_squares.design import (
     READABLE_DTYPES,
-    BeyondPrecisionError,
     Design,
     Gram,
     is_near_origin,
@@ -24,7 +22,9 @@ from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, 
 from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.least_squares.gram import from_gram, gram_job
 from scrygpu._compat.legacy import infer_dimension
+from scrygpu._compat.linear_prediction import affine_map
 from scrygpu._dispatch.legacy import leave_to_sklearn, place
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 
@@ -116,7 +116,7 @@ class PCA(DropIn, plain.PCA):
 
     def _map(self, method: str, X: HostArray, weights: HostArray, bias: HostArray) -> HostArray:
         dtype = np.result_type(result_dtype(X), self.components_.dtype)
-        return affine(f"PCA.{method}", self.device, X, weights, bias, dtype)
+        return affine_map(self, method, X, weights, bias, dtype)
 
     def _fit(self, X: Any) -> tuple[Any, ...]:
         with unchanged_on_error(self):
@@ -172,7 +172,7 @@ class PCA(DropIn, plain.PCA):
         check = partial(assert_all_finite, X, estimator_name="PCA", input_name="X")
         try:
             found, device = from_gram("PCA.fit", self.device, device, design, decompose, check)
-        except BeyondPrecisionError as error:
+        except PrecisionLost as error:
             note_decision("PCA.fit", "cpu", f"{error}; using scikit-learn's solver")
             return False
         values, axes, total = found

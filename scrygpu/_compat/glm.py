@@ -11,7 +11,6 @@ from sklearn.utils.class_weight import compute_class_weight
 from scrygpu._algorithms.glm.logistic import LogisticSolver, Standardised, is_badly_scaled
 from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
-from scrygpu._compat.least_squares.predict import linear_scores
 from scrygpu._compat.legacy import (
     CALLBACK_STATE,
     LOGISTIC_ADVICE,
@@ -21,6 +20,7 @@ from scrygpu._compat.legacy import (
     logistic_callbacks,
     validate_parameters,
 )
+from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._dispatch.legacy import Job, fall_back, give_up_on_gpu, place, reason_for
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
@@ -115,9 +115,8 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
 
     def decision_function(self, X: Any) -> Any:
         """Return each class's score, or for two classes the second one's."""
-        scores = linear_scores(self, "decision_function", X)
-        if scores is None:
-            return super().decision_function(X)
+        by_sklearn = super().decision_function
+        scores = linear_scores(self, "decision_function", X, lambda: by_sklearn(X))
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     def _unsupported(self) -> str | None:

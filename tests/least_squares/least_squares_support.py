@@ -108,3 +108,9 @@ def check_regression(name, device, X, y, weights=None, *, may_fall_back=False, *
         rtol = 2e-2 if device == "gpu" or dtype == np.float32 else 1e-6
         np.testing.assert_allclose(got.singular_[kept], want.singular_[kept], rtol=rtol)
     return got, want
+
+
+def labelled(classes=3, rows=300, width=4):
+    rng = np.random.RandomState(0)
+    X = rng.randn(rows, width)
+    return X, (X @ rng.randn(width, classes) + rng.gumbel(size=(rows, classes))).argmax(axis=1)

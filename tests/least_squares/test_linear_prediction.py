@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from logistic_support import labelled
+from least_squares_support import labelled
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scrygpu

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scrygpu._algorithms.least_squares.streaming import Terms, gram_on_gpu, sum_over_blocks
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, HostArray
 
@@ -20,11 +21,7 @@ _SAMPLE = 127
 _MOST_CANCELLED = 31 / 32
 
 
-class BeyondPrecisionError(ArithmeticError):
-    """The method cannot reach float64's answer on this data. The message says why."""
-
-
-class BeyondRangeError(BeyondPrecisionError):
+class OutOfRange(PrecisionLost):
     """The data holds NaN, or values whose squares overflow or vanish."""
 
 
@@ -188,7 +185,7 @@ class Design:
         parts = spans(self.length, _SAMPLE)
         vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
         if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
-            raise BeyondRangeError("the squares of these values go beyond the range of floats")
+            raise OutOfRange("the squares of these values go beyond the range of floats")
         return matrix, cross, squares, sums
 
     def _sweep_in_float32(

@@ -7,12 +7,12 @@ import numpy as np
 from numpy import linalg
 
 from scrygpu._algorithms.least_squares.design import (
-    BeyondPrecisionError,
     Design,
     Gram,
     TransposedDesign,
 )
 from scrygpu._algorithms.least_squares.factor import Factor, factorise
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.program import HostArray
 
 Solver = Callable[[HostArray], HostArray]
@@ -53,7 +53,7 @@ def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> Solut
             solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
         # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
         if rank != design.width - factor.nullity:
-            raise BeyondPrecisionError(f"X is too ill-conditioned to refine with alpha={alpha:g}")
+            raise PrecisionLost(f"X is too ill-conditioned to refine with alpha={alpha:g}")
         targets = np.flatnonzero(alphas == alpha)
         coefficients[:, targets] = _refine(design, gram, factor, solve, alpha, targets, itemsize)
     return Solution(coefficients)
@@ -72,7 +72,7 @@ def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
     if 0 < rank < len(values):
         mixing = factor.error * squares[rank] / (squares[rank - 1] - squares[rank])
     if (np.abs(squares - cut**2) <= doubt).any() or mixing > _GOOD_ENOUGH or rank == 0:
-        raise BeyondPrecisionError(
+        raise PrecisionLost(
             f"X is too ill-conditioned to refine: singular values lie near the cut-off, {cut:g}"
         )
     if rank == len(values):
@@ -120,7 +120,7 @@ def _refine(
         if not np.isfinite(size).all() or (size > stalled_at)[stalled].any():
             break
         converged, last = bool((done | stalled).all()), size
-    raise BeyondPrecisionError("X is too ill-conditioned for refinement to converge")
+    raise PrecisionLost("X is too ill-conditioned for refinement to converge")
 
 
 def _energy(step: HostArray, residual: HostArray) -> HostArray:

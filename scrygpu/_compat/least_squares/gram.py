@@ -6,16 +6,16 @@ from typing import TypeVar
 import numpy as np
 
 from scrygpu._algorithms.least_squares.design import (
-    BeyondPrecisionError,
-    BeyondRangeError,
     Design,
     Gram,
+    OutOfRange,
     TransposedDesign,
 )
 from scrygpu._dispatch.legacy import Job, build_on, fall_back
 from scrygpu._kernels.least_squares.gram import gram_cost
 from scrygpu._runtime.cost import CPU_RATES, Cost
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.program import Device
 
 Result = TypeVar("Result")
@@ -52,9 +52,9 @@ def from_gram(
         single = on.is_gpu or (design.X.dtype == np.float32 and _single_pays(design))
         try:
             return finish(design.gram(on, single=single)), on
-        except BeyondPrecisionError as error:
+        except PrecisionLost as error:
             # Bad input gets its error first, with no talk of devices.
-            if isinstance(error, BeyondRangeError):
+            if isinstance(error, OutOfRange):
                 check_finite()
             if on.is_gpu:
                 fall_back(op, requested, f"in float32, {error}")

@@ -10,7 +10,6 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.least_squares.design import (
     READABLE_DTYPES,
-    BeyondPrecisionError,
     Design,
     Gram,
     TransposedDesign,
@@ -19,9 +18,10 @@ from scrygpu._algorithms.least_squares.solvers import Solution, minimum_norm, ri
 from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._compat.fitted_floats import result_dtype, set_floats
 from scrygpu._compat.least_squares.gram import from_gram, gram_job
-from scrygpu._compat.least_squares.predict import linear_scores
 from scrygpu._compat.legacy import check_sample_weight, validate_parameters
+from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._dispatch.legacy import leave_to_sklearn, place
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray
 
@@ -69,8 +69,7 @@ class _LeastSquares(DropIn):
 
     def predict(self, X: Any) -> Any:
         """Return the fitted values, in the dtype that scikit-learn would."""
-        scores = linear_scores(self, "predict", X)
-        return super().predict(X) if scores is None else scores
+        return linear_scores(self, "predict", X, partial(super().predict, X))
 
     def _fit_dense(
         self,
@@ -96,7 +95,7 @@ class _LeastSquares(DropIn):
         check = partial(assert_all_finite, X, estimator_name=type(self).__name__, input_name="X")
         try:
             solution, device = from_gram(op, self.device, device, design, solve, check)
-        except BeyondPrecisionError as error:
+        except PrecisionLost as error:
             note_decision(op, "cpu", f"{error}; using scikit-learn's solver")
             self._fit_by_sklearn(X, y, weights)
             return
