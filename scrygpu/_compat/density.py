@@ -135,7 +135,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
                 search._tree = tree
                 found = _pairs_from_tree(search, tree.tree, X)
             else:
-                found = index.within(_OP, device, X, self.eps, distances=False)
+                found = index.within(device, X, self.eps, distances=False)
             return label_by_density(found, weights, self.min_samples, unpaired)
 
         self.labels_, is_core = build_on(chosen, _OP, cluster)

@@ -24,13 +24,11 @@ from scrygpu._algorithms.kmeans.lloyd import Clustering, lloyd
 from scrygpu._algorithms.kmeans.passes import GpuPasses, HostPasses, Passes, nearest_centres
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sums import inertia, mean_variance
-from scrygpu._algorithms.neighbors.index import gpu_problem
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.pairwise import (
     check_matrix_fits,
-    distance_job,
-    empty_matrix,
-    fill_distances,
+    distance_costs,
+    distance_matrix,
 )
 from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
 from scrygpu._compat.legacy import (
@@ -163,14 +161,13 @@ class KMeans(DropIn, plain.KMeans):
         op, centres = "KMeans.transform", self.cluster_centers_
         dtype = np.result_type(X.dtype, centres.dtype)
         if issparse(X):
-            check_matrix_fits(op, X.shape[0], len(centres), dtype)
+            check_matrix_fits(X.shape[0], len(centres), dtype)
             leave_to_sklearn(op, self.device, SPARSE, fitted=True)
             return super()._transform(X)
-        out = empty_matrix(op, len(X), len(centres), dtype)
-        job = distance_job(op, Metric(), len(X), *centres.shape)
+        job = Job(op, "distances", distance_costs(Metric(), len(X), *centres.shape)[0], 8)
         job.fitted = True
         return place_and_build(
-            job, self.device, lambda device: fill_distances(device, Metric(), X, centres, out)
+            job, self.device, lambda device: distance_matrix(device, Metric(), X, centres, dtype)
         )
 
     def _threads_now(self) -> int:
@@ -318,7 +315,7 @@ class KMeans(DropIn, plain.KMeans):
 
 def _job(op: str, X: HostArray, centres: int, cost: Cost) -> Job:
     moved = Cost(transfer_bytes=4 * X.size + 20 * len(X))
-    job = Job(op, "kmeans", cost + moved, X.itemsize, unsupported=gpu_problem(Metric(), X.shape[1]))
+    job = Job(op, "kmeans", cost + moved, X.itemsize, unsupported=Metric().gpu_problem(X.shape[1]))
     if not can_assign(centres, X.shape[1]):
         job.unsupported = f"{centres:,} centres of {X.shape[1]:,} features are too many for a GPU"
     return job

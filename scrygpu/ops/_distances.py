@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scrygpu._algorithms.neighbors.index import gpu_problem
 from scrygpu._algorithms.neighbors.metric import Metric
-from scrygpu._algorithms.neighbors.pairwise import distance_job, empty_matrix, fill_distances
-from scrygpu._dispatch.legacy import effective_device, place_and_build
+from scrygpu._algorithms.neighbors.pairwise import distance_costs, distance_matrix
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.placement import effective_device
+from scrygpu._dispatch.route import Op, Route, refusal
 from scrygpu._kernels.neighbors.distances import power_sums
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
@@ -23,7 +24,7 @@ _METRIC = Metric(squared=True)
 
 
 def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str = "auto") -> Any:
-    """``out[i, j] = ((X[i] - Y[j]) ** 2).sum()``, within 1e-5 of itself however close the rows are.
+    """Compute ``((X[i] - Y[j]) ** 2).sum()`` for each pair, within 1e-5 however close they are.
 
     Parameters
     ----------
@@ -58,16 +59,20 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
     dtype = np.result_type(left, right, np.float32)
 
     def compute(chosen: Device) -> HostArray:
-        out = empty_matrix(_OP, len(left), len(right), np.float32 if chosen.is_gpu else dtype)
-        return _fill(chosen, left, right, out)
+        return _distances(chosen, left, right, np.float32 if chosen.is_gpu else dtype)
 
-    if is_plainly_for_cpu(device, 2 * len(left) * right.size, "distances"):
+    # A large result goes through execute, so that an error about its size names the op.
+    is_small = len(left) * len(right) < 2**24
+    if is_small and is_plainly_for_cpu(device, 2 * len(left) * right.size, "distances"):
         return compute(CPU)
-    job = distance_job(_OP, _METRIC, len(left), len(right), left.shape[1])
-    job.obstacle = lambda _: _range_problem(left, right) if dtype != np.float32 else None
-    if dtype != np.float32 and effective_device(device) == "auto":
-        job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
-    return place_and_build(job, device, compute)
+    is_wider = dtype != np.float32
+    stays = is_wider and effective_device(device) == "auto"
+    slower = f"{dtype} stays {dtype}, and GPUs compute in float32" if stays else None
+    on_gpu, on_cpu = distance_costs(_METRIC, len(left), *right.shape)
+    refused = refusal(_METRIC.gpu_problem(left.shape[1]), slower=slower)
+    obstacle = (lambda _: _range_problem(left, right)) if is_wider else None
+    routes = [Route("gpu", on_gpu, compute, "", refused, obstacle), Route("cpu", on_cpu, compute)]
+    return execute(Op(_OP, "distances"), routes, device)[0]
 
 
 def _resident(operands: dict[str, Any], requested: str) -> Any:
@@ -75,7 +80,7 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
     shape, width = (len(left), len(right)), left.shape[1]
 
     def numpy_form(X: HostArray, Y: HostArray) -> HostArray:
-        return _fill(CPU, X, Y, np.empty(shape, np.float32))
+        return _distances(CPU, X, Y, np.float32)
 
     def in_halves(middle: int, gpu: str) -> Any:
         first, second = (
@@ -92,18 +97,18 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
             Halves(width, in_halves, shortest=1),
         )
 
-    if gpu_problem(_METRIC, width):  # too wide for one float32 sum
+    if _METRIC.gpu_problem(width):  # too wide for one float32 sum
         return in_halves(width // 2, requested)
     return run(_OP, requested, operands, numpy_form, plan)
 
 
-def _fill(device: Device, left: HostArray, right: HostArray, out: HostArray) -> HostArray:
-    """Rows that hold NaN or infinity have no error bound, so they are measured directly."""
+def _distances(device: Device, left: HostArray, right: HostArray, dtype: Any) -> HostArray:
+    """Return the matrix. Rows with NaN or infinity have no error bound, and are measured."""
     bad_left, bad_right = (np.asarray(~np.isfinite(x).all(axis=1)) for x in (left, right))
     if not (bad_left.any() or bad_right.any()):
-        return fill_distances(device, _METRIC, left, right, out)
+        return distance_matrix(device, _METRIC, left, right, dtype)
     clean = (np.where(bad[:, None], 0, x) for bad, x in ((bad_left, left), (bad_right, right)))
-    fill_distances(device, _METRIC, next(clean), next(clean), out)
+    out = distance_matrix(device, _METRIC, next(clean), next(clean), dtype)
     out[bad_left] = _METRIC.between_all(left[bad_left], right)
     out[:, bad_right] = _METRIC.between_all(left, right[bad_right])
     return out

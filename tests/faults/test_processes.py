@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import scrygpu as sg
 from scrygpu._algorithms.least_squares import streaming
-from scrygpu._algorithms.neighbors.frame import Points
+from scrygpu._algorithms.neighbors.scaling import Points
 from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime.cpu import CpuDevice
 from scrygpu._runtime.driver import Driver

@@ -6,17 +6,17 @@ from kernel_harness import Bench
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from scrygpu._algorithms.neighbors.frame import Frame
 from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.kmeans import passes as kmeans
 from scrygpu._kernels.neighbors.distances import DevicePoints
 from scrygpu._kernels.products import tiles
 
 
 def on_device(bench, *arrays):
-    frame, placed = Frame(Metric(), arrays[0], np.float32, centred=False), []
+    scaler, placed = Scaler(Metric(), arrays[0], np.float32, centred=False), []
     for values in arrays:
-        points = frame.points(values)
+        points = scaler.points(values)
         # One row in, so that offsets count.
         placed.append(DevicePoints.empty(bench.device, len(values) + 1, values.shape[1])[1:])
         placed[-1].write(bench.device, points.coordinates, points.terms)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import scrygpu
-from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.neighbors.distances import DevicePoints, Shortlists, propose
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.program import Program
@@ -67,20 +67,20 @@ def kernel_scores(device, p, queries, rows):
 def check_bound(device, name, dtype, X, Y):
     metric = metric_named(name)
     X_in, Y_in = metric.embed(X, as_queries=False), metric.embed(Y, as_queries=True)
-    frame = Frame(metric, X_in, dtype)
-    rows, queries = frame.points(X_in), frame.points(Y_in)
+    scaler = Scaler(metric, X_in, dtype)
+    rows, queries = scaler.points(X_in), scaler.points(Y_in)
     if dtype == np.float32:
         scores = kernel_scores(device, metric.p, queries, rows)
     else:
         scores = rows.low - 2 * queries.coordinates @ rows.coordinates.T
     with np.errstate(over="ignore", under="ignore"):
-        true = brute(name, Y, X) * frame.scale
+        true = brute(name, Y, X) * scaler.scale
         if metric.p == 2:
-            true *= frame.scale * (1 + metric.cosine) if metric.squared else true
+            true *= scaler.scale * (1 + metric.cosine) if metric.squared else true
     lower = scores + queries.low[:, None]
     slack = queries.slack[:, None].astype(float) + rows.slack
     assert (lower <= true).all()
-    assert ((true <= lower + slack) | (slack >= frame.unbounded)).all()
+    assert ((true <= lower + slack) | (slack >= scaler.unbounded)).all()
 
 
 @each_metric

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import scrygpu
 from scrygpu import FallbackWarning, ops, pairwise_distances, to_device
-from scrygpu._algorithms.neighbors.frame import WIDEST
+from scrygpu._algorithms.neighbors.metric import WIDEST
 
 pytestmark = [
     pytest.mark.filterwarnings("error"),

@@ -189,7 +189,7 @@ def passes(monkeypatch):
     for scan in (gpu_scan.GpuScan, host_scan.HostScan):
 
         def nearest(self, *args, inner=scan.nearest, **kwargs):
-            seen.append("gpu" if hasattr(self, "gpu") else self.frame and self.frame.dtype.name)
+            seen.append("gpu" if hasattr(self, "gpu") else self.scaler and self.scaler.dtype.name)
             return inner(self, *args, **kwargs)
 
         monkeypatch.setattr(scan, "nearest", nearest)

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.device_rows import scaled_rows
 from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.metric import Metric
-from scrygpu._algorithms.neighbors.resident import ResidentRows
+from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.kmeans import passes as kernels
 from scrygpu._kernels.kmeans.passes import DOUBTFUL, MOST_TRIALS
 from scrygpu._kernels.neighbors.distances import DevicePoints
@@ -42,7 +42,7 @@ class Passes(Protocol):
 
 def nearest_centres(op: str, X: HostArray, centres: HostArray) -> HostArray:
     """Float64's answer, on the CPU. Ties go to the first centre."""
-    return Index(centres, Metric()).nearest(op, CPU, X, 1).rows[:, 0].astype(np.int32)
+    return Index(centres, Metric()).nearest(CPU, X, 1).rows[:, 0].astype(np.int32)
 
 
 class HostPasses:
@@ -90,9 +90,9 @@ class GpuPasses:
     ) -> None:
         self._op, self._gpu, self._X = op, gpu, X
         self.labels = np.full(len(X), DOUBTFUL, np.int32)
-        self._frame, width = Frame(Metric(), X, np.float32), X.shape[1]
+        self._scaler, width = Scaler(Metric(), X, np.float32), X.shape[1]
         self._centres = DevicePoints.empty(gpu, max(n_clusters, seeding * MOST_TRIALS), width)
-        self._rows = ResidentRows(gpu, self._frame, X)
+        self._rows = scaled_rows(gpu, self._scaler, X)
         self._kept = self._notes_on_every_shard(seeding)
         if not self._kept:
             self._window = largest_that_fits(lambda size: self._notes(size, seeding), len(X))
@@ -158,13 +158,13 @@ class GpuPasses:
         return total
 
     def _load_seeds(self, part: slice, notes: _Notes) -> DeviceArray:
-        count, frame = part.stop - part.start, self._frame
+        count, scaler = part.stop - part.start, self._scaler
         if not self._seeds_are_loaded:
             with np.errstate(over="ignore", under="ignore"):
-                squares = self._closest[part] * frame.scale * frame.scale
+                squares = self._closest[part] * scaler.scale * scaler.scale
             # Rounded outwards, so that the intervals survive the cast.
-            bounds = np.minimum(squares, frame.unbounded)[:, None] * [1 - 2.0**-22, 1 + 2.0**-22]
-            self._gpu.write(notes.closest[:count], bounds + np.array([-1, 1]) * frame.floor)
+            bounds = np.minimum(squares, scaler.unbounded)[:, None] * [1 - 2.0**-22, 1 + 2.0**-22]
+            self._gpu.write(notes.closest[:count], bounds + np.array([-1, 1]) * scaler.floor)
             self._gpu.write(notes.weights[:count], self._weights[part])
         return notes.closest[:count]
 
@@ -205,7 +205,8 @@ class GpuPasses:
         if self._kept:
             yield self._kept
             return
-        for first, shard in self._rows.shards():
+        for rows, *tensors in self._rows.blocks():
+            first, shard = rows.start, DevicePoints(*tensors)
             for part in spans(len(shard), self._window.labels.size):
                 yield [(slice(first + part.start, first + part.stop), shard[part], self._window)]
 
@@ -215,21 +216,17 @@ class GpuPasses:
         gpu, width = self._gpu, self._X.shape[1]
         try:
             return [
-                (slice(first, first + len(shard)), shard, _Notes(gpu, len(shard), width, seeding))
-                for first, shard in self._rows.shards()
+                (rows, DevicePoints(x, terms), _Notes(gpu, x.shape[0], width, seeding))
+                for rows, x, terms in self._rows.blocks()
             ]
         except DeviceMemoryError:
             return []
 
     def _notes(self, size: int, seeding: bool) -> _Notes:
-        notes = _Notes(self._gpu, size, self._X.shape[1], seeding)
-        if not self._rows.is_resident:
-            # Let go at once: it proves that there is room to stream as many rows.
-            DevicePoints.empty(self._gpu, size, self._X.shape[1])
-        return notes
+        return _Notes(self._gpu, size, self._X.shape[1], seeding)
 
     def _place(self, centres: HostArray) -> DevicePoints:
-        points, placed = self._frame.points(centres), self._centres[: len(centres)]
+        points, placed = self._scaler.points(centres), self._centres[: len(centres)]
         placed.write(self._gpu, points.coordinates, points.terms)
         return placed
 

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.device_rows import scaled_rows
+from scrygpu._algorithms.neighbors.metric import Matrix
 from scrygpu._algorithms.neighbors.ranking import Neighbours, best_of
-from scrygpu._algorithms.neighbors.resident import ResidentRows
+from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.arrays.copy import copy
 from scrygpu._kernels.neighbors import distances as kernels
 from scrygpu._kernels.neighbors.distances import DevicePoints, PairList, Shortlists
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans
-from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.program import HostArray, Program
 
 LARGEST_K = 2**15
 """Keeps a shortlist within what one workgroup's loops may visit on Mesa."""
@@ -25,10 +27,12 @@ _GROWTH = 3
 class GpuScan:
     """Keeps ``rows`` on a GPU in a shuffled order, so that every stretch is a fair sample."""
 
-    def __init__(self, gpu: Device, frame: Frame, rows: HostArray) -> None:
-        self.gpu, self.frame, self.rows = gpu, frame, rows
+    def __init__(self, gpu: GpuDevice, scaler: Scaler, rows: Matrix) -> None:
+        self.gpu, self.scaler, self.rows = gpu, scaler, rows
         self._order = np.random.default_rng(0).permutation(len(rows))
-        self.resident = ResidentRows(gpu, frame, rows, self._order)
+        placed = scaled_rows(gpu, scaler, rows, self._order)
+        # Streamed rows get a window in each pass, so that threads may share this object.
+        self.resident = list(placed.blocks()) if placed.is_resident else []
 
     def nearest(self, queries: HostArray, k: int, out: Neighbours, spare: int) -> HostArray:
         """Fill ``out``, and return the queries that have more than ``k + spare`` candidates."""
@@ -43,7 +47,7 @@ class GpuScan:
                 used = (np.arange(keep) < counts[:, None]) & (counts <= keep)[:, None]
                 found = np.sort(np.where(used, self._order[found], len(self.rows)), axis=1)
                 i, j = np.nonzero(used)[0], found[used]
-                settled, best = best_of(self.frame.metric, queries[part], i, self.rows, j, k)
+                settled, best = best_of(self.scaler.metric, queries[part], i, self.rows, j, k)
                 out[settled + part.start] = best
                 unsettled.append(np.flatnonzero(counts > keep) + part.start)
             return np.concatenate(unsettled)
@@ -52,14 +56,14 @@ class GpuScan:
 
     def within(self, queries: HostArray, radius: float, most: int) -> HostArray | None:
         """As :meth:`HostScan.within`."""
-        gpu, points = self.gpu, self.frame.points(queries)
+        gpu, points = self.gpu, self.scaler.points(queries)
         own = DevicePoints.empty(gpu, *queries.shape)
         pairs = PairList(gpu, len(queries), min(most, len(queries) * len(self.rows)))
         own.write(gpu, points.coordinates, points.terms)
-        gpu.write(pairs.limits, self.frame.limits(radius, points))
-        for first, shard in self.resident.shards():
+        gpu.write(pairs.limits, self.scaler.limits(radius, points))
+        for first, shard in self._shards():
             program = Program(gpu)
-            kernels.propose(program, self.frame.metric.p, own, shard, first, pairs)
+            kernels.propose(program, self.scaler.metric.p, own, shard, first, pairs)
             program.run()
         (count,) = gpu.read(pairs.counts)[0].view(np.uint32)
         if count > pairs.capacity:
@@ -68,19 +72,27 @@ class GpuScan:
         keys: HostArray = 2 * ((marked >> 1) * len(self.rows) + self._order[places]) + (marked & 1)
         return keys
 
+    def _shards(self) -> Iterator[tuple[int, DevicePoints]]:
+        """Yield each shard with the number of its first row. Run its work before the next."""
+        blocks = (
+            self.resident or scaled_rows(self.gpu, self.scaler, self.rows, self._order).blocks()
+        )
+        for rows, coordinates, terms in blocks:
+            yield rows.start, DevicePoints(coordinates, terms)
+
     def _shortlists(self, queries: HostArray, k: int, keep: int, capacity: int) -> list[HostArray]:
         """Return each query's number of candidates, and the first ``keep`` of them."""
         gpu, count = self.gpu, len(queries)
         own, lists = DevicePoints.empty(gpu, *queries.shape), Shortlists(gpu, count, capacity)
         kept = gpu.empty((count, keep), np.intp)
-        points = self.frame.points(queries)
+        points = self.scaler.points(queries)
         own.write(gpu, points.coordinates, points.terms)
-        gpu.write(lists.limits, np.full(count, 2 * self.frame.unbounded))
-        for first, shard in self.resident.shards():
+        gpu.write(lists.limits, np.full(count, 2 * self.scaler.unbounded))
+        for first, shard in self._shards():
             program = Program(gpu)
             for part in _rounds(first, len(shard), capacity):
                 kernels.propose(
-                    program, self.frame.metric.p, own, shard[part], first + part.start, lists
+                    program, self.scaler.metric.p, own, shard[part], first + part.start, lists
                 )
                 kernels.prune(program, own, lists, k)
             program.run()

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.frame import Frame, Points
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, best_of, by_query, unravel
+from scrygpu._algorithms.neighbors.scaling import Points, Scaler
 from scrygpu._runtime.host import parallel_map, thread_count, until_abandoned
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray
 
 # Scoring a pair with BLAS is about this much cheaper than measuring it from differences.
@@ -27,25 +27,27 @@ _WHOLE_TILE = 2**20
 
 @dataclass
 class HostScan:
-    """Scores ``rows`` in ``frame``. With no frame, the scores are the distances themselves."""
+    """Searches ``rows`` on the CPU. With no ``scaler``, the scores are the distances themselves."""
 
     metric: Metric
     rows: HostArray
-    frame: Frame | None = None
+    scaler: Scaler | None = None
     points: Points | None = None
-    """The rows in the frame, if they are worth keeping. If not, each tile is converted afresh."""
+    """The scaled rows, if they are worth keeping. If not, each tile is converted afresh."""
 
     def nearest(self, queries: HostArray, k: int, out: Neighbours) -> HostArray:
-        """Fill ``out``, and return the queries that this frame's precision could not settle."""
+        """Fill ``out``, and return the queries that this precision could not settle."""
         count, rows, picks = len(queries), len(self.rows), self._can_pick(k)
         threaded, most = queries.size * rows > _WORTH_THREADS, self._tile_size // 1024
-        if picks and self.frame:
+        if picks and self.scaler:
             # Picking is mostly BLAS, which has threads of its own and gains from large operands.
             threaded, most = count * (rows + 256 * k) > 4 * _WHOLE_TILE, _WHOLE_TILE // rows
         tasks = thread_count() if threaded else 1
         most = min(_MOST_QUERIES, most, max(1, 2**21 // k))
         # As many blocks for each thread, so that they finish together.
-        size = min(most, max(_FEWEST_QUERIES, -(-count // (tasks * -(-count // (tasks * most))))))
+        size = min(
+            most, max(_FEWEST_QUERIES, ceil_div(count, tasks * ceil_div(count, tasks * most)))
+        )
 
         def search(part: slice) -> HostArray:
             if picks and self._pick(queries[part], k, out[part]):
@@ -62,8 +64,8 @@ class HostScan:
 
     def _pick(self, queries: HostArray, k: int, out: Neighbours) -> bool:
         """Fill ``out`` from each query's lowest scores, unless too many rows are close behind."""
-        own, points = self.in_frame(queries), self.points or self.in_frame(self.rows)
-        if self.frame is None:
+        own, points = self.scaled(queries), self.points or self.scaled(self.rows)
+        if self.scaler is None:
             distances = self.metric.between_all(own.coordinates, points.coordinates)
             rows, nearest = _take_lowest(distances, k)
             out[:] = Neighbours(nearest, rows)
@@ -88,8 +90,10 @@ class HostScan:
 
         A key is ``2 * (query * rows + row)``, plus 1 if the pair is surely inside.
         """
-        own, rows, found = self.in_frame(queries), len(self.rows), []
-        limits = np.full(len(own), radius) if self.frame is None else self.frame.limits(radius, own)
+        own, rows, found = self.scaled(queries), len(self.rows), []
+        limits = (
+            np.full(len(own), radius) if self.scaler is None else self.scaler.limits(radius, own)
+        )
         sure_limits = limits - own.slack
 
         def search(share: slice) -> None:
@@ -102,13 +106,13 @@ class HostScan:
                     return
 
         tasks = thread_count() if queries.size * rows > _WORTH_THREADS else 1
-        parallel_map(search, spans(rows, -(-rows // tasks)))
+        parallel_map(search, spans(rows, ceil_div(rows, tasks)))
         return None if sum(map(len, found)) > most else np.concatenate(found)
 
-    def in_frame(self, values: HostArray) -> Points:
-        if self.frame is None:
+    def scaled(self, values: HostArray) -> Points:
+        if self.scaler is None:
             return Points(np.asarray(values, np.float64), *np.zeros((2, len(values))))
-        return self.frame.points(values)
+        return self.scaler.points(values)
 
     def tiles(
         self, queries: Points, share: slice
@@ -119,10 +123,10 @@ class HostScan:
         if self.points is None:
             width = min(width, max(64, _WHOLE_TILE // self.rows.shape[1]))
         block, masks = np.empty(count * width, queries.low.dtype), np.empty(count * width, bool)
-        doubled = None if self.frame is None else -2 * queries.coordinates
+        doubled = None if self.scaler is None else -2 * queries.coordinates
         for first in until_abandoned(range(share.start, share.stop, width)):
             part = slice(first, min(first + width, share.stop))
-            points = self.in_frame(self.rows[part]) if self.points is None else self.points[part]
+            points = self.scaled(self.rows[part]) if self.points is None else self.points[part]
             shape, size = (count, len(points)), count * len(points)
             if doubled is None:
                 scores = self.metric.between_all(queries.coordinates, points.coordinates)
@@ -156,7 +160,7 @@ class _Shortlist:
 
     def __init__(self, scan: HostScan, queries: HostArray, k: int) -> None:
         self.scan, self.queries, self.k = scan, queries, k
-        self.points = scan.in_frame(queries)
+        self.points = scan.scaled(queries)
         dtype = self.points.low.dtype
         self.limits = np.full(len(queries), np.inf, dtype)
         # Each entry holds (query, row, lower, upper) arrays, with the rows in ascending order.
@@ -232,7 +236,7 @@ class _Shortlist:
         measured = (crowded & (self.patience >= 0))[i]
         own, best = best_of(scan.metric, self.queries, i[measured], scan.rows, j[measured], self.k)
         last = best.distances[:, -1]
-        limits = last if scan.frame is None else scan.frame.limits(last, self.points[own])
+        limits = last if scan.scaler is None else scan.scaler.limits(last, self.points[own])
         # Nothing beats distance zero, because ties go to the earlier row.
         self.limits[own] = np.where(last == 0, -np.inf, np.minimum(self.limits[own], limits))
         winners = (own[:, None] * len(scan.rows) + best.rows).ravel()

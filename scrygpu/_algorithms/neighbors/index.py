@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.frame import WIDEST, Frame
 from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, MOST_QUERIES, GpuScan
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
-from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.metric import WIDEST, Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, unravel
+from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._dispatch.legacy import Job
 from scrygpu._kernels.neighbors.distances import scan_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import DeviceMemoryError
-from scrygpu._runtime.profile import note_decision
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
-# Below this many differences, measuring them all is quicker than setting a frame up.
+# Below this many differences, measuring them all is quicker than scaling the rows.
 _MEASURE_ALL = 2**20
 _PAIRS_AT_ONCE = 2**21
 _HOST_QUERIES = 512
@@ -50,12 +50,12 @@ class Index:
     def job(self, op: str, queries: int, k: int = 1) -> Job:
         """Describe a search for placement."""
         rows, width = self.shape
-        uploaded = queries if self._on_gpu and self._on_gpu.resident.is_resident else queries + rows
+        uploaded = queries if self._on_gpu and self._on_gpu.resident else queries + rows
         moved = Cost(
             dispatches=12, transfer_bytes=4 * (uploaded * width + queries * k), readbacks=1
         )
         job = Job(op, "neighbors", scan_cost(queries, rows, width) + moved)
-        job.unsupported = gpu_problem(self.metric, width)
+        job.unsupported = self.metric.gpu_problem(width)
         if k > LARGEST_K:
             job.unsupported = f"n_neighbors={k} is above the GPU kernel's limit of {LARGEST_K}"
         # BLAS serves the Euclidean metrics alone.
@@ -67,7 +67,7 @@ class Index:
         scan = self._on_gpu
         if scan is None or scan.gpu is not gpu:
             scan = self._on_gpu = None
-            scan = self._on_gpu = GpuScan(gpu, self._frame, self._rows)
+            scan = self._on_gpu = GpuScan(gpu, self._scaler, self._rows)
         return scan
 
     def leave_gpu(self) -> None:
@@ -84,7 +84,7 @@ class Index:
         queries = self.metric.embed(queries, as_queries=True)
         return self.metric.between_pairs(queries, i, self._rows, j)
 
-    def nearest(self, op: str, device: Device, queries: HostArray, k: int) -> Neighbours:
+    def nearest(self, device: Device, queries: HostArray, k: int) -> Neighbours:
         """Return the k nearest rows of each query. Ties go to the earlier row."""
         queries = self.metric.embed(queries, as_queries=True)
         searches: list[Callable[[HostArray, int, Neighbours], HostArray]] = []
@@ -96,7 +96,7 @@ class Index:
             searches.append(self._float32_scan.nearest)
 
         found = Neighbours.empty(len(queries), k)
-        first, *wider = [*searches, functools.partial(self._nearest_in_float64, op, device)]
+        first, *wider = [*searches, functools.partial(self._nearest_in_float64, device)]
         left = first(queries, k, found)
         for search in wider:
             if len(left):
@@ -106,7 +106,7 @@ class Index:
         return found
 
     def within(
-        self, op: str, device: Device, queries: HostArray, radius: float, *, distances: bool
+        self, device: Device, queries: HostArray, radius: float, *, distances: bool
     ) -> Iterator[Pairs]:
         """Yield the pairs at most ``radius`` apart, a bounded number at a time, in query order."""
         queries, rows = self.metric.embed(queries, as_queries=True), len(self._rows)
@@ -127,7 +127,7 @@ class Index:
             if keys is None:
                 size = max(1, count // 4)
             elif rough and len(keys) - np.count_nonzero(keys & 1) > self._patience(count):
-                _note_float64(op, device, len(queries) - start)
+                _note_float64(device, len(queries) - start)
                 scan, rough = self._float64_scan(len(queries) - start), False
             else:
                 yield self._decide(queries, part, keys, radius, distances)
@@ -157,9 +157,9 @@ class Index:
         return queries * (256 + rows / MEASURING_COST) if self.metric.p == 2 else queries * rows
 
     def _nearest_in_float64(
-        self, op: str, device: Device, queries: HostArray, k: int, out: Neighbours
+        self, device: Device, queries: HostArray, k: int, out: Neighbours
     ) -> HostArray:
-        _note_float64(op, device, len(queries))
+        _note_float64(device, len(queries))
         return self._float64_scan(len(queries)).nearest(queries, k, out)
 
     def _blas_pays(self, queries: int) -> bool:
@@ -167,27 +167,20 @@ class Index:
         return self.metric.p == 2 and (queries + 1) * self._rows.size > _MEASURE_ALL
 
     def _float64_scan(self, queries: int) -> HostScan:
-        frame = Frame(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
-        return HostScan(self.metric, self._rows, frame)
+        scaler = Scaler(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
+        return HostScan(self.metric, self._rows, scaler)
 
     @functools.cached_property
     def _rows(self) -> HostArray:
         return self.metric.embed(self._given, as_queries=False)
 
     @functools.cached_property
-    def _frame(self) -> Frame:
-        return Frame(self.metric, self._rows, np.float32)
+    def _scaler(self) -> Scaler:
+        return Scaler(self.metric, self._rows, np.float32)
 
     @functools.cached_property
     def _float32_scan(self) -> HostScan:
-        return HostScan(self.metric, self._rows, self._frame, self._frame.points(self._rows))
-
-
-def gpu_problem(metric: Metric, width: int) -> str | None:
-    """Say why no GPU can measure rows of this width in this metric, if none can."""
-    if width > WIDEST:
-        return f"float32's error bound holds for up to {WIDEST:,} features, not {width:,}"
-    return metric.gpu_problem
+        return HostScan(self.metric, self._rows, self._scaler, self._scaler.points(self._rows))
 
 
 def _search_wider(
@@ -199,7 +192,7 @@ def _search_wider(
         return np.arange(len(queries))
 
 
-def _note_float64(op: str, device: Device, queries: int) -> None:
+def _note_float64(device: Device, queries: int) -> None:
     if device.is_gpu:
         reason = f"float32 could not settle {queries:,} of the queries, so float64 searches again"
-        note_decision(f"{op} (float64)", "cpu", reason)
+        note_float64_step(reason)

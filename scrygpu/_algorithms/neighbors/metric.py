@@ -5,13 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import HostArray
+
+Matrix: TypeAlias = HostArray | DeviceMatrix
+
+WIDEST = 2**18
+"""The most features for which float32's bound is proven, and Mesa's loops run to their end."""
 
 _POWERS = {
     **dict.fromkeys(("euclidean", "l2", "sqeuclidean", "cosine"), 2.0),
@@ -49,20 +56,22 @@ class Metric:
             return None
         return Metric(_POWERS[name], name in ("sqeuclidean", "cosine"), name == "cosine")
 
-    @property
-    def gpu_problem(self) -> str | None:
+    def gpu_problem(self, width: int) -> str | None:
+        """Say why no GPU can measure rows of this width, if none can."""
+        if width > WIDEST:
+            return f"float32's error bound holds for up to {WIDEST:,} features, not {width:,}"
         if self.p == math.inf or 1 <= self.p <= _HIGHEST_GPU_POWER:
             return None
         return f"p={self.p:g} has no GPU kernel; float32 serves 1 to {_HIGHEST_GPU_POWER}, and inf"
 
-    def embed(self, values: HostArray, *, as_queries: bool) -> HostArray:
+    def embed(self, values: Any, *, as_queries: bool) -> Any:
         """Return the coordinates that the other methods take: for the cosine, unit vectors.
 
         A zero vector is at distance 1 from everything, so it gets an axis of its own.
         """
         if not self.cosine:
             return values
-        rows, width = values.shape
+        values, (rows, width) = on_host(values), values.shape
         units = np.zeros((rows, width + 2))
 
         def normalise(part: slice) -> None:
@@ -84,10 +93,9 @@ class Metric:
             distances[i, j] = self.between_pairs(queries, i, rows, j)
         return distances
 
-    def between_pairs(
-        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
-    ) -> HostArray:
+    def between_pairs(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
         """The distances from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
+        (queries, i), (rows, j) = _fetched(queries, i), _fetched(rows, j)
         distances, width = np.empty(len(i)), max(1, rows.shape[1])
 
         def fill(task: slice) -> None:
@@ -166,6 +174,21 @@ class Metric:
             distances[np.abs(distances - 2) <= _RIGHT_ANGLE] = 2
             _halve(distances)
         return distances
+
+
+def on_host(X: Matrix) -> HostArray:
+    """Return all the rows on the host, and record it if that takes a download."""
+    if isinstance(X, DeviceMatrix):
+        note_float64_step(f"float64 needs all {len(X):,} rows of an Array, so they are downloaded")
+    return np.asarray(X)
+
+
+def _fetched(X: Matrix, rows: HostArray) -> tuple[HostArray, HostArray]:
+    """Return host rows that include these, and their numbers there. Each comes down once."""
+    if not isinstance(X, DeviceMatrix):
+        return X, rows
+    distinct, places = np.unique(rows, return_inverse=True)
+    return X[distinct if len(rows) else slice(0, 0)], places
 
 
 def _halve(squares: HostArray) -> HostArray:

@@ -1,20 +1,23 @@
 """Whole distance matrices. An entry that the fast form may have spoilt is measured again."""
 
 import math
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._algorithms.neighbors.frame import Frame
+from scrygpu._algorithms.neighbors.device_rows import scale_on_gpu
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST
-from scrygpu._algorithms.neighbors.index import gpu_problem
-from scrygpu._algorithms.neighbors.metric import Metric
-from scrygpu._dispatch.legacy import Job, place_and_build
+from scrygpu._algorithms.neighbors.metric import Matrix, Metric, on_host
+from scrygpu._algorithms.neighbors.scaling import Scaler
+from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
 from scrygpu._kernels.neighbors.distances import power_sums, scan_cost
-from scrygpu._kernels.products.padding import padded_zeros, read_padded, write_padded
+from scrygpu._kernels.products.padding import padded_zeros, read_padded
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.host import check_result_fits, parallel_map
 from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.profile import running_op
 from scrygpu._runtime.program import Device, HostArray, Program
 
 # The shares of the promised 1e-5 that casting the input and underflow may use on a GPU.
@@ -31,46 +34,35 @@ _FEW_BLOCKS = 4
 _GPU_BLOCK = 2**23
 
 
-def distance_job(op: str, metric: Metric, queries: int, rows: int, width: int) -> Job:
+def distance_costs(metric: Metric, queries: int, rows: int, width: int) -> tuple[Cost, Cost]:
+    """Return the cost of :func:`distance_matrix` on a GPU, and on the CPU."""
+    cost = scan_cost(queries, rows, width)
     moved = Cost(transfer_bytes=4 * ((queries + rows) * width + queries * rows), readbacks=1)
     # The CPU multiplies in float64, or goes without BLAS.
-    job = Job(op, "distances", scan_cost(queries, rows, width) + moved, itemsize=8)
-    job.unsupported = gpu_problem(metric, width)
-    job.cpu_slowness = 1 if metric.p == 2 else MEASURING_COST / 4
-    return job
+    return cost + moved, cost.on_cpu(8) * (1 if metric.p == 2 else MEASURING_COST / 4)
 
 
-def pairwise(
-    op: str, requested: str, metric: Metric, X: HostArray, Y: HostArray, dtype: DTypeLike
-) -> HostArray:
-    """Place and compute the distances from each row of ``X`` to each of ``Y``, which are finite."""
-    out = empty_matrix(op, len(X), len(Y), dtype)
-    job = distance_job(op, metric, len(X), len(Y), X.shape[1])
-    return place_and_build(job, requested, lambda device: fill_distances(device, metric, X, Y, out))
-
-
-def check_matrix_fits(op: str, queries: int, rows: int, dtype: DTypeLike) -> None:
+def check_matrix_fits(queries: int, rows: int, dtype: DTypeLike) -> None:
+    """Raise MemoryError, in the running call's name, if such a matrix cannot fit in memory."""
     what = f"a {queries:,} x {rows:,} matrix of {np.dtype(dtype)}"
-    check_result_fits(op, what, queries * rows * np.dtype(dtype).itemsize)
+    check_result_fits(running_op.get(), what, queries * rows * np.dtype(dtype).itemsize)
 
 
-def empty_matrix(op: str, queries: int, rows: int, dtype: DTypeLike) -> HostArray:
-    check_matrix_fits(op, queries, rows, dtype)
-    return np.empty((queries, rows), dtype)
-
-
-def fill_distances(
-    device: Device, metric: Metric, X: HostArray, Y: HostArray, out: HostArray
+def distance_matrix(
+    device: Device, metric: Metric, X: Matrix, Y: Matrix, dtype: DTypeLike
 ) -> HostArray:
-    if out.size == 0 or X.shape[1] == 0:
-        out[...] = 0
-        return out
+    """Return the distances from each row of ``X`` to each of ``Y``, which are finite."""
+    check_matrix_fits(len(X), len(Y), dtype)
+    if not (X.size and Y.size):
+        return np.zeros((len(X), len(Y)), dtype)
+    out = np.empty((len(X), len(Y)), dtype)
     queries, rows = metric.embed(X, as_queries=True), metric.embed(Y, as_queries=False)
     if device.is_gpu:
-        most = min(_GPU_BLOCK, max(out.size, queries.size, rows.size))
-        largest_that_fits(lambda size: _on_gpu(device, metric, queries, rows, out, size), most)
+        gpu, most = cast(GpuDevice, device), min(_GPU_BLOCK, max(out.size, queries.size, rows.size))
+        largest_that_fits(lambda size: _on_gpu(gpu, metric, queries, rows, out, size), most)
     else:
-        _on_cpu(metric, queries, rows, out, symmetric=X is Y)
+        left = np.asarray(queries)
+        _on_cpu(metric, left, left if rows is queries else np.asarray(rows), out, symmetric=X is Y)
     if X is Y:
         np.fill_diagonal(out, 0)
     return out
@@ -81,14 +73,14 @@ def _on_cpu(
 ) -> None:
     expanded = metric.p == 2 and out.size * rows.shape[1] > _MEASURE_ALL
     if expanded:
-        frame = Frame(metric, rows, np.float64)
-        right, right_sizes, right_far = frame.coordinates(rows)
+        scaler = Scaler(metric, rows, np.float64)
+        right, right_sizes, right_far = scaler.coordinates(rows)
         left, left_sizes, left_far = (
-            (right, right_sizes, right_far) if queries is rows else frame.coordinates(queries)
+            (right, right_sizes, right_far) if queries is rows else scaler.coordinates(queries)
         )
         tolerance = _HOST_TOLERANCE[min(out.itemsize, 8)]
         left_least, right_least = (
-            np.where(far, np.inf, (frame.error * sizes + frame.floor) / tolerance)
+            np.where(far, np.inf, (scaler.error * sizes + scaler.floor) / tolerance)
             for sizes, far in ((left_sizes, left_far), (right_sizes, right_far))
         )
 
@@ -105,7 +97,7 @@ def _on_cpu(
             if symmetric and down == across:
                 np.maximum(sums, sums.T, out=sums)
             doubtful = _below(sums, left_least[down], right_least[across])
-            values = _finish(metric, frame, sums, doubtful, queries[down], rows[across])
+            values = _finish(scaler, sums, doubtful, queries, rows, block)
         else:
             values = metric.between_all(queries[down], rows[across])
         with np.errstate(over="ignore"):
@@ -126,59 +118,65 @@ def _on_cpu(
 
 
 def _on_gpu(
-    gpu: Device, metric: Metric, queries: HostArray, rows: HostArray, out: HostArray, size: int
+    gpu: GpuDevice, metric: Metric, queries: Matrix, rows: Matrix, out: HostArray, size: int
 ) -> None:
-    """No buffer holds more than about ``size`` numbers. ``rows`` go up once."""
+    """Fill ``out``, with no buffer of more than about ``size`` numbers. ``rows`` go up once."""
     features = rows.shape[1]
     width = min(len(rows), max(1, size // max(features, min(len(queries), math.isqrt(size)))))
     height = min(len(queries), max(1, size // max(features, width)))
-    a, b, result = (
-        padded_zeros(gpu, s) for s in ((height, features), (width, features), (height, width))
-    )
+    result = padded_zeros(gpu, (height, width))
     # Differences of float32 numbers cancel exactly, so centring them could only add error.
     exact = all(np.can_cast(x.dtype, np.float32) for x in (queries, rows))
-    frame = Frame(metric, rows, np.float32, centred=not exact)
-    for across in spans(len(rows), width):
-        right, right_least = _for_gpu(frame, rows[across], exact)
-        write_padded(gpu, b[: len(right)], right)
-        for down in spans(len(queries), height):
-            if across.start == 0 or height < len(queries):
-                left, left_least = _for_gpu(frame, queries[down], exact)
-                write_padded(gpu, a[: len(left)], left)
-            block = result[: len(left)]
-            program = Program(gpu)
-            power_sums(program, metric.p, a[: len(left)], b[: len(right)], block[:, : len(right)])
+    centred = not (exact or isinstance(queries, DeviceMatrix) or isinstance(rows, DeviceMatrix))
+    scaler = Scaler(metric, rows, np.float32, centred=centred)
+    queries, left, left_least = _place(gpu, scaler, queries, height, exact)
+    rows, right, right_least = _place(gpu, scaler, rows, width, exact)
+    for across, b in right.blocks(width):
+        for down, a in left.blocks(height):
+            block, program = result[: a.shape[0]], Program(gpu)
+            power_sums(program, metric.p, a, b, block[:, : b.shape[0]])
             program.run()
-            sums = read_padded(gpu, block)[0][:, : len(right)]
-            doubtful = _below(sums, left_least, right_least)
+            sums = read_padded(gpu, block)[0][:, : b.shape[0]]
+            doubtful = _below(sums, left_least[down], right_least[across])
             # A scale other than one may take the distances out of float32's range on the way back.
-            sums = sums.astype(out.dtype if frame.scale == 1 else np.float64, copy=False)
+            sums = sums.astype(out.dtype if scaler.scale == 1 else np.float64, copy=False)
             with np.errstate(over="ignore"):
-                out[down, across] = _finish(
-                    metric, frame, sums, doubtful, queries[down], rows[across]
-                )
+                out[down, across] = _finish(scaler, sums, doubtful, queries, rows, (down, across))
 
 
-def _for_gpu(frame: Frame, values: HostArray, exact: bool) -> tuple[HostArray, HostArray]:
-    """Return coordinates, and for each row the least power sum that it leaves trustworthy."""
-    coordinates, sizes, far = frame.coordinates(values)
-    p = frame.metric.p
-    power = 1 if p == math.inf else p
+def _place(
+    gpu: GpuDevice, scaler: Scaler, X: Matrix, window: int, exact: bool
+) -> tuple[Matrix, DeviceRows, HostArray]:
+    """Return ``X`` to measure from, its scaled rows, and their ``_least``, filled as they load."""
+    if scaled := scale_on_gpu(gpu, scaler, X):
+        return X, DeviceRows(gpu, scaled[0]), _least(scaler, X.shape[1], exact, scaled[1], False)
+    values, least = on_host(X), np.empty(len(X))
+
+    def load(rows: Picked) -> list[HostArray]:
+        coordinates, sizes, far = scaler.coordinates(values[rows])
+        least[rows] = _least(scaler, X.shape[1], exact, sizes, far)
+        return [coordinates]
+
+    return values, DeviceRows(gpu, values, window, load), least
+
+
+def _least(scaler: Scaler, width: int, exact: bool, sizes: HostArray, far: Any) -> HostArray:
+    """Return, for each row, the least power sum that it leaves trustworthy."""
+    p = scaler.metric.p
     lengths = np.sqrt(sizes) if p == 2 else sizes
     # The cast moves a row by 2**-24 of its length, and the pair's other row by no more than twice.
-    least = 0 if exact else (2**-23 * lengths / _CAST_TOLERANCE) ** power
-    underflow = values.shape[1] * float(np.finfo(np.float32).tiny) / _UNDERFLOW_TOLERANCE
+    least = ((not exact) * 2**-23 * lengths / _CAST_TOLERANCE) ** (1 if p == math.inf else p)
+    underflow = width * float(np.finfo(np.float32).tiny) / _UNDERFLOW_TOLERANCE
     if p not in (1, 2, math.inf):
         least, far = least + _POW_RANGE**-p, far | (lengths > _POW_RANGE / 2)
-    return coordinates, np.where(far, np.inf, least + underflow)
+    return np.where(far, np.inf, least + underflow)
 
 
 def _below(sums: HostArray, left_least: HostArray, right_least: HostArray) -> tuple[HostArray, ...]:
     """Return the places of the sums that are below their row's and column's least, together."""
     # One comparison against the typical column rules out nearly all.
-    usual = (
-        np.partition(right_least, (len(right_least) * 9) // 10)[(len(right_least) * 9) // 10] * 4
-    )
+    ninth_decile = len(right_least) * 9 // 10
+    usual = 4 * np.partition(right_least, ninth_decile)[ninth_decile]
     mask = sums < (left_least + usual)[:, None]
     mask[:, right_least > usual] = True
     i, j = np.divmod(np.flatnonzero(mask), sums.shape[1])
@@ -187,15 +185,11 @@ def _below(sums: HostArray, left_least: HostArray, right_least: HostArray) -> tu
 
 
 def _finish(
-    metric: Metric,
-    frame: Frame,
-    sums: HostArray,
-    doubtful: tuple[HostArray, ...],
-    queries: HostArray,
-    rows: HostArray,
+    scaler: Scaler, sums: HostArray, doubtful: Any, X: Matrix, Y: Matrix, block: tuple[slice, slice]
 ) -> HostArray:
-    i, j = doubtful
+    """Turn a block's sums into distances, and measure the doubtful ones again."""
+    (i, j), (down, across) = doubtful, block
     sums[i, j] = 0
-    distances = metric.from_power_sums(sums, frame.scale)
-    distances[i, j] = metric.between_pairs(queries, i, rows, j)
+    distances = scaler.metric.from_power_sums(sums, scaler.scale)
+    distances[i, j] = scaler.metric.between_pairs(X, i + down.start, Y, j + across.start)
     return distances

@@ -61,7 +61,7 @@ class PlacedSearch:
     device: Device
 
     def query(self, X: HostArray, k: int, return_distance: bool) -> Any:
-        found = build_on(self.device, self.op, lambda on: self.index.nearest(self.op, on, X, k))
+        found = build_on(self.device, self.op, lambda on: self.index.nearest(on, X, k))
         if not return_distance:
             return found.rows
         return found.distances.astype(self._dtype(X), copy=False), found.rows
@@ -70,7 +70,7 @@ class PlacedSearch:
         self, X: HostArray, radius: float, return_distance: bool, sort_results: bool
     ) -> Any:
         def collect(device: Device) -> Any:
-            found = self.index.within(self.op, device, X, radius, distances=return_distance)
+            found = self.index.within(device, X, radius, distances=return_distance)
             return self._as_object_arrays(found, X, sort_results)
 
         rows, distances = build_on(self.device, self.op, collect)

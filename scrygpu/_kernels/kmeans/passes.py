@@ -148,7 +148,7 @@ def _record(
     cost: Cost,
     **params: Any,
 ) -> None:
-    a, b = rows.padded, others.padded
+    a, b = rows.coordinates, others.coordinates
     loaders, operands = load_operands(program, tile, a[None], b.mT[None], b_along_depth=True)
     dispatch_tiles(
         program,
@@ -165,7 +165,7 @@ def _record(
 
 
 def _scores(rows: DevicePoints, others: DevicePoints) -> HostArray:
-    scores: HostArray = others.terms[:, 0] - 2 * rows.padded @ others.padded.T
+    scores: HostArray = others.terms[:, 0] - 2 * rows.coordinates @ others.coordinates.T
     return scores
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from scrygpu._kernels.products.padding import is_aligned, row_pitch
+from scrygpu._kernels.products.padding import is_aligned, padded_zeros, write_padded
 from scrygpu._kernels.products.tiles import (
     HALF,
     MEDIUM,
@@ -31,26 +31,30 @@ _POWER_TILE = Tile(32, 32, depth=8, blocks=1)
 
 @dataclass(frozen=True)
 class DevicePoints:
-    """Coordinates, and each point's (low, slack) terms; see ``_distances.frame.Points``."""
+    """Scaled coordinates, and each point's (low, slack) terms of the error bound."""
 
-    padded: DeviceArray
+    coordinates: DeviceArray
     terms: DeviceArray
-    width: int
 
     @classmethod
     def empty(cls, device: Device, count: int, width: int) -> Self:
-        return cls(device.zeros((count, row_pitch(width))), device.empty((count, 2)), width)
+        return cls(padded_zeros(device, (count, width)), device.empty((count, 2)))
+
+    @property
+    def width(self) -> int:
+        return int(self.coordinates.shape[1])
 
     def __len__(self) -> int:
-        return int(self.padded.shape[0])
+        return int(self.coordinates.shape[0])
 
     def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.padded[rows], self.terms[rows], self.width)
+        return type(self)(self.coordinates[rows], self.terms[rows])
 
     def write(self, device: Device, coordinates: HostArray, terms: HostArray) -> None:
-        if padding := self.padded.shape[1] - self.width:
-            coordinates = np.pad(coordinates, ((0, 0), (0, padding)))
-        device.write(self.padded, coordinates)
+        if device.is_gpu:
+            write_padded(device, self.coordinates, coordinates)
+        else:
+            device.write(self.coordinates, coordinates)
         device.write(self.terms, terms)
 
 
@@ -116,7 +120,18 @@ def propose(
     tile = tile if form == "product" else MEDIUM
     variant = {"per_query": isinstance(lists, Shortlists)}
     params = {"first_row": first_row, "capacity": lists.capacity}
-    _scan(program, "propose", tile, p, form, queries.padded, rows.padded, tensors, variant, params)
+    _scan(
+        program,
+        "propose",
+        tile,
+        p,
+        form,
+        queries.coordinates,
+        rows.coordinates,
+        tensors,
+        variant,
+        params,
+    )
 
 
 def prune(program: Program, queries: DevicePoints, lists: Shortlists, k: int) -> None:
@@ -189,9 +204,9 @@ def _propose_numpy(
     lists: Shortlists | PairList,
 ) -> None:
     if p == 2:
-        scores = -2 * queries.padded @ rows.padded.T
+        scores = -2 * queries.coordinates @ rows.coordinates.T
     else:
-        scores = _power_sums_numpy(p, queries.padded, rows.padded) ** (
+        scores = _power_sums_numpy(p, queries.coordinates, rows.coordinates) ** (
             1 if p == math.inf else 1 / p
         )
     scores += rows.terms[:, 0]

@@ -7,13 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.metric import Matrix, Metric
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
-
-WIDEST = 2**18
-"""The most features for which float32's bound is proven, and Mesa's loops run to their end."""
 
 _SAMPLE = 63
 _PIECE = 2**17
@@ -24,10 +21,10 @@ _POW_ROUNDINGS = 1024
 
 @dataclass(frozen=True)
 class Points:
-    """Coordinates in a frame, and each point's share of the error bound.
+    """Scaled coordinates, and each point's share of the error bound.
 
     For a query q and a row x, let the *score* be ``x.low - 2 q·x`` if p is 2, and
-    ``x.low + |q - x|`` if not. Then their distance in the frame, squared if p is 2, lies between
+    ``x.low + |q - x|`` if not. Then their scaled distance, squared if p is 2, lies between
     ``score + q.low`` and that plus ``q.slack + x.slack``, however the score was rounded.
     """
 
@@ -47,11 +44,11 @@ class Points:
         return np.column_stack([self.low, self.slack])
 
 
-class Frame:
-    """An origin and a power-of-two scale that suit most of ``rows``. Any choice is correct."""
+class Scaler:
+    """Centres points and scales them by a power of two, to suit ``rows``. Any choice is exact."""
 
     def __init__(
-        self, metric: Metric, rows: HostArray, dtype: DTypeLike, *, centred: bool = True
+        self, metric: Metric, rows: Matrix, dtype: DTypeLike, *, centred: bool = True
     ) -> None:
         self.metric = metric
         self.dtype: np.dtype[Any] = np.dtype(dtype)
@@ -79,12 +76,18 @@ class Frame:
         self.scale = 1.0 if moderate else math.ldexp(1, exponent)
 
     def points(self, values: HostArray) -> Points:
-        """Bring rows into the frame. Rows that need no change are not copied."""
+        """Return these rows scaled, with their error terms. Unchanged rows are not copied."""
         coordinates, sizes, far = self.coordinates(values)
-        error = self.error * sizes + self.floor
+        return Points(coordinates, *self.error_terms(sizes, far))
+
+    def error_terms(self, sizes: HostArray, far: Any, times: float = 1) -> list[HostArray]:
+        """Return ``low`` and ``slack`` for points with these norms, and ``times`` the error."""
+        error = times * self.error * sizes + self.floor
         low = sizes - error if self.metric.p == 2 else -error
-        slack = np.where(far, self.unbounded, 2 * error)
-        return Points(coordinates, low.astype(self.dtype), slack.astype(self.dtype))
+        return [low.astype(self.dtype), np.where(far, self.unbounded, 2 * error).astype(self.dtype)]
+
+    def is_far(self, sizes: HostArray) -> HostArray:
+        return ~(sizes <= self.reach ** (2 if self.metric.p == 2 else 1))
 
     def coordinates(self, values: HostArray) -> tuple[HostArray, HostArray, HostArray]:
         """Return the coordinates, each row's norm (squared if p is 2), and which rows are far.
@@ -107,7 +110,7 @@ class Frame:
                     own_sizes[part] = self._sizes(target[part])
 
         parallel_map(convert, spans(count, max(1, _TASK // width)))
-        far = sizes > self.reach ** (2 if self.metric.p == 2 else 1)
+        far = self.is_far(sizes)
         if far.any():
             coordinates = values.copy() if as_is else coordinates
             coordinates[far] = np.clip(coordinates[far], -self.reach, self.reach)
@@ -143,7 +146,7 @@ class Frame:
         return np.asarray(np.linalg.norm(coordinates, self.metric.p, axis=1))
 
 
-def _survey(rows: HostArray) -> tuple[HostArray, float, bool]:
+def _survey(rows: Matrix) -> tuple[HostArray, float, bool]:
     """Return a typical row, the typical spread about it, and whether the origin is far from it.
 
     Medians of a sample, so that sentinel values move neither.

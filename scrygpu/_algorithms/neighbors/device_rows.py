@@ -1,0 +1,77 @@
+"""Puts scaled rows on a GPU, or scales them there if they lie on it already."""
+
+import math
+
+import numpy as np
+
+from scrygpu._algorithms.neighbors.metric import Matrix, on_host
+from scrygpu._algorithms.neighbors.scaling import Scaler
+from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
+from scrygpu._kernels.arrays.elementwise import elementwise
+from scrygpu._kernels.arrays.formula import single, typed
+from scrygpu._kernels.neighbors.distances import power_sums
+from scrygpu._runtime.errors import DeviceMemoryError
+from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.memory import largest_that_fits
+from scrygpu._runtime.program import HostArray, Program
+
+# Allocated with the rows and then let go, so that they never take all the room to work in.
+_WORKING_SHARE = 0.25
+# A GPU may round a norm twice as badly as the host does.
+_GPU_NORM_ERROR = 1.5
+
+
+def scaled_rows(
+    gpu: GpuDevice, scaler: Scaler, X: Matrix, order: HostArray | None = None
+) -> DeviceRows:
+    """Return ``X`` or ``X[order]``, scaled, with as many rows at a time as fit.
+
+    Its blocks are (rows, coordinates, terms). The last two make a ``DevicePoints``.
+    """
+    columns = [((2,), np.float32)]
+    if scaled := scale_on_gpu(gpu, scaler, X, order):
+        terms = np.column_stack(scaler.error_terms(scaled[1], False, _GPU_NORM_ERROR))
+        return DeviceRows(gpu, scaled[0], None, lambda rows: (None, terms[rows]), columns)
+    values = on_host(X)
+
+    def load(rows: Picked) -> tuple[HostArray, HostArray]:
+        points = scaler.points(values[rows if order is None else order[rows]])
+        return points.coordinates, points.terms
+
+    def allocate(window: int) -> DeviceRows:
+        rows = DeviceRows(gpu, values, window, load, columns)
+        gpu.empty((max(1, int(rows.shards[0].shape[0] * _WORKING_SHARE)), rows.width + 2))
+        return rows
+
+    return largest_that_fits(allocate, len(X))
+
+
+def scale_on_gpu(
+    gpu: GpuDevice, scaler: Scaler, X: Matrix, order: HostArray | None = None
+) -> tuple[DeviceMatrix, HostArray] | None:
+    """Return the coordinates and norms of rows that lie on ``gpu``, as ``Scaler.coordinates`` does.
+
+    None means that they are elsewhere, or that only the host can scale them.
+    """
+    centre, p = scaler.centre, scaler.metric.p
+    if not (isinstance(X, DeviceMatrix) and X.gpu is gpu) or scaler.scale != 1:
+        return None
+    if p not in (1, 2, math.inf) or (centre is not None and (centre != np.float32(centre)).any()):
+        return None
+    program = Program(gpu)
+    try:
+        sums, origin = gpu.empty((len(X), 1)), gpu.zeros((1, X.shape[1]))
+        if order is not None or centre is not None:
+            copied = DeviceRows(gpu, X).gather(np.arange(len(X)) if order is None else order)
+            X = DeviceMatrix(gpu, copied)
+    except DeviceMemoryError:
+        return None
+    for rows, block in DeviceRows(gpu, X).blocks():
+        if centre is not None:
+            formula = single("subtract", 2)
+            steps = typed(formula, ("float32", "float32"))
+            elementwise(program, formula, steps, [block, gpu.put(centre)], [block])
+        power_sums(program, p, block, origin, sums[rows])
+    program.run()
+    sizes = gpu.read(sums)[0][:, 0].astype(np.float64)
+    return None if scaler.is_far(sizes).any() else (X, sizes)
