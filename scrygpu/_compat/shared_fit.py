@@ -46,7 +46,7 @@ class Fit:
 
 
 class Family(NamedTuple):
-    """How the fits of some estimator classes go together."""
+    """How an estimator's fits go together. Its class holds this as ``_shared_fits``."""
 
     key: Callable[[Any], Hashable | None]
     """Is equal for estimators that can share work, and None for one that must fit alone."""
@@ -57,7 +57,7 @@ class Family(NamedTuple):
 
 @contextlib.contextmanager
 def shared_by(fits: Sequence[Fit]) -> Iterator[None]:
-    """The fits share the block's time equally, and all fail if it does."""
+    """Divide the block's time equally among the fits, and fail them all if it fails."""
     with timed(fits, "fit"):
         try:
             yield
@@ -96,7 +96,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item
 
 
 def value_key(value: Any) -> Any:
-    """Is equal only for parameter values that are sure to mean the same."""
+    """Return a key that is equal only for parameter values that are sure to mean the same."""
     if isinstance(value, dict):
         return dict, tuple((name, value_key(item)) for name, item in value.items())
     if isinstance(value, list | tuple):

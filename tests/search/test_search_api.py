@@ -4,9 +4,10 @@ import pickle
 import re
 from collections import Counter
 
+import joblib
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
 from search_parity import (
     FAILING_FITS,
@@ -29,6 +30,8 @@ from sklearn.preprocessing import StandardScaler
 
 import scrygpu
 from scrygpu import KNeighborsClassifier, Ridge
+from scrygpu._compat.private import PrivateNames
+from scrygpu._compat.search import steps, trial
 from scrygpu._compat.search.fold import Fold
 
 pytestmark = [UNCONVERGED, pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")]
@@ -190,3 +193,82 @@ def test_pickle_clone_and_to_sklearn(device, family):
     for other in (pickle.loads(pickle.dumps(search)), clone(search).fit(X, y), converted):
         assert other.best_index_ == search.best_index_
         assert_allclose(other.predict_proba(X), search.predict_proba(X), TOLERANCE[device])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint8])
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(KNeighborsClassifier(algorithm="brute"), "n_neighbors"), (classifier("cpu"), "batch_size")],
+)
+def test_numpy_integers_score_as_pythons_do(model, name, dtype):
+    X, y, _ = problem(400, 20)
+    got, want = (
+        scrygpu.GridSearchCV(model, {name: values}, cv=dtype(2), error_score="raise").fit(X, y)
+        for values in (np.array([15, 120], dtype), [15, 120])
+    )
+    assert_array_equal(got.cv_results_["mean_test_score"], want.cv_results_["mean_test_score"])
+    assert type(got.cv) is type(got.best_params_[name]) is dtype
+
+
+@pytest.mark.quick_gpu
+def test_arrays_are_downloaded_once(gpu):
+    given = X.astype(np.float32), z.astype(np.float32)
+    search = scrygpu.GridSearchCV(Ridge(), ALPHAS, cv=2)
+    arrays = [scrygpu.to_device(a, "gpu") for a in given]
+    with scrygpu.config_context(device="gpu", strict=True):
+        with scrygpu.profile() as from_host:
+            want = clone(search).fit(*given)
+        with scrygpu.profile() as p:
+            search.fit(*arrays)
+    assert p.dispatches
+    assert p.bytes_downloaded - from_host.bytes_downloaded == sum(a.nbytes for a in given)
+    assert "downloaded once" in p.decisions[0].reason
+    assert_same_results(search, want, 0)
+
+
+@pytest.mark.parametrize("change", ["name", "argument"])
+def test_scikit_learns_own_tasks_run_if_its_private_parts_change(monkeypatch, change):
+    if change == "name":
+        monkeypatch.setattr(trial, "names", PrivateNames(score="model_selection._validation:gone"))
+    else:
+        monkeypatch.setattr(trial, "_ARGUMENTS", trial._ARGUMENTS - {"verbose"})
+    folds = count_calls(monkeypatch, Fold, "begin")
+    with scrygpu.profile() as p:
+        compare("cpu", Ridge(), ALPHAS, X, z)
+    assert not folds
+    assert p.decisions[0].op == "GridSearchCV.fit"
+    assert re.search("_validation.gone|does not know the tasks", p.decisions[0].reason)
+
+
+def test_the_refit_and_the_scorers_have_the_users_backend():
+    seen = []
+
+    def witness(*_):
+        seen.append(type(joblib.parallel.get_active_backend()[0]).__name__)
+        return 0
+
+    with joblib.parallel_config(backend="threading", n_jobs=1):
+        scrygpu.GridSearchCV(Ridge(), ALPHAS, cv=2, scoring=witness, refit=witness).fit(X, z)
+        with pytest.raises(ValueError, match="inconsistent"):
+            scrygpu.GridSearchCV(Ridge(), ALPHAS).fit(X, z[1:])
+        witness()
+    assert seen == ["ThreadingBackend"] * 6
+
+
+def test_a_subclass_may_evaluate_candidates_in_turns(monkeypatch):
+    class InTurns(scrygpu.GridSearchCV):
+        def _run_search(self, evaluate_candidates):
+            evaluate_candidates([{"alpha": 30.0}])
+            evaluate_candidates([{"alpha": 0.1}])
+
+    folds = count_calls(monkeypatch, Fold, "begin")
+    got = InTurns(Ridge(), {}, cv=2, pre_dispatch=1).fit(X, z)
+    assert_same_results(got, plain.GridSearchCV(Ridge(), ALPHAS, cv=2).fit(X, z), 1e-9)
+    assert len(folds) == 4
+
+
+def test_the_steps_serve_scikit_learns_own_search(monkeypatch):
+    folds = count_calls(monkeypatch, Fold, "begin")
+    got = steps.fit(plain.GridSearchCV(Ridge(), ALPHAS, cv=2), X, z)
+    assert_same_results(got, clone(got).fit(X, z), 1e-9)
+    assert len(folds) == 2

@@ -18,6 +18,7 @@ from scrygpu._algorithms.least_squares.solvers import Solution, minimum_norm, ri
 from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error, why_not_dense
 from scrygpu._compat.fitted_floats import result_dtype, set_floats
 from scrygpu._compat.least_squares.gram import from_gram, gram_job
+from scrygpu._compat.least_squares.together import RIDGES
 from scrygpu._compat.legacy import check_sample_weight, validate_parameters
 from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._dispatch.legacy import leave_to_sklearn, place
@@ -221,6 +222,7 @@ class Ridge(_LeastSquares, plain.Ridge):
     """
 
     __module__ = "scrygpu.linear_model"
+    _shared_fits = RIDGES
     _parameter_constraints = plain.Ridge._parameter_constraints | DEVICE_CONSTRAINT
     _input_dtype = READABLE_DTYPES
 

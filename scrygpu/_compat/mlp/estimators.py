@@ -16,10 +16,13 @@ from scrygpu._compat.legacy import fit_context, forget_fit_requests
 from scrygpu._compat.mlp import fitting as _fitting
 from scrygpu._compat.mlp import options as _options
 from scrygpu._compat.mlp.predict import predict_outputs
+from scrygpu._compat.mlp.together import NETWORKS
 from scrygpu._runtime.program import HostArray
 
 
 class _DeviceMLP(CallbackSupportMixin, DropIn):
+    _shared_fits = NETWORKS
+
     def fit(
         self,
         X: Any,

@@ -16,7 +16,7 @@ from scrygpu._compat.neighbors.result_size import (
     check_sklearns_radius_result_fits,
 )
 from scrygpu._compat.neighbors.search import PlacedSearch, index_of, search_job
-from scrygpu._compat.neighbors.together import recall
+from scrygpu._compat.neighbors.together import NEIGHBORS, recall
 from scrygpu._compat.neighbors.trees import CheckedTree
 from scrygpu._dispatch.legacy import SPARSE, build_on, place, sklearn_job
 from scrygpu._runtime.host import check_result_fits
@@ -216,6 +216,7 @@ class KNeighborsClassifier(_DeviceNeighbors, plain.KNeighborsClassifier):
     """
 
     __module__ = "scrygpu.neighbors"
+    _shared_fits = NEIGHBORS
     _parameter_constraints = plain.KNeighborsClassifier._parameter_constraints | DEVICE_CONSTRAINT
 
     def __init__(
@@ -280,6 +281,7 @@ class KNeighborsRegressor(_DeviceNeighbors, plain.KNeighborsRegressor):
     """
 
     __module__ = "scrygpu.neighbors"
+    _shared_fits = NEIGHBORS
     _parameter_constraints = plain.KNeighborsRegressor._parameter_constraints | DEVICE_CONSTRAINT
 
     def __init__(

@@ -1,7 +1,8 @@
 """Turns a search's tasks, one for each candidate and fold, into a few batches for joblib."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import joblib
@@ -10,11 +11,13 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.parallel import Parallel, delayed
 
+from scrygpu._compat.search.backend import Task
 from scrygpu._compat.search.candidates import Sharing, sharing_of
-from scrygpu._compat.search.evaluation import Batch, evaluate
-from scrygpu._compat.search.trial import Trial
+from scrygpu._compat.search.fold import Batch, evaluate
+from scrygpu._compat.search.trial import Trial, why_unreadable
 from scrygpu._compat.shared_fit import grouped
-from scrygpu._dispatch.legacy import heeding_faults
+from scrygpu._dispatch.execute import execute, heeding_faults
+from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.memory import memory_bytes
 
@@ -25,43 +28,47 @@ _Unit = list[Trial]
 _SHARE_OF_MEMORY = 1 / 8
 
 
-class BatchingParallel(Parallel):
-    """Takes scikit-learn's calls of ``_fit_and_score``, and returns their results in order."""
+def run_in_batches(op: Op, search: Any, tasks: list[Task]) -> Any:
+    """Return the results of scikit-learn's calls of ``_fit_and_score``, in their order."""
+    tasks = [(_bare(call), args, request) for call, args, request in tasks]
+    run = partial(_run, Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch))
+    if reason := why_unreadable(tasks[0]):
+        return execute(op, [no_gpu(reason), by_sklearn(partial(run, tasks))], "auto")[0]
+    if sklearn.get_config()["array_api_dispatch"]:
+        return run(tasks)
+    sharings: dict[int, Sharing | None] = {}
+    trials, others = [], []
+    for number, (_, (estimator, *_), request) in enumerate(tasks):
+        candidate = request["candidate_progress"][0]
+        if candidate not in sharings:
+            sharings[candidate] = sharing_of(estimator, request["parameters"])
+        if sharing := sharings[candidate]:
+            trials.append(Trial(number, estimator, sharing, request))
+        else:
+            others.append(number)
+    if not trials:
+        return run(tasks)
 
-    def __call__(self, iterable: Iterable[Any]) -> Any:
-        if sklearn.get_config()["array_api_dispatch"]:
-            return super().__call__(iterable)
-        tasks = list(iterable)
-        sharings: dict[int, Sharing | None] = {}
-        trials, others = [], []
-        for number, (_, (estimator, *_), request) in enumerate(tasks):
-            candidate = request["candidate_progress"][0]
-            if candidate not in sharings:
-                sharings[candidate] = sharing_of(estimator, request["parameters"])
-            if sharing := sharings[candidate]:
-                trials.append(Trial(number, estimator, sharing, request))
-            else:
-                others.append(number)
-        if not trials:
-            return self._run(tasks)
+    _, X, y = tasks[0][1]
+    batches = _cut(trials, joblib.effective_n_jobs(search.n_jobs), _size_in_bytes(X))
+    calls: list[Task] = [(evaluate, (Batch(X, y, batch),), {}) for batch in batches]
+    answers = run(calls + [tasks[number] for number in others])
+    results = dict(zip(others, answers[len(batches) :], strict=True))
+    for answer in answers[: len(batches)]:
+        results |= answer
+    return [results[number] for number in range(len(tasks))]
 
-        _, X, y = tasks[0][1]
-        batches = _cut(trials, joblib.effective_n_jobs(self.n_jobs), _size_in_bytes(X))
-        calls = [delayed(evaluate)(Batch(X, y, batch)) for batch in batches]
-        answers = self._run(calls + [tasks[number] for number in others])
-        results = dict(zip(others, answers[len(batches) :], strict=True))
-        for answer in answers[: len(batches)]:
-            results |= answer
-        return [results[number] for number in range(len(tasks))]
 
-    def _run(self, tasks: Sequence[Any]) -> Any:
-        if setting("strict"):
-            # As a failed fit's error_score, a device's fault would change which candidate wins.
-            tasks = [
-                delayed(heeding_faults)(call.function, *args, **kwargs)
-                for call, args, kwargs in tasks
-            ]
-        return super().__call__(tasks)
+def _run(parallel: Any, tasks: list[Task]) -> Any:
+    if setting("strict"):
+        # As a failed fit's error_score, a device's fault would change which candidate wins.
+        tasks = [(heeding_faults, (call, *args), kwargs) for call, args, kwargs in tasks]
+    return parallel(delayed(call)(*args, **kwargs) for call, args, kwargs in tasks)
+
+
+def _bare(call: Any) -> Any:
+    """Take off the wrappers that carry settings to workers, since ``_run`` adds them again."""
+    return _bare(call.function) if hasattr(call, "function") else call
 
 
 def _cut(trials: Sequence[Trial], workers: int, data_bytes: int) -> list[list[Trial]]:

@@ -8,28 +8,16 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from scrygpu._compat.least_squares.together import RIDGES
-from scrygpu._compat.legacy import has_callbacks
-from scrygpu._compat.mlp.together import NETWORKS
-from scrygpu._compat.neighbors.together import NEIGHBORS
+from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.shared_fit import Family, value_key
-from scrygpu.linear_model import Ridge
-from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from scrygpu.neural_network import MLPClassifier, MLPRegressor
-
-_FAMILIES = {
-    MLPClassifier: NETWORKS,
-    MLPRegressor: NETWORKS,
-    KNeighborsClassifier: NEIGHBORS,
-    KNeighborsRegressor: NEIGHBORS,
-    Ridge: RIDGES,
-}
+from scrygpu._compat.steps import plain_integers
 
 
 class Sharing(NamedTuple):
-    """Candidates of equal ``preparation`` give their last steps the same data on each fold."""
+    """What a candidate can share with others."""
 
     preparation: Hashable
+    """Is equal for candidates whose last steps get the same data on each fold."""
     work: tuple[type, Hashable]
     """Is equal for candidates whose last steps can share work."""
     has_earlier_steps: bool
@@ -37,10 +25,10 @@ class Sharing(NamedTuple):
 
 
 def sharing_of(estimator: Any, parameters: dict[str, Any]) -> Sharing | None:
-    """Return None for a candidate that takes scikit-learn's route."""
+    """Return what a candidate can share, or None if it takes scikit-learn's route."""
     if not any(family_of(last_step(x)[0]) for x in (estimator, *parameters.values())):
         return None
-    candidate = clone(estimator).set_params(**clone(parameters, safe=False))
+    candidate = configured(clone(estimator), parameters)
     last, path = last_step(candidate)
     family = family_of(last)
     if family is None or (key := family.key(last)) is None:
@@ -59,11 +47,19 @@ def sharing_of(estimator: Any, parameters: dict[str, Any]) -> Sharing | None:
     )
 
 
+def configured(estimator: Any, parameters: dict[str, Any]) -> Any:
+    """Set a candidate's parameters, with Python's integers for NumPy's in a step that shares."""
+    last = last_step(estimator.set_params(**clone(parameters, safe=False)))[0]
+    if family_of(last):
+        vars(last).update({name: plain_integers(value) for name, value in vars(last).items()})
+    return estimator
+
+
 def family_of(estimator: Any) -> Family | None:
-    """A subclass belongs to its parent's family, unless it changes any behaviour."""
+    """Return how an estimator shares fits. A subclass that changes any behaviour does not."""
     for kind in type(estimator).__mro__:
-        if kind in _FAMILIES:
-            return _FAMILIES[kind]
+        if kind.__name__ in REGISTRY and kind.__module__.startswith("scrygpu."):
+            return getattr(kind, "_shared_fits", None)
         methods = (name for name, value in vars(kind).items() if hasattr(type(value), "__get__"))
         if any(name != "__init__" and not name.endswith("_request") for name in methods):
             break
@@ -71,9 +67,9 @@ def family_of(estimator: Any) -> Family | None:
 
 
 def pipelines_in(estimator: Any) -> list[Pipeline]:
-    """The estimator and its last steps, for as long as those are plain pipelines."""
+    """Return the estimator and its last steps, for as long as those are plain pipelines."""
     found = []
-    while type(estimator) is Pipeline and not has_callbacks(estimator):
+    while type(estimator) is Pipeline and not getattr(estimator, "_skl_callbacks", None):
         try:
             _, following = estimator.steps[-1]
         except (TypeError, ValueError, LookupError):

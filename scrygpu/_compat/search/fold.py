@@ -1,34 +1,63 @@
-"""One fold's data as a pipeline's last step sees it, made once for all the trials that share it."""
+"""What a worker does with a batch: prepare each fold once, fit each family together, and score."""
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sklearn
 
-from scrygpu._compat.legacy import (
-    count_rows,
-    is_builtin_scorer,
-    only_predicts,
-    params_for_rows,
-    pick_rows,
-    split_rows,
-)
-from scrygpu._compat.search.candidates import last_step, pipelines_in
+from scrygpu._compat.private import common
+from scrygpu._compat.search.candidates import family_of, last_step, pipelines_in
+from scrygpu._compat.search.private import names, response_methods
 from scrygpu._compat.search.trial import Trial
-from scrygpu._compat.shared_fit import Fit, Rows, shared_by, timed
+from scrygpu._compat.shared_fit import Fit, Rows, grouped, shared_by, timed
+
+
+@dataclass(slots=True)
+class Batch:
+    """All that a task needs, so that it can run again if its worker is lost.
+
+    Dask would keep a bare X on one worker alone. It leaves an object with slots in the task.
+    """
+
+    X: Any
+    y: Any
+    trials: list[Trial]
+
+
+def evaluate(batch: Batch) -> dict[int, dict[str, Any]]:
+    """Return each trial's record, by its number."""
+    trials = batch.trials
+    for trial in trials:
+        trial.configure()
+    folds = [Fold(batch.X, batch.y, same) for same in grouped(trials, lambda trial: trial.data_key)]
+    with contextlib.ExitStack() as callbacks:
+        begun = [fold.begin(callbacks) for fold in folds]
+        ready = (fit for fits in begun for fit in fits if not fit.error)
+        for same in grouped(ready, lambda fit: type(fit.estimator)):
+            family = family_of(same[0].estimator)
+            assert family is not None
+            family.fit(same)
+    return {
+        trial.number: trial.record(fit, partial(fold.scoring, trial))
+        for fold, fits in zip(folds, begun, strict=True)
+        for trial, fit in zip(fold.trials, fits, strict=True)
+    }
 
 
 class Fold:
-    """The trials have equal ``data_key``, and are configured."""
+    """One fold's data as the last step sees it, made once for trials of equal ``data_key``."""
 
     def __init__(self, X: Any, y: Any, trials: Sequence[Trial]) -> None:
         self._X, self._y, self.trials = X, y, trials
         self._leader, self._request = trials[0].estimator, trials[0].request
         self._is_pipeline = bool(pipelines_in(self._leader))
+        self._methods = response_methods(self._request["scorer"])
         # Any other scorer may look at the pipeline or write to X, so it gets a split of its own.
-        self._scores_last_step = is_builtin_scorer(self._request["scorer"]) and not (
+        self._scores_last_step = bool(self._methods) and not (
             self._is_pipeline and sklearn.get_config()["enable_metadata_routing"]
         )
         self._queries: dict[str, Rows] = {}
@@ -38,10 +67,12 @@ class Fold:
         fits = [Fit(last_step(trial.estimator)[0], Rows(None), None, {}) for trial in self.trials]
         with timed(fits, "fit"):
             X, y = self._split("train")
-            params = params_for_rows(self._X, self._request["fit_params"], self._request["train"])
+            params = names.params_for_rows(
+                self._X, self._request["fit_params"], self._request["train"]
+            )
         for trial, fit in zip(self.trials, fits, strict=True):
             with fit.alone():
-                trial.report_fit(callbacks, X, y, params.get("sample_weight"))
+                trial.report_fit(callbacks, X, y, self._callback_metadata(params))
         with shared_by(fits):
             train = Rows(X, self._numbers("train"))
             if self._is_pipeline:
@@ -52,7 +83,7 @@ class Fold:
         with timed(fits, "score"):
             self._prepare_queries(train)
         only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
-        predicts = only_predicts(self._request["scorer"])
+        predicts = all(method in ("predict", "score") for method in self._methods or [None])
         for fit in fits:
             fit.only_queried, fit.only_predicts = only_queried, predicts
             fit.train, fit.y, fit.params = train, y, params
@@ -61,20 +92,31 @@ class Fold:
         return fits
 
     def scoring(self, trial: Trial, part: str) -> tuple[Any, Any, Any, dict[str, Any]]:
-        """The estimator, X, y and parameters that score ``trial`` on "test" or "train"."""
-        params = params_for_rows(self._X, self._request["score_params"], self._request[part])
+        """Return the estimator, X, y and parameters that score ``trial`` on "test" or "train"."""
+        params = names.params_for_rows(self._X, self._request["score_params"], self._request[part])
         if self._scores_last_step and part in self._queries:
-            y = None if self._y is None else pick_rows(self._y, self._numbers(part))
+            y = None if self._y is None else common.pick_rows(self._y, self._numbers(part))
             return last_step(trial.estimator)[0], self._queries[part].X, y, params
         return trial.estimator, *self._split(part), params
 
+    def _callback_metadata(self, fit_params: dict[str, Any]) -> dict[str, Any]:
+        """Return each hook's metadata. Before scikit-learn 1.10, that is only the weights."""
+        if (routed := self._request.get("callback_params")) is not None:
+            rows = self._request["train"]
+            return {hook: names.params_for_rows(self._X, routed[hook], rows) for hook in routed}
+        weights = fit_params.get("sample_weight")
+        given = None if weights is None else {"sample_weight": weights}
+        return {"on_fit_task_begin": given, "on_fit_task_end": given}
+
     def _split(self, part: str) -> tuple[Any, Any]:
         columns = None if part == "train" else np.asarray(self._request["train"])
-        X, y = split_rows(self._leader, self._X, self._y, np.asarray(self._request[part]), columns)
+        X, y = names.split_rows(
+            self._leader, self._X, self._y, np.asarray(self._request[part]), columns
+        )
         return X, y
 
     def _numbers(self, part: str) -> Any:
-        return np.arange(count_rows(self._X))[np.asarray(self._request[part])]
+        return np.arange(common.count_rows(self._X))[np.asarray(self._request[part])]
 
     def _fit_earlier_steps(self, X: Any, y: Any, params: Any) -> tuple[Any, Any, dict[str, Any]]:
         """Run one pipeline's own ``fit``, and return what it would have given to its last step."""

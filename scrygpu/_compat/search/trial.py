@@ -7,17 +7,35 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import sklearn
 from joblib.logger import short_format_time
-from sklearn.base import clone
 
-from scrygpu._compat.legacy import metric_names, score_or_warn
-from scrygpu._compat.search.candidates import Sharing, pipelines_in
+from scrygpu._compat.search.backend import Task
+from scrygpu._compat.search.candidates import Sharing, configured, pipelines_in
+from scrygpu._compat.search.private import metrics_of, names
 from scrygpu._compat.shared_fit import Fit
 
 _LINE = 80
+_ARGUMENTS = {
+    *("train", "test", "parameters", "split_progress", "candidate_progress", "scorer", "verbose"),
+    *("fit_params", "score_params", "error_score", "return_train_score", "return_times"),
+    *("return_n_test_samples", "return_parameters"),
+}
+_CALLBACK_ARGUMENTS = {"caller", "callback_ctx", "callback_params"}  # since scikit-learn 1.9
 
 Scoring = Callable[[str], tuple[Any, Any, Any, dict[str, Any]]]
 """For "test" or "train", gives the estimator, X, y and parameters to call the scorer with."""
+
+
+def why_unreadable(task: Task) -> str | None:
+    """Give the reason why a :class:`Trial` cannot stand in for this task, if there is one."""
+    call, args, request = task
+    if names.missing:
+        return names.missing
+    is_known = call is names.fit_and_score and len(args) == 3
+    if is_known and request.keys() - _CALLBACK_ARGUMENTS == _ARGUMENTS:
+        return None
+    return f"scrygpu does not know the tasks of scikit-learn {sklearn.__version__}; upgrade scrygpu"
 
 
 @dataclass
@@ -39,22 +57,21 @@ class Trial:
         return ("test", "train") if self.request["return_train_score"] else ("test",)
 
     def configure(self) -> None:
-        self.estimator.set_params(**clone(self.request["parameters"], safe=False))
+        configured(self.estimator, self.request["parameters"])
         if self.request["verbose"] > 9:
             _print_line(f"[CV{self._progress}] START {self._described}", "")
 
-    def report_fit(self, stack: contextlib.ExitStack, X: Any, y: Any, weights: Any) -> None:
+    def report_fit(self, stack: contextlib.ExitStack, X: Any, y: Any, metadata: Any) -> None:
         """Tell the callbacks that the fit begins, and when ``stack`` closes that it ends."""
-        context = self.request["callback_ctx"]
+        context = self.request.get("callback_ctx")
         if context is None:
             return
-        metadata = None if weights is None else {"sample_weight": weights}
-        about = {"estimator": self.request["caller"], "X": X, "y": y, "metadata": metadata}
-        stack.callback(context.call_on_fit_task_end, **about)
+        about = {"estimator": self.request["caller"], "X": X, "y": y}
+        stack.callback(context.call_on_fit_task_end, **about, metadata=metadata["on_fit_task_end"])
         # A pipeline's steps are shared, so they cannot report as parts of one trial.
         if not pipelines_in(self.estimator):
             stack.enter_context(context.propagate_callback_context(self.estimator))
-        context.call_on_fit_task_begin(**about)
+        context.call_on_fit_task_begin(**about, metadata=metadata["on_fit_task_begin"])
 
     def record(self, fit: Fit, scoring: Scoring) -> dict[str, Any]:
         """Score a finished fit."""
@@ -67,12 +84,12 @@ class Trial:
             record |= {"fit_error": "".join(traceback.format_exception(fit.error)), "score_time": 0}
         for part in self.parts:
             if fit.error:
-                names = metric_names(scorer)
-                scores = error_score if names is None else dict.fromkeys(names, error_score)
+                metrics = metrics_of(scorer)
+                scores = error_score if metrics is None else dict.fromkeys(metrics, error_score)
             else:
                 start = time.perf_counter()
                 estimator, X, y, params = scoring(part)
-                scores = score_or_warn(estimator, X, y, scorer, params, error_score)
+                scores = names.score_or_warn(estimator, X, y, scorer, params, error_score)
                 record["score_time"] += (time.perf_counter() - start) * (part == "test")
             record[f"{part}_scores"] = scores
         if self.request["verbose"] > 1:
@@ -90,7 +107,7 @@ class Trial:
         return ", ".join(f"{k}={v}" for k, v in sorted(self.request["parameters"].items()))
 
     def _print_end(self, record: dict[str, Any]) -> None:
-        """In the layout of scikit-learn's lines, which people search their logs for."""
+        """Print the scores in scikit-learn's layout, which people search their logs for."""
 
         def both(name: str | None) -> str:
             scores = {part: record[f"{part}_scores"] for part in reversed(self.parts)}

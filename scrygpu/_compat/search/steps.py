@@ -1,0 +1,64 @@
+"""A search's steps. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from scrygpu._compat.base import DropIn
+from scrygpu._compat.search.backend import tasks_run_by
+from scrygpu._compat.search.batching import run_in_batches
+from scrygpu._compat.steps import fitting, plain_class
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
+from scrygpu.ops._array import Array
+
+Search = TypeVar("Search")
+
+
+def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
+    op = Op(f"{type(search).__name__}.fit")
+    X, y = _on_host(op, X), _on_host(op, y)
+    params = {name: _on_host(op, value) for name, value in params.items()}
+    with fitting(search, validate=False) as e, tasks_run_by(partial(run_in_batches, op, e)):
+        plain_class(type(e)).fit(e, X, y, **params)
+    return search
+
+
+def with_own_parameter_columns(search: Search) -> Search:
+    """Point a copied search's ``param_`` columns at its ``params``, which masked arrays do not."""
+    results = getattr(search, "cv_results_", {})
+    for row, parameters in enumerate(results.get("params", ())):
+        for name, value in parameters.items():
+            if (column := results[f"param_{name}"]).dtype == object:
+                column.data[row] = value
+    return search
+
+
+def nested_estimators(search: object) -> Iterator[DropIn]:
+    """Find our estimators anywhere in a search's parameters and results."""
+    seen, todo = {id(search)}, list(vars(search).values())
+    while todo:
+        value: Any = todo.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, DropIn):
+            yield value
+        elif isinstance(value, list | tuple):
+            todo += value
+        elif isinstance(value, dict):
+            todo += value.values()
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            todo += np.asarray(value).flat
+        elif isinstance(value, BaseEstimator) or type(value).__module__.startswith("sklearn."):
+            todo += getattr(value, "__dict__", {}).values()
+
+
+def _on_host(op: Op, data: Any) -> Any:
+    if not isinstance(data, Array):
+        return data
+    refused = no_gpu(float64="an Array is downloaded once, since folds are cut on the host")
+    return execute(op, [refused, by_sklearn(data.numpy)], "auto")[0]
