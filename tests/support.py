@@ -6,6 +6,8 @@ import sys
 import textwrap
 from dataclasses import replace
 
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.route import Op, Route
 from scrygpu._runtime.adapters import Adapter
 from scrygpu._runtime.driver import Driver
 
@@ -19,6 +21,15 @@ NO_DRIVER = {
 
 def made_up_adapter(kind, backend="Vulkan"):
     return Adapter(0, f"{kind} card", kind, backend, "", {}, frozenset())
+
+
+def place(threshold, cost, requested="auto", *, on_cpu=None, fitted=False, **for_gpu):
+    """Return the device that a call of this cost gets."""
+    routes = [
+        Route("gpu", cost, lambda device: device, **for_gpu),
+        Route("cpu", on_cpu or cost.on_cpu(), lambda device: device),
+    ]
+    return execute(Op(threshold, threshold, fitted), routes, requested)[0]
 
 
 def run_python(code, *, env=None, cwd=None, timeout=120):

@@ -2,30 +2,38 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import scrygpu
+from scrygpu._compat.registry import REGISTRY
 from scrygpu._runtime.shaders import SHADER_FOLDER, kernel_files
 
 PACKAGE = Path(scrygpu.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 KERNELS = kernel_files()
-# From the bottom up. Every other module is an estimator's, and lies above all of these.
+PUBLIC = {entry.module for entry in REGISTRY.values()}
+# From the bottom up.
 LAYERS = [
-    {"_errors", "_config"},
     {"_runtime"},
-    {"_kernels", "_precision", "_host"},
-    {"_vetting", "_measuring"},
-    {"_placement"},
-    {"_distances", "_linalg"},
+    {"_kernels"},
+    {"_dispatch"},
+    {"_algorithms"},
     {"ops"},
+    {"_compat"},
+    PUBLIC,
+    {"__init__"},
+    {"_commands"},
+    {"__main__"},
 ]
+MODULES = {path: path.relative_to(PACKAGE).with_suffix("").parts for path in SOURCES}
+FAMILIES = {path.name for path in (PACKAGE / "_algorithms").glob("[a-z]*")} | {"search"}
 
 
-def layer(module):
-    return next((i for i, names in enumerate(LAYERS) if module in names), len(LAYERS))
+def layer(name):
+    return next(i for i, names in enumerate(LAYERS) if name in names)
 
 
 def imports(path):
@@ -37,19 +45,62 @@ def imports(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(PACKAGE)))
-def test_imports_point_down(path):
-    own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+def our_imports(path):
+    """The files that a file imports, also inside functions."""
     for root, *rest in imports(path):
-        if root == "scrygpu" and not rest:
-            assert layer(own) == len(LAYERS)
-        elif root == "scrygpu":
-            assert layer(rest[0]) <= layer(own), rest
-        elif root == "wgpu":
-            assert own == "_runtime"
+        while root == "scrygpu":
+            place = PACKAGE.joinpath(*rest)
+            found = [f for f in (place.with_suffix(".py"), place / "__init__.py") if f in MODULES]
+            if found:
+                yield found[0]
+                break
+            rest.pop()
+
+
+each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda path: "/".join(MODULES[path]))
+
+
+@each_source
+def test_imports_point_down_and_never_sideways(path):
+    own = MODULES[path]
+    for other in map(MODULES.get, our_imports(path)):
+        assert layer(other[0]) <= layer(own[0]), other
+        assert not (own[0] in PUBLIC and other[0] in PUBLIC), other
+        if own[0] == other[0] == "_compat" and other[1] in FAMILIES:
+            assert own[1] == other[1], other
+        if own[0] == "_algorithms" and other[0] == "_dispatch":
+            assert other[1] == "rows", other
+
+
+def test_imports_have_no_cycles():
+    graph = {path: set(our_imports(path)) for path in SOURCES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+@each_source
+def test_libraries_stay_in_their_layers(path):
+    own = MODULES[path]
+    for root, *rest in imports(path):
+        if root in ("wgpu", "numba"):
+            assert own[0] == "_runtime"
         elif root == "sklearn":
-            assert layer(own) == len(LAYERS)
-            assert own == "_sklearn" or not any(re.match("_[a-z]", name) for name in rest), rest
+            assert layer(own[0]) >= layer("_compat")
+            # Every other private name is looked up lazily, through PrivateNames.
+            is_private = any(re.match("_[a-z]", name) for name in rest)
+            assert not is_private or rest[:2] == ["utils", "_param_validation"], rest
+
+
+@each_source
+def test_only_execute_falls_back(path):
+    if MODULES[path][0] not in ("_runtime", "_dispatch", "_commands", "__init__"):
+        caught = (
+            n.type
+            for n in ast.walk(ast.parse(path.read_text()))
+            if isinstance(n, ast.ExceptHandler)
+        )
+        assert not re.search(
+            "DeviceFault|DeviceLost|ShaderError", " ".join(map(ast.unparse, filter(None, caught)))
+        )
 
 
 def test_no_wgsl_lives_in_python():

@@ -22,8 +22,8 @@ from scrygpu._runtime.errors import DeviceError, DeviceLostError, DeviceMemoryEr
 from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu
-from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader, shader
+from scrygpu._runtime.tensor import HostArray
 
 # wgpu files both of these under validation errors, so only the text tells them from our bugs.
 _LOST = ("device is lost", "device was lost")

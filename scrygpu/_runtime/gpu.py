@@ -20,9 +20,8 @@ from scrygpu._runtime.errors import DeviceMemoryError, ShaderError
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import default_budget
-from scrygpu._runtime.program import HostArray
 from scrygpu._runtime.shaders import Shader
-from scrygpu._runtime.tensor import Tensor, dense_steps
+from scrygpu._runtime.tensor import HostArray, Tensor, dense_steps
 from scrygpu._runtime.tuning import gpu_tuning
 
 SUBMIT_SECONDS = 0.1

@@ -3,22 +3,19 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from scrygpu._runtime.cost import Cost, Rates
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.shaders import Shader
+from scrygpu._runtime.tensor import HostArray as HostArray
 from scrygpu._runtime.tensor import Tensor
-
-if TYPE_CHECKING:
-    from scrygpu._runtime.gpu import GpuDevice
 
 DeviceArray: TypeAlias = Any
 """A NumPy array on the CPU, a ``Tensor`` on a GPU. Shapes, slices and ``mT`` work on both."""
-
-HostArray: TypeAlias = NDArray[Any]
 
 
 class Device(Protocol):
@@ -59,9 +56,9 @@ class Program:
         self.steps: list[Any] = []
 
     @property
-    def gpu(self) -> "GpuDevice":
+    def gpu(self) -> GpuDevice:
         assert self.on_gpu
-        return cast("GpuDevice", self.device)
+        return cast(GpuDevice, self.device)
 
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
         """Return CPU memory for one kernel's temporary. The next kernel will overwrite it."""

@@ -4,11 +4,14 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scrygpu._runtime.handles import Handle
+
+HostArray: TypeAlias = NDArray[Any]
 
 
 def dense_steps(shape: Sequence[int]) -> tuple[int, ...]:

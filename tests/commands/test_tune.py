@@ -12,14 +12,13 @@ import scrygpu
 from scrygpu import ops
 from scrygpu.__main__ import main
 from scrygpu._commands import tune
-from scrygpu._dispatch.legacy import Job, place
 from scrygpu._kernels.products import matmul
 from scrygpu._kernels.products.tiles import CANDIDATE_TILES, LARGE, MEDIUM, tuned
 from scrygpu._runtime import tuning
 from scrygpu._runtime.cost import CPU_RATES, Cost, Rates
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.tuning import GpuTuning
-from support import NO_DRIVER, doing_nothing, made_up_adapter, rewrite_shaders, run_python
+from support import NO_DRIVER, doing_nothing, made_up_adapter, place, rewrite_shaders, run_python
 
 
 @pytest.mark.slow
@@ -70,12 +69,12 @@ def test_a_start_up_that_outlasts_the_wait_is_not_taken_for_a_usual_one(monkeypa
 def test_placement_follows_what_was_saved(records_folder, machine, flops, on_gpu):
     card, job = (
         machine("integrated", speed=Rates(1e9, 1e9, 1e-5, 1e9, 1e-4)),
-        Job("job", "matmul", Cost(flops=3e11)),
+        Cost(flops=3e11),
     )
-    assert not place(job, "auto").is_gpu
+    assert not place("matmul", job).is_gpu
     tuning.save(CPU_RATES, {card: GpuTuning(Rates(flops, 1e11, 1e-5, 1e10, 1e-4), 0.5)})
     with scrygpu.profile() as p:
-        assert place(job, "auto").is_gpu == on_gpu
+        assert place("matmul", job).is_gpu == on_gpu
     assert "at measured rates" in p.decisions[0].reason
 
 
@@ -84,8 +83,9 @@ def test_a_gpu_measured_as_slow_is_not_even_looked_for(records_folder):
     tuning.save(Rates(1e10, 1e10, 1e-6), {made_up_adapter("integrated"): slow})
     code = """
         import sys
-        from scrygpu._dispatch.legacy import Cost, Job, place
-        print(place(Job("job", "matmul", Cost(1e11)), "auto").kind, "wgpu" in sys.modules)
+        from scrygpu._dispatch.execute import execute
+        from scrygpu._dispatch.route import Cost, Op, gpu_or_cpu
+        print(execute(Op("job", "matmul"), gpu_or_cpu(Cost(1e11), id), "auto")[1].device, "wgpu" in sys.modules)
     """
     assert run_python(code) == "cpu False\n"
 

@@ -8,20 +8,21 @@ import numpy as np
 import pytest
 
 import scrygpu
+import support
 from scrygpu import ops
 from scrygpu._dispatch import placement as _placement
 from scrygpu._dispatch import vetting as _vetting
-from scrygpu._dispatch.legacy import Job, place
+from scrygpu._dispatch.route import refusal
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters
 from scrygpu._runtime.cost import Cost, Rates
 from support import made_up_adapter as adapter
-from support import run_python
+from support import place, run_python
 
 
-def square_product(n, **options):
+def square_product(n, requested="auto", **options):
     cost = matmul_cost(1, n, n, n) + Cost(transfer_bytes=12 * n * n, readbacks=1)
-    return Job("matmul", "matmul", cost, **options)
+    return place("matmul", cost, requested, **options)
 
 
 @pytest.mark.parametrize(
@@ -38,15 +39,15 @@ def square_product(n, **options):
 )
 def test_auto_weighs_size_transfers_and_start_up(machine, kind, is_open, n, on_gpu):
     machine(kind, is_open=is_open)
-    assert place(square_product(n), "auto").is_gpu == on_gpu
+    assert square_product(n).is_gpu == on_gpu
 
 
 @pytest.mark.parametrize(("memory_bytes", "gpu_wins"), [(20e9, "neither"), (2e9, "no host work")])
 def test_estimates_in_seconds_follow_the_measured_cpu(machine, memory_bytes, gpu_wins):
     machine("discrete", is_open=True, cpu=Rates(150e9, memory_bytes, 5e-6))
     for name, host_seconds in [("no host work", 0.0), ("as much host work", 1.0)]:
-        job = Job("fit", "neighbors", Cost(flops=3e12), cpu_seconds=1.0, host_seconds=host_seconds)
-        assert place(job, "auto").is_gpu == (name == gpu_wins)
+        cost = Cost(flops=3e12, host_seconds=host_seconds)
+        assert place("neighbors", cost, on_cpu=Cost(host_seconds=1.0)).is_gpu == (name == gpu_wins)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_compiling_counts_by_backend_until_it_is_done(
 ):
     machine("discrete", backend, is_open=True)
     monkeypatch.setattr(_placement, "compiled_kernels", lambda _: compiled)
-    assert place(square_product(4000), "auto").is_gpu == on_gpu
+    assert square_product(4000).is_gpu == on_gpu
 
 
 def test_a_device_knows_what_it_has_compiled(gpu):
@@ -79,8 +80,7 @@ def test_a_fit_that_drifts_goes_to_one_device_whatever_came_before(machine, fami
         card = machine("discrete", backend, is_open=is_open)
         if not checked:
             _vetting._verdicts[card] = None
-        jobs = (Job("fit", family, Cost(flops)) for flops in np.geomspace(1e9, 1e14, 60))
-        return [place(job, "auto").is_gpu for job in jobs]
+        return [place(family, Cost(flops)).is_gpu for flops in np.geomspace(1e9, 1e14, 60)]
 
     with mock.patch.object(_vetting, "_brief_check", return_value=_vetting.PASSED):
         first = choices(is_open=False, checked=False)
@@ -91,38 +91,37 @@ def test_a_fit_that_drifts_goes_to_one_device_whatever_came_before(machine, fami
 def test_a_threshold_replaces_the_cost_model(machine):
     machine("discrete")
     with scrygpu.config_context(thresholds={"matmul": 2000}), scrygpu.profile() as p:
-        assert [place(square_product(n), "auto").is_gpu for n in (9, 10)] == [False, True]
+        assert [square_product(n).is_gpu for n in (9, 10)] == [False, True]
     assert "below the threshold of 2e+03" in p.decisions[0].reason
 
 
 @pytest.mark.parametrize(
-    "option", [{"unsupported": "no kernel"}, {"obstacle": lambda _: "no kernel"}]
+    "option", [{"refusal": refusal("no kernel")}, {"obstacle": lambda _: "no kernel"}]
 )
 def test_an_obstacle_warns_only_if_a_gpu_was_asked_for(machine, option, recwarn):
     machine("discrete", is_open=True)
-    job = square_product(8192, **option)
     with scrygpu.profile() as p:
-        assert not place(job, "auto").is_gpu
+        assert not square_product(8192, **option).is_gpu
     assert p.decisions == [("matmul", "cpu", "no kernel")]
     assert not recwarn
     with scrygpu.config_context(device="gpu"), pytest.warns(scrygpu.FallbackWarning) as caught:
-        assert not place(job, "auto").is_gpu
-    assert caught[0].filename == __file__
+        assert not square_product(8192, **option).is_gpu
+    assert caught[0].filename == support.__file__
 
 
 def test_an_argument_beats_the_setting(machine):
     machine("software")
     with scrygpu.config_context(device="gpu"):
-        assert place(square_product(1), "auto").is_gpu
-        assert not place(square_product(1), "cpu").is_gpu
+        assert square_product(1).is_gpu
+        assert not square_product(1, "cpu").is_gpu
 
 
 def test_a_missing_adapter_is_named(machine):
     machine("discrete")
     with pytest.raises(scrygpu.DeviceError, match=r"no adapter 'gpu:3'.*gpu:0 is discrete card"):
-        place(square_product(1), "gpu:3")
+        square_product(1, "gpu:3")
     with pytest.warns(scrygpu.FallbackWarning, match="gpu:3"):
-        assert not place(square_product(1, fitted=True), "gpu:3").is_gpu
+        assert not square_product(1, "gpu:3", fitted=True).is_gpu
 
 
 def test_adapters_are_ranked_best_first():
@@ -145,23 +144,24 @@ def test_decisions_are_logged_and_printed(caplog):
     assert str(p).splitlines()[1].split()[:3] == ["matmul", "cpu", "3"]
 
 
-def test_small_jobs_and_the_cpu_never_import_wgpu():
+def test_small_jobs_and_the_cpu_never_import_wgpu_or_numba():
     code = """
         import sys, numpy as np, scrygpu
         a = np.ones((300, 300), np.float32)
         scrygpu.ops.matmul(a, a)
         assert "sklearn" not in sys.modules
 
+        from scrygpu._compat.registry import REGISTRY
         X = np.random.default_rng(0).standard_normal((300, 10), np.float32)
         y = (X[:, 0] > 0).astype(int)
-        for name in scrygpu._REGISTRY.keys() - {"pairwise_distances"}:
-            search = [scrygpu.Ridge(), {"alpha": [1, 2]}] if name.endswith("CV") else []
+        for name in REGISTRY.keys() - {"pairwise_distances"}:
+            search = [scrygpu.Ridge(), {"alpha": [1, 2]}] if name.endswith("SearchCV") else []
             few = {"max_iter": 5} if name.startswith(("MLP", "Hist")) else {}
             model = getattr(scrygpu, name)(*search, **few).fit(X, y)
             for method in ("predict", "predict_proba", "transform", "kneighbors"):
                 for rows in (X, X[:1]) if hasattr(model, method) else ():
                     getattr(model, method)(rows)
-            assert "wgpu" not in sys.modules, name
+            assert not {"wgpu", "numba"} & sys.modules.keys(), name
         scrygpu.pairwise_distances(X)
         with scrygpu.config_context(thresholds={"mlp": 0}):
             scrygpu.MLPRegressor(max_iter=2, device="cpu").fit(a, a[0]).predict(a)

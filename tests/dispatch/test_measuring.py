@@ -15,12 +15,11 @@ import scrygpu
 from scrygpu.__main__ import main
 from scrygpu._dispatch import measuring as _measuring
 from scrygpu._dispatch import placement as _placement
-from scrygpu._dispatch.legacy import Job, place
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime import adapters, records, tuning
 from scrygpu._runtime.cost import CPU_RATES, Cost, Rates
 from scrygpu._runtime.errors import DeviceMemoryError
-from support import made_up_adapter
+from support import made_up_adapter, place
 
 # About an M2's GPU, and the rates assumed of its eight cores.
 APPLE_GPU, APPLE_CPU = Rates(1.5e12, 80e9, 1e-5, 5e9, 4e-4), Rates(285e9, 50e9, 3e-6)
@@ -30,7 +29,7 @@ SLOW_GPU = Rates(1e11, 2e10, 2e-5, 2e9, 1e-3)
 def product_of(n):
     cost = matmul_cost(1, n, n, n) + Cost(transfer_bytes=12 * n * n, readbacks=1)
     with scrygpu.profile() as p:
-        place(Job("matmul", "matmul", cost), "auto")
+        place("matmul", cost)
     return p.decisions[0]
 
 
@@ -110,8 +109,7 @@ def test_a_gpu_too_full_to_measure_keeps_its_assumed_rates(mac, monkeypatch):
 def test_threads_that_start_together_share_one_measurement(mac):
     runs = mac()
     with ThreadPoolExecutor(4) as pool:
-        jobs = [Job("matmul", "matmul", Cost(1e13))] * 4
-        assert all(device.is_gpu for device in pool.map(place, jobs, ["auto"] * 4))
+        assert all(device.is_gpu for device in pool.map(place, ["matmul"] * 4, [Cost(1e13)] * 4))
     assert len(runs) == 1
 
 
@@ -177,10 +175,10 @@ def test_a_machine_with_no_gpu_looks_again_only_for_a_long_job(machine, monkeypa
 
 def test_a_boosting_estimate_counts_the_search_of_each_bin(monkeypatch):
     """On a wide table of few rows, that search is nearly all of scikit-learn's time."""
-    jobs = []
-    monkeypatch.setattr(_placement, "_place_by_cost", lambda j: jobs.append(j) or _placement.CPU)
+    jobs, small = [], _placement.Choice(_placement.CPU, "small", "")
+    monkeypatch.setattr(_placement, "_by_cost", lambda j: jobs.append(j) or small)
     X = np.random.default_rng(0).standard_normal((300, 200))
     for own in (X, X > 0):
         scrygpu.HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=5).fit(own, X[:, 0])
-    assert jobs[0].cpu_seconds > 1.2 * jobs[1].cpu_seconds
-    assert jobs[0].spent_seconds > 0
+    assert jobs[0].on_cpu.host_seconds > 1.2 * jobs[1].on_cpu.host_seconds
+    assert jobs[0].op.spent_seconds > 0
