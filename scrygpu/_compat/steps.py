@@ -17,6 +17,7 @@ from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.route import SPARSE, Op, Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime import fork
+from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu.ops._array import Array
 
@@ -140,8 +141,8 @@ def why_sklearn(names: PrivateNames, *inputs: Any) -> str | None:
     return names.missing
 
 
-def on_device(estimator: Any, X: Any, *, reset: bool) -> DeviceMatrix | None:
-    """Check an ``Array`` on its GPU, as ``validate_data`` would, and return it as a matrix.
+def device_matrix(X: Any) -> DeviceMatrix | None:
+    """Return a float32 ``Array`` of finite values on a GPU as a matrix.
 
     None means that ``X`` must take the usual way, which also words every error in its values.
     """
@@ -149,10 +150,19 @@ def on_device(estimator: Any, X: Any, *, reset: bool) -> DeviceMatrix | None:
     if not (is_matrix and X._device.is_gpu):
         return None
     matrix = DeviceMatrix(cast(GpuDevice, X._device), X._data)
-    if not np.isfinite(matrix.largest_magnitude()):
-        return None
-    stand_in = np.broadcast_to(np.float32(0), X.shape)
-    validate_data(estimator, stand_in, reset=reset, ensure_all_finite=False)
+    # Through execute, since the check is a kernel that a driver may reject.
+    op = Op("magnitude", "ops", home=matrix.gpu, pinned="an Array's values are checked on its GPU")
+    check = Route("gpu", Cost(), lambda _: np.isfinite(matrix.largest_magnitude()))
+    return (
+        matrix if execute(op, [check, Route("cpu", Cost(), lambda _: False)], "auto")[0] else None
+    )
+
+
+def on_device(estimator: Any, X: Any, *, reset: bool) -> DeviceMatrix | None:
+    """Return :func:`device_matrix`, having checked its features as ``validate_data`` would."""
+    if (matrix := device_matrix(X)) is not None:
+        stand_in = np.broadcast_to(np.float32(0), matrix.shape)
+        validate_data(estimator, stand_in, reset=reset, ensure_all_finite=False)
     return matrix
 
 

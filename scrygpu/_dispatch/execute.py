@@ -57,7 +57,10 @@ def _first_that_serves(
         try:
             return _run(op, route, choice)
         except (DeviceFaultError, PrecisionLost, Unsupported) as error:
-            if not choice.device.is_gpu and (isinstance(error, DeviceError) or not cpu_routes):
+            is_final = not choice.device.is_gpu and (
+                isinstance(error, DeviceError) or not cpu_routes
+            )
+            if is_final or (op.pinned and not isinstance(error, ShaderError)):
                 raise
             # Only text is kept, so that the traceback lets go of the device's memory.
             following = _after(error, choice, requested)

@@ -74,13 +74,15 @@ class _Job(NamedTuple):
 def choose(op: Op, route: Route[Any], on_cpu: Cost, requested: str) -> Choice:
     """Return the device for a call, given its GPU route and the caller's ``device`` argument."""
     asked, refused = effective_device(requested), route.refusal
+    if op.home and op.pinned:
+        return _at_home(op, op.home, asked)
     source = f"device={asked!r} " + ("is set" if requested == "auto" else "was asked for")
     if asked == "cpu":
         return Choice(CPU, "requested", source)
     if asked == "auto" and refused and not (op.home and refused.code == "slower"):
         return Choice(CPU, *refused)
     if op.home and asked in ("auto", "gpu", op.home.name):
-        choice = _at_home(op, cast(GpuDevice, op.home), asked)
+        choice = _at_home(op, op.home, asked)
     elif asked == "auto":
         choice = _by_cost(_Job(op, route.cost, on_cpu))
     else:
@@ -114,13 +116,18 @@ def device_for_arrays() -> tuple[Device, str]:
     return CPU, reason
 
 
-def _at_home(op: Op, gpu: GpuDevice, asked: str) -> Choice:
+def _at_home(op: Op, home: Device, asked: str) -> Choice:
+    adapter = cast(GpuDevice, home).adapter if home.is_gpu else None
     # The input is there already, so nothing is lost by trying another variant of a rejected kernel.
-    if complaint := verdict(gpu.adapter) and objection(gpu.adapter, op.needs, to_rejected=False):
+    if (
+        complaint := adapter
+        and verdict(adapter)
+        and objection(adapter, op.needs, to_rejected=False)
+    ):
         if asked == "auto":
             return Choice(CPU, "fault", complaint, warns=True)
         warn_of(complaint, "so its results may be wrong")
-    return Choice(gpu, "resident", f"the input is on {gpu.name!r}")
+    return Choice(home, "resident", op.pinned or f"the input is on {home.name!r}")
 
 
 def _as_asked(op: Op, route: Route[Any], asked: str, source: str) -> Choice:

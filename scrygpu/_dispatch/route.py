@@ -26,6 +26,9 @@ class Op(NamedTuple):
     """A generator that the routes draw from. It is rewound before the next route is tried."""
     home: Device | None = None
     """The GPU on which the input lies already."""
+    pinned: str = ""
+    """Why the result stays on ``home``, as an Array's does, which may then be the CPU. Only a
+    rejected or barred shader moves such work."""
     spent_seconds: float = 0.0
     """What the call has taken so far. The reason's times include it, and the choice does not."""
 

@@ -85,7 +85,8 @@ def test_a_gpu_measured_as_slow_is_not_even_looked_for(records_folder):
         import sys
         from scrygpu._dispatch.execute import execute
         from scrygpu._dispatch.route import Cost, Op, gpu_or_cpu
-        print(execute(Op("job", "matmul"), gpu_or_cpu(Cost(1e11), id), "auto")[1].device, "wgpu" in sys.modules)
+        _, decision = execute(Op("job", "matmul"), gpu_or_cpu(Cost(1e11), id), "auto")
+        print(decision.device, "wgpu" in sys.modules)
     """
     assert run_python(code) == "cpu False\n"
 
