@@ -13,17 +13,21 @@ from sklearn.linear_model import LogisticRegression as Plain
 import scrygpu
 from scrygpu import LogisticRegression
 from scrygpu._algorithms.glm.logistic import LogisticSolver
+from scrygpu._compat.glm import logistic
+from scrygpu._compat.private import PrivateNames
+from scrygpu._runtime.errors import DeviceFaultError
 
 X, y = labelled()
 
 
+@pytest.mark.quick_gpu
 def test_x_goes_up_once_and_an_evaluation_is_one_submit(gpu, monkeypatch):
     X, y = labelled(rows=2000, width=20)
     submits, evaluate = [], LogisticSolver._on_gpu
 
-    def counted(solver, parameters):
+    def counted(*args):
         with scrygpu.profile() as one:
-            result = evaluate(solver, parameters)
+            result = evaluate(*args)
         submits.append((one.submits, one.readbacks))
         return result
 
@@ -191,3 +195,48 @@ def test_sparsify_and_densify(device):
         assert_allclose(model.sparsify().decision_function(X), want, atol=1e-5)
     assert device == "cpu" or "coef_" in p.decisions[0].reason
     assert_array_equal(model.densify().decision_function(X), want)
+
+
+def test_a_gpu_fit_calls_no_fit_of_scikit_learns(gpu, monkeypatch):
+    want = Plain(C=0.5).fit(X, y)
+    monkeypatch.setattr(Plain, "fit", None)
+    assert_allclose(LogisticRegression(C=0.5, device="gpu").fit(X, y).coef_, want.coef_, atol=1e-4)
+
+
+def test_a_fit_that_callbacks_follow_goes_on_after_a_fault(gpu, monkeypatch):
+    got, want, evaluate = Listener(), Listener(), LogisticSolver._on_gpu
+
+    def fail_later(*args):
+        if len(got.scores) == 3:
+            raise DeviceFaultError("the driver was reset")
+        return evaluate(*args)
+
+    monkeypatch.setattr(LogisticSolver, "_on_gpu", fail_later)
+    model = LogisticRegression(max_iter=6, device="gpu").set_callbacks(got)
+    heard = warnings_of(lambda: model.fit(X, y))
+    warnings_of(lambda: Plain(max_iter=6).set_callbacks(want).fit(X, y))
+    assert [kind.__name__ for kind, _ in heard] == ["FallbackWarning", "ConvergenceWarning"]
+    assert (got.events, model.device_) == (want.events, "cpu")
+    assert_allclose(got.scores[:3], want.scores[:3], atol=1e-4)
+
+
+def test_a_private_name_that_has_moved_leaves_the_fit_to_scikit_learn(gpu, monkeypatch):
+    monkeypatch.setattr(logistic, "private", PrivateNames(advice="linear_model:_gone"))
+    with pytest.warns(scrygpu.FallbackWarning, match="no sklearn.linear_model._gone"):
+        model = LogisticRegression(device="gpu").fit(X, y)
+    assert_array_equal(model.coef_, Plain().fit(X, y).coef_)
+
+
+def test_the_steps_fit_scikit_learns_own_class(gpu):
+    with scrygpu.config_context(device="gpu"), scrygpu.profile() as p:
+        model = logistic.fit(Plain(max_iter=np.int8(127)), X, y, None, {})
+    assert p.dispatches
+    assert_allclose(model.coef_, Plain().fit(X, y).coef_, atol=1e-4)
+
+
+def test_a_warm_start_from_lists(device):
+    model = LogisticRegression(warm_start=True, device=device).fit(X, y)
+    want = model.predict(X)
+    model.coef_, model.intercept_ = model.coef_.tolist(), model.intercept_.tolist()
+    assert_array_equal(model.predict(X), want)
+    assert model.fit(X, y).n_iter_ == 0

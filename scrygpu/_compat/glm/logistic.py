@@ -1,0 +1,219 @@
+"""The steps of LogisticRegression."""
+
+import contextlib
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import linear_model as plain
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_X_y, validate_data
+
+from scrygpu._algorithms.glm.logistic import LogisticSolver, Report, fit_cost
+from scrygpu._algorithms.glm.scaling import is_badly_scaled
+from scrygpu._compat.base import DropIn
+from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
+from scrygpu._compat.glm import callbacks, parameters
+from scrygpu._compat.linear_prediction import linear_scores
+from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
+from scrygpu._compat.steps import fitting, on_device, run, why_sklearn
+from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
+from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.program import Device, HostArray
+
+private = PrivateNames(
+    advice="linear_model._logistic:_LOGISTIC_SOLVER_CONVERGENCE_MSG",
+    check_result="utils.optimize:_check_optimize_result",
+)
+
+
+def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Any:
+    """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
+    with fitting(estimator) as e, contextlib.ExitStack() as hooks:
+        reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
+        reason = reason or ("metadata for callbacks is scikit-learn's work" if metadata else None)
+        reason = reason or (callbacks.private.missing if _has_callbacks(e) else None)
+        if reason:
+            call = by_sklearn(lambda: _fit_by_sklearn(e, X, y, sample_weight, **metadata))
+            run(e, "fit", [no_gpu(reason), call])
+        else:
+            _Fit(e, X, y, sample_weight, hooks).execute()
+    return estimator
+
+
+def decision_function(estimator: Any, X: Any) -> Any:
+    """Return each class's score, or for two classes the second one's."""
+    by_parent = plain.LogisticRegression.decision_function
+    scores = linear_scores(estimator, "decision_function", X, lambda: by_parent(estimator, X))
+    return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+class _Fit:
+    """One L-BFGS fit. The first route to run checks the input, so that it is checked once."""
+
+    def __init__(
+        self, e: Any, X: Any, y: Any, sample_weight: Any, hooks: contextlib.ExitStack
+    ) -> None:
+        self.e, self.given, self.y, self.sample_weight, self.hooks = e, X, y, sample_weight, hooks
+        self.X: Any = on_device(e, X, reset=True) or X
+        self.is_checked = False
+        self.solver: LogisticSolver | None = None
+        self.report: Report | None = None
+
+    def execute(self) -> None:
+        e, X, cost = self.e, self.X, self._cost()
+        on_cpu = cost.on_cpu(4 if getattr(X, "dtype", None) == np.float32 else 8)
+        # A fit that callbacks follow may turn out to be resumed, and so not scikit-learn's.
+        method = "" if _has_callbacks(e) else "scikit-learn"
+        routes = [Route("gpu", cost, self._solve), by_sklearn(self._finish_on_cpu, on_cpu, method)]
+        if _is_mapped_but_would_be_copied(X):
+            routes.insert(1, Route("cpu", on_cpu, self._solve, "float64 blocks of the memory map"))
+        if result := run(e, "fit", routes, X):
+            count = private.check_result("lbfgs", result, e.max_iter, private.advice)
+            e.n_iter_, bias = np.array([count], np.int32), result.x[-1]
+            if SKLEARN_VERSION >= (1, 10):
+                e.solver_, bias = "lbfgs", bias - bias.mean() * (len(bias) > 1)
+            dtype = result_dtype(self.X) if parameters.KEEPS_FLOAT32 else np.dtype(float)
+            set_floats(e, dtype, coef_=result.x[:-1].T, intercept_=bias)
+
+    def _cost(self) -> Cost:
+        X, rows, width, classes = self.X, 1, 1, 2
+        with contextlib.suppress(TypeError, ValueError):
+            rows, width = X.shape if hasattr(X, "shape") else (len(X), len(next(iter(X), ())))
+            classes = len(set(np.asarray(self.y).ravel()[:: 1 + rows // 1000].tolist()))
+        return fit_cost(rows, width, classes, self.e.max_iter)
+
+    def _solve(self, device: Device) -> Any:
+        e = self.e
+        if not self.is_checked:
+            self._check()
+        # Callbacks must hear of each iteration once, so after a fault theirs is the fit to resume.
+        if self.solver and self.report:
+            return self.solver.solve_in_float64(self.report)
+        labels, weights, start = np.searchsorted(e.classes_, self.y), self._weights(), self._start()
+        total = len(labels) if weights is None else float(weights.sum())
+        self.solver = LogisticSolver(
+            self.X,
+            labels,
+            weights,
+            start,
+            strength=1 / (parameters.inverse_strength(e) * total),
+            fit_intercept=e.fit_intercept,
+            tol=e.tol,
+            max_iter=e.max_iter,
+        )
+        objective = self.solver.objective_on(device) if device.is_gpu else None
+        if _has_callbacks(e):
+            shown = self.given if isinstance(self.X, DeviceMatrix) else self.X
+            hooks = callbacks.reporting(e, shown, self.y, self.sample_weight, weights, start)
+            self.report = self.hooks.enter_context(hooks)
+        report = self.report or (lambda _: False)
+        if objective:
+            return self.solver.solve(objective, report)
+        return self.solver.solve_in_float64(report)
+
+    def _finish_on_cpu(self) -> Any:
+        if self.solver and self.report:
+            return self.solver.solve_in_float64(self.report)
+        e, X = self.e, np.asarray(self.X) if isinstance(self.X, DeviceMatrix) else self.given
+        # Float32 stalls early on features that are far from unit size, so those get float64.
+        widen = _becomes_float32(X) and np.size(X) > 0 and is_badly_scaled(np.asarray(X))
+        respelt = parameters.without_deprecations(e) if self.is_checked else {}
+        given = {name: getattr(e, name) for name in respelt}
+        vars(e).update(respelt)
+        _fit_by_sklearn(e, X.astype(np.float64) if widen else X, self.y, self.sample_weight)
+        vars(e).update(given)
+        if widen:
+            set_floats(e, np.dtype(np.float32), coef_=e.coef_, intercept_=e.intercept_)
+        return None
+
+    def _check(self) -> None:
+        e, X = self.e, self.X
+        parameters.check_parameters(e)
+        if isinstance(X, DeviceMatrix):
+            stand_in = np.broadcast_to(np.float32(0), (len(X), 1))
+            _, self.y = check_X_y(stand_in, self.y, estimator=e)
+        else:
+            dtype = "numeric" if isinstance(X, np.memmap) else [np.float64, np.float32]
+            self.X, self.y = validate_data(e, X, self.y, dtype=dtype)
+        check_classification_targets(self.y)
+        e.classes_, self.is_checked = np.unique(self.y), True
+        if len(e.classes_) < 2:
+            self._refuse("there is only one class")
+
+    def _refuse(self, reason: str) -> None:
+        """Raise the error for bad input, which each scikit-learn words in its own way."""
+        self._finish_on_cpu()
+        raise Unsupported(reason)
+
+    def _start(self) -> HostArray:
+        e, classes = self.e, len(self.e.classes_)
+        start = np.zeros((e.n_features_in_ + 1, classes if classes > 2 else 1))
+        if e.warm_start and getattr(e, "coef_", None) is not None:
+            if issparse(e.coef_) or np.shape(e.coef_) != start[:-1].T.shape:
+                self._refuse("the coefficients to start from have another shape")
+            start[:-1] = get_float64(e, "coef_").T
+            start[-1] = get_float64(e, "intercept_") if e.fit_intercept else 0
+        return start
+
+    def _weights(self) -> HostArray | None:
+        e, y = self.e, self.y
+        if self.sample_weight is None and e.class_weight is None:
+            return None
+        weights: HostArray = common.check_sample_weight(self.sample_weight, y, dtype=np.float64)
+        weighted = {"sample_weight": weights} if SKLEARN_VERSION >= (1, 7) else {}
+        by_class = compute_class_weight(e.class_weight, classes=e.classes_, y=y, **weighted)
+        return weights * np.asarray(by_class)[np.searchsorted(e.classes_, y)]
+
+
+def _fit_by_sklearn(e: Any, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> None:
+    plain.LogisticRegression.fit(e, X, y, sample_weight=sample_weight, **metadata)
+    e._float64 = {}
+
+
+def _has_callbacks(e: Any) -> bool:
+    return bool(getattr(e, "_skl_callbacks", None))
+
+
+def _is_mapped_but_would_be_copied(X: Any) -> bool:
+    if not (isinstance(X, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+        return False
+    as_is = X.dtype == np.float64 or (_becomes_float32(X) and not is_badly_scaled(X))
+    return not (as_is and X.flags.c_contiguous)
+
+
+def _becomes_float32(X: Any) -> bool:
+    """Whether scikit-learn would fit this matrix in float32."""
+    if len(getattr(X, "shape", ())) != 2 or not parameters.KEEPS_FLOAT32:
+        return False
+    dtypes = list(getattr(X, "dtypes", [getattr(X, "dtype", None)]))
+    numeric = bool(dtypes) and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+    return numeric and np.result_type(*dtypes) == np.float32
+
+
+class LogisticRegression(DropIn, plain.LogisticRegression):
+    """Binary and multinomial logistic regression, on any GPU.
+
+    It replaces :class:`sklearn.linear_model.LogisticRegression`. The "lbfgs" solver has a GPU
+    kernel, for an L2 penalty or none. scikit-learn serves the other solvers, and the CPU.
+
+    Examples
+    --------
+    >>> from scrygpu import LogisticRegression
+    >>> LogisticRegression().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
+    ['b']
+    """
+
+    __module__ = "scrygpu.linear_model"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit the coefficients. An error keeps the earlier fit."""
+        fit(self, X, y, sample_weight, params)
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each class's score, or for two classes the second one's."""
+        return decision_function(self, X)
