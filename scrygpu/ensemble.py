@@ -1,8 +1,53 @@
 """Histogram gradient boosting."""
 
-from scrygpu._compat.trees.estimators import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-)
+import functools
+from typing import Any, Self
+
+from sklearn import ensemble as plain
+
+from scrygpu._compat.base import DropIn
+from scrygpu._compat.trees import boosting
 
 __all__ = ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"]
+
+
+class _Boosting(DropIn):
+    # The signature is the installed scikit-learn's, which takes a validation set from 1.7 on.
+    @functools.wraps(plain.HistGradientBoostingRegressor.fit, assigned=["__doc__"], updated=[])
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **validation: Any) -> Self:
+        boosting.fit(self, X=X, y=y, sample_weight=sample_weight, **validation)
+        return self
+
+    def _raw_predict(self, X: Any, n_threads: int | None = None) -> Any:
+        return boosting.raw_predict(self, X, n_threads)
+
+
+class HistGradientBoostingClassifier(_Boosting, plain.HistGradientBoostingClassifier):
+    """Gradient-boosted trees for classification, grown on any GPU.
+
+    The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the
+    ``device``. On the CPU, scikit-learn grows them too.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scrygpu import HistGradientBoostingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> HistGradientBoostingClassifier(max_iter=10).fit(X, y).score(X, y) > 0.95
+    True
+    """
+
+
+class HistGradientBoostingRegressor(_Boosting, plain.HistGradientBoostingRegressor):
+    """Gradient-boosted trees for regression, grown on any GPU.
+
+    The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the
+    ``device``. On the CPU, scikit-learn grows them too.
+
+    Examples
+    --------
+    >>> from scrygpu import HistGradientBoostingRegressor
+    >>> model = HistGradientBoostingRegressor(learning_rate=1, max_iter=1, min_samples_leaf=1)
+    >>> model.fit([[0], [1], [2], [3]], [5, 5, 9, 9]).predict([[0.5], [7]])
+    array([5., 9.])
+    """

@@ -110,6 +110,7 @@ def test_scores_past_one_binding_fall_back(gpu, monkeypatch):
     assert bits(ours) == bits(model("multiclass", None, max_bins=5).fit(*data))
 
 
+@pytest.mark.quick_gpu
 def test_bins_go_up_once_and_only_trees_come_down():
     X, y = table(rows=4000, features=12)
     one, three = (profiled(model(max_iter=count), X, y)[1] for count in (1, 3))

@@ -142,6 +142,7 @@ def test_a_scorer_may_pickle_the_model(device):
         ({"monotonic_cst": [1]}, lambda X, y: (X, y)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*monotonic_cst has no GPU kernel")
 def test_bad_input_gets_scikit_learns_error(params, change):
     errors = []
     for device in ("gpu", None):
@@ -191,7 +192,7 @@ def test_what_shap_reads():
     assert_allclose(sums + ours._baseline_prediction[0], ours.predict(X[:100]), atol=1e-12)
 
 
-@pytest.mark.parametrize("scoring", ["loss", "accuracy"])
+@pytest.mark.parametrize("scoring", ["loss", "accuracy", None])
 def test_pickle_and_to_sklearn(scoring):
     X, y = table("binary")
     ours, theirs = fit_both("binary", X, y, early_stopping=True, scoring=scoring)

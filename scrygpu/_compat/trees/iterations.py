@@ -1,28 +1,53 @@
-"""The boosting loop around a GPU's trees: the record of scores, early stopping and the log."""
+"""Adds a GPU's trees to scikit-learn's model, with its scores, early stopping and log."""
 
+import math
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
-from scrygpu._algorithms.trees.booster import Booster
-from scrygpu._compat.legacy import openmp_threads
-from scrygpu._compat.trees.binned import Binned
+from scrygpu._algorithms.trees.booster import Binned, Settings, boost
+from scrygpu._compat.private import SKLEARN_VERSION, common
+from scrygpu._compat.trees.predictors import predictor_of
+from scrygpu._compat.trees.preparation import prepare
+from scrygpu._kernels.trees.tree import Limits
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import HostArray
 
 
-def boost(estimator: Any, booster: Booster, train: Binned, validation: Binned | None) -> None:
-    """Take over from scikit-learn's ``fit`` where its own loop would begin."""
-    e, began = estimator, time.time()
-    watcher = _Watcher(e, booster, train, validation) if e.do_early_stopping_ else None
-    reads_loss = watcher is not None and e.scoring == "loss"
+def limits_of(e: Any, rows: int) -> Limits:
+    depth, least = min(e.max_depth or rows, rows), min(e.min_samples_leaf, rows)
+    leaves = min(e.max_leaf_nodes or rows, rows // least, 2 ** min(depth, 32))
+    return Limits(leaves, depth, least, float(e.l2_regularization))
+
+
+def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> Any:
+    """Fit a working copy of the estimator, and return it."""
+    began = time.time()
+    train, *validation = prepare(e, data)
+    if e.verbose:
+        print("Fitting gradient boosted rounds:")  # noqa: T201
+    # As within scikit-learn's fit, scores are lists and predictions take binned rows.
+    e.train_score_, e.validation_score_ = e.train_score_.tolist(), e.validation_score_.tolist()
+    e._in_fit, mapper = True, e._bin_mapper
+    has_missing = train.X.max(axis=0) == mapper.missing_values_bin_idx_
+    features = np.c_[mapper.n_bins_non_missing_, has_missing, mapper.is_categorical_]
+    limits, reads_loss = limits_of(e, len(train.X)), e.do_early_stopping_ and e.scoring == "loss"
+    draw = partial(_draw_masks, len(features), e.max_features) if e.max_features < 1 else None
+    settings = Settings(e.loss, mapper.n_bins, limits, e.learning_rate, reads_loss, draw)
+    generator = e._feature_subsample_rng
+    booster = boost(gpu, train, features, e._raw_predict(train.X), settings, generator)
+    should_stop = _early_stopping(e, train, *validation) if e.do_early_stopping_ else None
     for iteration in range(len(e._predictors), e.max_iter):
         iteration_began = time.time()
         if e.verbose >= 2:
             print(f"[{iteration + 1}/{e.max_iter}] ", end="", flush=True)  # noqa: T201
-        e._predictors.append(booster.grow_iteration(reads_loss=reads_loss))
-        stops = watcher is not None and watcher.should_stop()
+        trees, loss = next(booster)
+        e._predictors.append([predictor_of(tree, mapper, has_missing) for tree in trees])
+        stops = should_stop and should_stop(loss)
         if e.verbose >= 2:
             e._print_iteration_stats(iteration_began)
         if stops:
@@ -33,35 +58,40 @@ def boost(estimator: Any, booster: Booster, train: Binned, validation: Binned | 
         print(f"Fit {len(leaves)} trees in {seconds:.3f} s, ({sum(leaves)} total leaves)")  # noqa: T201
     e.train_score_, e.validation_score_ = np.array(e.train_score_), np.array(e.validation_score_)
     del e._in_fit
+    return e
 
 
-class _Watcher:
-    """Scores each iteration. The host scores the validation set, in float64."""
+def _draw_masks(width: int, share: float, generator: np.random.Generator, count: int) -> HostArray:
+    """Draw the features of ``count`` searches, as the installed scikit-learn would."""
+    size, masks = max(1, math.ceil(share * width)), np.zeros((count, width), bool)
+    if SKLEARN_VERSION < (1, 10):
+        masks[:, :size] = True
+        return generator.permuted(masks, axis=1)
+    for mask in masks:
+        mask[generator.choice(width, size, replace=False)] = True
+    return masks
 
-    def __init__(self, e: Any, booster: Booster, train: Binned, validation: Binned | None) -> None:
-        self._estimator, self._booster, self._sets = e, booster, {}
-        if e.scoring != "loss":
-            self._sets["train"] = Binned(*e._get_small_trainset(*train, e._random_seed)[:3])
-        if validation is not None:
-            self._sets["validation"] = validation
-        # Any other scorer may predict on rows of its own, so it must ask the trees.
-        follows = isinstance(e.scoring, str) and e.scoring in ("loss", *get_scorer_names())
-        self._raw: dict[str, HostArray] = {
-            name: e._raw_predict(own.X) for name, own in self._sets.items() if follows
-        }
 
-    def should_stop(self) -> bool:
-        e, threads = self._estimator, openmp_threads()
-        for name, raw in self._raw.items():
-            e._predict_iterations(self._sets[name].X, e._predictors[-1:], raw, True, threads)
-        validation = self._sets.get("validation")
-        if e.scoring != "loss":
-            sets = (*self._sets["train"], *(validation or (None,) * 3))
-            raws = self._raw.get("train"), self._raw.get("validation")
-            return bool(e._check_early_stopping_scorer(*sets, *raws))
-        e.train_score_.append(-self._booster.mean_loss())
-        if validation is None:
-            return bool(e._should_stop(e.train_score_))
-        loss = e._loss(validation.y, self._raw["validation"], validation.weights, n_threads=threads)
-        e.validation_score_.append(-loss)
-        return bool(e._should_stop(e.validation_score_))
+def _early_stopping(e: Any, train: Binned, held_out: Binned | None = None) -> Callable[..., bool]:
+    """Return a function that scores the last iteration, given its loss, and says if to stop."""
+    sample = None
+    if e.scoring != "loss":
+        sample = Binned(*e._get_small_trainset(*train, e._random_seed)[:3])
+    # Any other scorer may predict on rows of its own, so it must ask the trees.
+    follows = isinstance(e.scoring, str) and e.scoring in ("loss", *get_scorer_names())
+    raws = [e._raw_predict(own.X) if own and follows else None for own in (sample, held_out)]
+
+    def should_stop(train_loss: float) -> bool:
+        threads = common.openmp_threads()
+        for own, raw in zip((sample, held_out), raws, strict=True):
+            if own and follows:
+                e._predict_iterations(own.X, e._predictors[-1:], raw, True, threads)
+        if sample:
+            return bool(e._check_early_stopping_scorer(*sample, *(held_out or (None,) * 3), *raws))
+        e.train_score_.append(-train_loss)
+        if held_out:
+            loss = e._loss(held_out.y, raws[1], held_out.weights, n_threads=threads)
+            e.validation_score_.append(-loss)
+        return bool(e._should_stop(e.validation_score_ if held_out else e.train_score_))
+
+    return should_stop

@@ -4,42 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._compat.legacy import PREDICTOR_RECORD_DTYPE, TreePredictor
-from scrygpu._kernels.trees.tree import Grown
+from scrygpu._algorithms.trees.booster import Tree
+from scrygpu._compat.trees.preparation import NAMES
 from scrygpu._runtime.program import HostArray
 
 
-def values_and_gains(tree: Grown, penalty: float, shrinkage: float) -> tuple[HostArray, HostArray]:
-    """From the exact sums. As in scikit-learn, only leaves shrink, and the root has no value."""
-    nodes = tree.nodes
-    gradients = nodes["sides"]["gradient"] * tree.gradient_step
-    sides = -gradients / (nodes["sides"]["hessian"] * tree.hessian_step + penalty + 1e-15)
-    values, losses = _of_children(nodes, sides), _of_children(nodes, sides * gradients)
-    gains = np.where(nodes["merit"] > 0, losses - (sides * gradients).sum(axis=1), -1)
-    values[nodes["left"] == 0] *= shrinkage
-    return values, gains
-
-
-def _of_children(nodes: HostArray, sides: HostArray) -> HostArray:
-    """Give each node its own side of its parent's split. The root gets zero."""
-    own, parents = np.zeros(len(nodes), sides.dtype), np.flatnonzero(nodes["left"])
-    own[nodes["left"][parents, None] + [0, 1]] = sides[parents]
-    return own
-
-
-def predictor_of(
-    nodes: HostArray,
-    values: HostArray,
-    gains: HostArray,
-    rows: int,
-    mapper: Any,
-    has_missing: HostArray,
-) -> Any:
-    counts = _of_children(nodes, nodes["sides"]["count"])
-    counts[0] = rows
+def predictor_of(tree: Tree, mapper: Any, has_missing: HostArray) -> Any:
+    """Number the nodes depth first, and give each split its threshold from the bin ``mapper``."""
+    nodes, values, gains, counts = tree
     order = _depth_first(nodes["left"].tolist())
     place, nodes = np.argsort(order), nodes[order]
-    records = np.zeros(len(nodes), PREDICTOR_RECORD_DTYPE)
+    records = np.zeros(len(nodes), NAMES.node_dtype)
     records["value"], records["gain"], records["count"] = values[order], gains[order], counts[order]
     records["depth"], records["is_leaf"] = nodes["depth"], nodes["left"] == 0
 
@@ -71,11 +46,11 @@ def predictor_of(
     # Categories are numbered as their bins are, but the missing values' bin is no category.
     goes_left[:, missing_bin] = 0
     categories_left = np.packbits(goes_left[categorical], 1, "little").view(np.uint32)
-    return TreePredictor(records, splits["bins_left"][categorical], categories_left)
+    return NAMES.TreePredictor(records, splits["bins_left"][categorical], categories_left)
 
 
 def _threshold(thresholds: HostArray, bin: int) -> float:
-    """After the last bin, a split parts the missing values from all the others."""
+    """Return a bin's upper edge. After the last, a split parts missing values from the others."""
     return float(thresholds[bin]) if bin < len(thresholds) else np.inf
 
 

@@ -5,12 +5,15 @@ import math
 import numpy as np
 
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 
 MOST_OUTPUTS = 2048
 """The most classes whose loops stay within Mesa's limit."""
+OVERFLOW = "its predictions grew beyond the range that a GPU holds"
 
 _LOG_STEP = 2.0**-36
 _RESIDUAL_BITS = 52
@@ -18,10 +21,6 @@ _RESIDUAL_BITS = 52
 _FEWEST_STEPS = 2**16
 # A Poisson target below this share of the mean is too small to measure its row's rate by.
 _NEGLIGIBLE = 1e-6
-
-
-class ScoreOverflowError(ArithmeticError):
-    """The scores or their derivatives have left the range that a GPU holds them in."""
 
 
 def loss_cost(rows: int, outputs: int) -> Cost:
@@ -74,7 +73,7 @@ class Scores:
         self._reach = np.zeros(outputs)
         starts = [self.to_steps(raw[:, output], output) for output in range(outputs)]
 
-        parts = -(-rows // 256)
+        parts = ceil_div(rows, 256)
         self.values = gpu.empty((outputs, rows, 2), np.int32)
         self.derivatives = gpu.empty((outputs, rows, 2))
         self.magnitudes = gpu.empty((outputs, parts, 2))
@@ -110,15 +109,15 @@ class Scores:
         self._reach[output] += np.abs(steps).max()
         # Half the range, so that differences between scores fit too.
         if not self._reach[output] < 2.0**62:
-            raise ScoreOverflowError
+            raise PrecisionLost(OVERFLOW)
         return steps.astype("<i8")
 
     def mean_loss(self) -> float:
-        """As of the last run of ``differentiate``."""
+        """Read the mean loss, as of the last run of ``differentiate``."""
         with np.errstate(invalid="ignore"):
             total = float(self.gpu.read(self._losses)[0].sum(dtype=float))
         if not math.isfinite(total):
-            raise ScoreOverflowError
+            raise PrecisionLost(OVERFLOW)
         total = total * self.gradient_unit * self._score_unit + self._loss_offset
         return total / self._total_weight
 

@@ -11,7 +11,7 @@ from scrygpu._kernels.arrays.formula import Formula, typed
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.precision import FLOAT32_MAX
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
@@ -56,7 +56,7 @@ class PackedBins:
         passes = math.ceil(gpu.rates.seconds(histogram_cost(rows, features)) / SUBMIT_SECONDS)
         words = min(gpu.max_elements // rows, math.ceil(features / 4 / passes))
         self.shards = [
-            Shard(gpu.empty((rows, -(-len(own) // 4)), np.int32), own.start, len(own))
+            Shard(gpu.empty((rows, ceil_div(len(own), 4)), np.int32), own.start, len(own))
             for part in spans(features, 4 * max(1, words))
             for own in [range(features)[part]]
         ]
@@ -114,9 +114,9 @@ def add_histograms(
     )
     tensors = {"request": request, "derivatives": derivatives, "rows": rows, "totals": totals}
     for words, first, count in table.shards:
-        sets = -(-count // together)
-        wanted = max(-(-_BUSY_GROUPS // sets), -(-table.rows // _LONGEST_STRETCH))
-        stretches = min(wanted, -(-table.rows // _SHORTEST_STRETCH))
+        sets = ceil_div(count, together)
+        wanted = max(ceil_div(_BUSY_GROUPS, sets), ceil_div(table.rows, _LONGEST_STRETCH))
+        stretches = min(wanted, ceil_div(table.rows, _SHORTEST_STRETCH))
         program.dispatch(
             code,
             tensors | {"binned": words},
@@ -158,7 +158,7 @@ def histogram_of_arrays(
     for size in (0, features * bins):
         if size:
             add_histograms(program, table, derivatives, request, request, totals, usual_rows=rows)
-        groups, params = max(1, -(-size // 256)), {"rows": rows, "headroom": rows.bit_length()}
+        groups, params = max(1, ceil_div(size, 256)), {"rows": rows, "headroom": rows.bit_length()}
         program.dispatch(
             shader("histogram_ends"),
             tensors,
@@ -176,11 +176,11 @@ def _set_aside_specials(
     """Record marking the bins that get NaN or infinity, and turning those values into zeros."""
     specials = program.gpu.zeros((table.features, bins), np.int32)
     for words, first, count in table.shards:
-        threads = table.rows * -(-count // _MARKED_PER_THREAD)
+        threads = table.rows * ceil_div(count, _MARKED_PER_THREAD)
         program.dispatch(
             shader("histogram_specials"),
             {"binned": words, "derivatives": derivatives, "specials": specials},
-            -(-threads // 256),
+            ceil_div(threads, 256),
             Cost(threads, 8 * threads, dispatches=1),
             rows=table.rows,
             features=count,

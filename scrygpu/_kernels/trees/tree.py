@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrygpu._kernels.trees.boosting_loss import ScoreOverflowError, Scores
+from scrygpu._kernels.trees.boosting_loss import OVERFLOW, Scores
 from scrygpu._kernels.trees.histogram import (
     REQUEST,
     SUMS,
@@ -19,6 +19,8 @@ from scrygpu._kernels.trees.histogram import (
     words_of,
 )
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import PrecisionLost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -103,7 +105,6 @@ class Grower:
         features: HostArray,
         bins: int,
         limits: Limits,
-        *,
         masked: bool,
         keeps: bool,
     ) -> None:
@@ -120,7 +121,7 @@ class Grower:
             "plan": (words_of(_PLAN),),
             "cursors": (2,),
             "leaves": (limits.leaves, words_of(_LEAF)),
-            "masks": (self._most_nodes, -(-table.features // 32) * masked),
+            "masks": (self._most_nodes, ceil_div(table.features, 32) * masked),
         }
         self._memory = {name: gpu.zeros(shape, np.int32) for name, shape in shapes.items()}
         self._memory["features"] = gpu.put(features)
@@ -146,7 +147,9 @@ class Grower:
         """
         if masks is not None:
             packed = np.zeros(self._memory["masks"].shape, "<i4")
-            packed.view(np.uint8)[:, : -(-masks.shape[1] // 8)] = np.packbits(masks, 1, "little")
+            packed.view(np.uint8)[:, : ceil_div(masks.shape[1], 8)] = np.packbits(
+                masks, 1, "little"
+            )
             self.gpu.write(self._memory["masks"], packed)
         self._roots[output].run()
         splits = self._limits.leaves - 1
@@ -160,7 +163,7 @@ class Grower:
             if not plan["growing"]:
                 break
         if plan["overflowed"]:
-            raise ScoreOverflowError
+            raise PrecisionLost(OVERFLOW)
         self._most_splits_seen = max(self._most_splits_seen, int(plan["nodes"]) // 2)
         # The higher the limit, the more idle dispatches a guess that is too low would bring.
         self._likely_splits = 2 * self._most_splits_seen + min(2 + splits // 32, 32)
@@ -237,7 +240,7 @@ class Grower:
             program.dispatch(
                 shader("tree_partition"),
                 self._memory | {"binned": words},
-                min(_PARTITION_GROUPS, -(-rows // _PARTITION_TILE)),
+                min(_PARTITION_GROUPS, ceil_div(rows, _PARTITION_TILE)),
                 _partition_cost(usual_rows),
                 features=count,
                 first_feature=first,
@@ -275,7 +278,7 @@ class Grower:
         program.dispatch(
             shader("tree_add_leaves"),
             self._memory | {"scores": self._scores.values[output]},
-            -(-rows // 256),
+            ceil_div(rows, 256),
             _partition_cost(rows),
             row_count=rows,
             room=self._limits.leaves,
