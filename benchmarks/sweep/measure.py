@@ -110,11 +110,11 @@ def _points(subject: Subject, data: tuple[Any, Any], turns: int | None) -> Itera
         with scrygpu.profile() as profile:
             answer, peak_bytes = _warm_up(ours)
         if profile.dispatches:  # a fit on a GPU also leaves its rounding in later predictions
-            tolerance = subject.gpu_tolerance
+            tolerance = subject.row.gpu_tolerance
         error = float(np.linalg.norm(answer - expected) / np.linalg.norm(expected))
         sklearn_seconds, seconds = _take_turns(theirs, ours, turns)
         yield Point(
-            estimator=subject.estimator,
+            estimator=subject.row.name,
             call=call,
             width=width,
             rows=rows,

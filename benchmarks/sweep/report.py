@@ -30,7 +30,7 @@ def text(subjects: list[Subject], points: list[Point], failure: str | None) -> s
     titles = ["", "width", "rows", "scikit-learn", "scrygpu", "margin", "", "memory"]
     titles += ["growth: work", "time", "memory", "on", "wgpu"]
     for subject in subjects:
-        own = [point for point in points if point.estimator == subject.estimator]
+        own = [point for point in points if point.estimator == subject.row.name]
         own.sort(key=lambda point: (CALLS.index(point.call), point.width, point.rows))
         rows = aligned([titles, *(_row(point, growth[point]) for point in own)])
         parts.append("\n  ".join([f"{subject.name}: {subject.description}", *rows]))

@@ -1,13 +1,16 @@
 """Where "auto" sends each estimator and heavy op, on machines whose rates are stated here."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import scrygpu
+from benchmarks.estimators import ESTIMATORS, TABLE, find
+from estimator_cases import ANSWERING
 from scrygpu import ops
-from scrygpu._dispatch import placement as _placement
 from scrygpu._dispatch import vetting as _vetting
-from scrygpu._runtime import tuning
+from scrygpu._runtime import profile, tuning
 from scrygpu._runtime.cost import CPU_RATES, Rates
 from scrygpu._runtime.tuning import GpuTuning
 
@@ -32,7 +35,7 @@ def where(request, records_folder, machine, monkeypatch):
         tuning.save(CPU_RATES, {machine(request.param, is_open=is_open): PROFILES[request.param]})
         with monkeypatch.context() as patches:
             patches.setattr(_vetting, "open_device", lambda _: stop("gpu"))
-            patches.setattr(_placement, "note_decision", lambda _, kind, why: stop(f"{kind} {why}"))
+            patches.setattr(profile, "Decision", lambda _, kind, why: stop(f"{kind} {why}"))
             with scrygpu.profile(), pytest.raises(Placed) as placed:
                 job()
         return str(placed.value)
@@ -50,19 +53,24 @@ def labels(rows, classes=2):
     return np.arange(rows) % classes
 
 
-def fit(name, rows, width, classes=2, **params):
-    return lambda: getattr(scrygpu, name)(**params).fit(data(rows, width), labels(rows, classes))
+def job(row, rows, width, third=2):
+    """Return a function's call, a neighbour model's queries, or any other estimator's fit."""
+    if not row.is_estimator:
+        return partial(find(row.name), data(rows, width))
+    model = row.make("placed")
+    if hasattr(model, "kneighbors"):
+        method = "predict" if hasattr(model, "predict") else "kneighbors"
+        return partial(getattr(fitted(model, rows, width), method), data(third, width))
+    return partial(model.fit, data(rows, width), labels(rows, third))
 
 
-def answer(name, method, rows, width, queries, **params):
-    model = getattr(scrygpu, name)(**params, device="cpu").fit(data(rows, width), labels(rows))
-    return lambda: getattr(model.set_params(device="auto"), method)(data(queries, width))
+def fitted(model, rows, width):
+    with scrygpu.config_context(device="cpu"):
+        return model.fit(data(rows, width), labels(rows))
 
 
-def search(name, rows, width, layers):
-    grid = {"alpha": np.logspace(-5, -1, 10)}
-    model = getattr(scrygpu, name)(scrygpu.MLPClassifier(layers), grid, cv=2)
-    return lambda: model.fit(data(rows, width), labels(rows))
+def answers(name):
+    return any(hasattr(find(name), method) for method in ANSWERING)
 
 
 def op(name, *shapes):
@@ -74,47 +82,9 @@ def histogram(rows, width):
     return lambda: ops.histogram(table, data(rows), data(rows))
 
 
-NEIGHBORS = {
-    "NearestNeighbors": "kneighbors",
-    "KNeighborsClassifier": "predict",
-    "KNeighborsRegressor": "predict",
-}
-WIDE = {"hidden_layer_sizes": (1024, 1024)}
-MANY_TREES = {"max_iter": 500, "early_stopping": False}
 # For each job: how to make it, a small size, and a large one.
 JOBS = {
-    **{
-        name: (lambda *size, name=name, extra=extra: fit(name, *size, **extra), small, large)
-        for name, extra, small, large in [
-            ("MLPClassifier", {"hidden_layer_sizes": 512}, (200, 10), (20_000, 784)),
-            ("MLPRegressor", {"hidden_layer_sizes": 512}, (200, 10), (20_000, 784)),
-            ("LinearRegression", {}, (1000, 20), (16_000, 2048)),
-            ("Ridge", {}, (1000, 20), (16_000, 2048)),
-            ("PCA", {"svd_solver": "covariance_eigh"}, (1000, 20), (16_000, 2048)),
-            ("LogisticRegression", {}, (1000, 20), (20_000, 784, 400)),
-            ("KMeans", {"n_clusters": 256}, (300, 20), (100_000, 128)),
-            ("DBSCAN", {}, (300, 20), (50_000, 64)),
-            ("HistGradientBoostingClassifier", MANY_TREES, (100, 20), (100_000, 50)),
-            ("HistGradientBoostingRegressor", MANY_TREES, (100, 20), (100_000, 50)),
-        ]
-    },
-    **{
-        name: (
-            lambda *size, name=name: answer(name, NEIGHBORS[name], *size),
-            (300, 20, 30),
-            (50_000, 64, 50_000),
-        )
-        for name in NEIGHBORS
-    },
-    **{
-        name: (lambda *size, name=name: search(name, *size), (100, 5, 8), (5000, 784, 512))
-        for name in ("GridSearchCV", "RandomizedSearchCV")
-    },
-    "pairwise_distances": (
-        lambda *shape: lambda: scrygpu.pairwise_distances(data(*shape)),
-        (100, 20),
-        (8000, 1024),
-    ),
+    **{name: (partial(job, row), row.stays, row.goes) for name, row in TABLE.items()},
     "matmul": (lambda n: op("matmul", (n, n), (n, n)), (128,), (4096,)),
     "linear": (lambda n: op("linear", (n, n), (n, n), (n,)), (128,), (4096,)),
     "gram": (lambda *shape: op("gram", shape), (1000, 20), (16_000, 2048)),
@@ -123,10 +93,6 @@ JOBS = {
     "conv": (lambda n, c: op("conv", (n, c, 56, 56), (c, c, 3, 3)), (1, 3), (32, 256)),
     "histogram": (histogram, (1000, 10), (500_000, 100)),
 }
-
-
-def test_every_estimator_has_a_job():
-    assert JOBS.keys() >= scrygpu._REGISTRY.keys()
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -143,24 +109,15 @@ def test_large_jobs_go(where, name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("name", "method", "params"),
-    [
-        *((name, method, {}) for name, method in NEIGHBORS.items()),
-        ("MLPClassifier", "predict", {"max_iter": 1, **WIDE}),
-        ("MLPRegressor", "predict", {"max_iter": 1, **WIDE}),
-        ("LinearRegression", "predict", {}),
-        ("Ridge", "predict", {}),
-        ("LogisticRegression", "predict_proba", {}),
-        ("PCA", "transform", {}),
-        ("KMeans", "predict", {}),
-        ("HistGradientBoostingClassifier", "predict", {"max_iter": 1}),
-        ("HistGradientBoostingRegressor", "predict", {"max_iter": 1}),
-    ],
-)
-def test_one_row_stays(where, name, method, params):
-    rows = 50_000 if name in NEIGHBORS else 100
-    assert where(answer(name, method, rows, 64, 1, **params)).startswith("cpu")
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if answers(name)])
+def test_one_row_stays(where, name):
+    model = TABLE[name].make()
+    if hasattr(model, "hidden_layer_sizes"):
+        model.set_params(hidden_layer_sizes=(1024, 1024), solver="adam", max_iter=1)
+    fitted(model, 50_000 if hasattr(model, "kneighbors") else 100, 64)
+    for method in ANSWERING:
+        if hasattr(model, method):
+            assert where(partial(getattr(model, method), data(1, 64))).startswith("cpu"), method
 
 
 @pytest.mark.parametrize(

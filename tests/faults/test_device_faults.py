@@ -6,21 +6,11 @@ import warnings
 
 import numpy as np
 import pytest
-from fault_support import (
-    CARRYING_STATE,
-    ESTIMATORS,
-    Data,
-    answer,
-    assert_close,
-    in_subprocess,
-    let_auto_pick_the_gpu,
-    mlp,
-    summary,
-    the_gpu,
-)
+from fault_support import CARRYING_STATE, in_subprocess, let_auto_pick_the_gpu, mlp, the_gpu
 from numpy.testing import assert_array_equal
 
 import scrygpu as sg
+from estimator_cases import ESTIMATORS, Data, answer, assert_close, summary
 from scrygpu import ops
 from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime import gpu as gpus
@@ -264,10 +254,6 @@ def first_use_under(kind):
 @pytest.mark.parametrize("kind", ["lost", "full", "cut short"])
 def test_a_fault_at_first_use_is_not_held_against_the_adapter(kind):
     in_subprocess(first_use_under, kind)
-
-
-def test_every_estimator_has_a_case():
-    assert set(ESTIMATORS) == {name for name in sg.__all__ if hasattr(getattr(sg, name), "fit")}
 
 
 @pytest.mark.slow

@@ -14,10 +14,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from fault_support import ESTIMATORS, Data, in_subprocess, let_auto_pick_the_gpu, summary, the_gpu
+from fault_support import in_subprocess, let_auto_pick_the_gpu, the_gpu
 from numpy.testing import assert_array_equal
 
 import scrygpu as sg
+from estimator_cases import ESTIMATORS, Data, summary
 from scrygpu import ops
 from scrygpu._runtime import gpu as gpus
 

@@ -7,25 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fault_support import (
-    ESTIMATORS,
-    Data,
-    answer,
-    assert_close,
-    in_subprocess,
-    let_auto_pick_the_gpu,
-    summary,
-    the_gpu,
-)
+from fault_support import in_subprocess, let_auto_pick_the_gpu, the_gpu
 from scipy import sparse
 
 import scrygpu as sg
+from benchmarks.estimators import TABLE
+from estimator_cases import ESTIMATORS, Data, answer, assert_close, summary
 from scrygpu import ops
 
 pytestmark = pytest.mark.usefixtures("gpu")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-# A tree needs every row at every split, so the bins, a quarter of X, must stay on the device.
-CANNOT_STREAM = {"HistGradientBoostingClassifier", "HistGradientBoostingRegressor"}
 
 
 def too_much_data(bound, names):
@@ -39,7 +30,7 @@ def too_much_data(bound, names):
         case = ESTIMATORS[name]
         with sg.config_context(device="cpu"):
             reference = case.fitted(data)
-            asked = queries if "Neighbors" in name else data.X
+            asked = queries if hasattr(reference, "kneighbors") else data.X
             expected = summary(reference, queries), answer(reference, asked)
         gc.collect()
         with (
@@ -52,7 +43,7 @@ def too_much_data(bound, names):
             found = summary(model, queries), answer(model, asked)
         assert_close(np.concatenate(found), np.concatenate(expected), name)
         assert p.peak_device_bytes <= (limit or np.inf), name
-        if name in CANNOT_STREAM and limit:
+        if limit and not TABLE[name].streams:
             (warning,) = caught
             assert f"memory_limit={limit}" in str(warning.message)
         else:
@@ -92,7 +83,7 @@ def thousand_fits():
 
     gc.disable()  # the device's memory must not wait for a collection
     with sg.config_context(strict=True):
-        settled, last = after(7 * len(cases)), after(67 * len(cases))
+        settled, last = after(7 * len(cases)), after(1000 // len(cases) * len(cases))
     assert last[0] == settled[0], (settled, last)
     assert last[1] - settled[1] < 300, (settled, last)
     assert last[2] - settled[2] < 2**24, (settled, last)

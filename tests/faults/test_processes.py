@@ -13,19 +13,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from fault_support import (
-    ESTIMATORS,
-    Data,
-    answer,
-    assert_close,
-    in_subprocess,
-    let_auto_pick_the_gpu,
-    summary,
-)
+from fault_support import in_subprocess, let_auto_pick_the_gpu
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import scrygpu as sg
+from estimator_cases import ANSWERING, ESTIMATORS, Data, answer, assert_close, summary
 from scrygpu._algorithms.least_squares import streaming
 from scrygpu._algorithms.neighbors.scaling import Points
 from scrygpu._dispatch import vetting as _vetting
@@ -48,10 +41,10 @@ def without_a_driver():
             assert_array_equal(found, answer(case.fitted(DATA), DATA.X), name)
         with sg.config_context(device="gpu"):
             # A search reports that all its fits failed, and why.
-            kind = ValueError if "Search" in name else sg.DeviceError
+            kind = ValueError if hasattr(model, "cv_results_") else sg.DeviceError
             with pytest.raises(kind, match="mesa-vulkan-drivers"):
                 case.fit(model, EARLIER)
-            if name != "DBSCAN":
+            if any(hasattr(model, method) for method in ANSWERING):
                 with pytest.warns(sg.FallbackWarning, match="No GPU adapter"):
                     assert_array_equal(answer(model, DATA.X), found, name)
 

@@ -10,11 +10,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from fault_support import CARRYING_STATE, ESTIMATORS, Case, Data, answer, assert_close, mlp, summary
+from fault_support import CARRYING_STATE, mlp
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 import scrygpu as sg
+from estimator_cases import ESTIMATORS, Case, Data, answer, assert_close, summary
 from scrygpu import ops
 from scrygpu._dispatch import placement as _placement
 from scrygpu._dispatch import vetting as _vetting

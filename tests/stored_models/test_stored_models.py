@@ -5,9 +5,8 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from store_models import BOOSTED, FOLDER, LINEAR, MODELS, main, moved_to, output, train_on
+from store_models import FOLDER, MODELS, main, moved_to, output, train_on
 
-import scrygpu
 from scrygpu._compat.base import FORMAT_VERSION
 
 # A classifier holds a LabelBinarizer, which warns under any other release of scikit-learn.
@@ -32,13 +31,15 @@ def test_a_stored_model_predicts_and_resumes(device, path):
             assert_allclose(output(model.to_sklearn(), X), stored["output"], rounding, rounding)
         if single:
             assert_allclose(output(model, X.astype(np.float32)), stored["output"], 1e-5, 1e-5)
-        if path.stem in LINEAR:  # their float64 predictions run no shader, but their fits do
+        # The float64 answers of linear models run no shader, but their fits do.
+        if hasattr(model, "coef_") or hasattr(model, "components_"):
             assert_allclose(output(model.fit(X, y), X), stored["output"], 1e-5, 1e-5)
-        if path.stem in BOOSTED:  # they predict on the CPU, and train on by a warm start
+        # Boosted trees predict on the CPU, and train on by a warm start.
+        if hasattr(model, "n_trees_per_iteration_"):
             model.set_params(warm_start=True, max_iter=model.n_iter_ + 2)
             want = model.to_sklearn().fit(X, y)
             assert_allclose(output(model.fit(X, y), X), output(want, X), tolerance, tolerance)
-        if isinstance(model, scrygpu.DBSCAN):  # it answers only by fitting
+        if hasattr(model, "fit_predict") and not hasattr(model, "predict"):
             assert_allclose(model.fit_predict(X), stored["output"], 0)
         if "resumed" in stored:
             assert_allclose(
@@ -47,10 +48,8 @@ def test_a_stored_model_predicts_and_resumes(device, path):
 
 
 def test_every_estimator_is_stored_in_the_current_format():
-    public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
-    assert {type(model).__name__ for model in MODELS.values()} == public
     stored = {path.stem for path in FOLDER.glob(f"format_{FORMAT_VERSION}/*.pkl")}
-    assert stored == set(MODELS), "run tests/stored_models/store_models.py"
+    assert stored == set(MODELS), "run python -m tests.stored_models.store_models"
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -4,66 +4,11 @@ import re
 from unittest import SkipTest
 
 import pytest
-from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scrygpu
+from benchmarks.estimators import ESTIMATORS
 
-# Small and quick to converge, yet good enough for the checks that demand a score.
-NETWORK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 20}
-TREES = {"max_iter": 3, "max_leaf_nodes": 4, "learning_rate": 0.8, "min_samples_leaf": 5}
-ESTIMATORS = [
-    scrygpu.KMeans(2, n_init=2, max_iter=5),
-    scrygpu.MLPClassifier(**NETWORK),
-    scrygpu.MLPRegressor(**NETWORK),
-    scrygpu.NearestNeighbors(),
-    scrygpu.KNeighborsClassifier(),
-    scrygpu.KNeighborsRegressor(),
-    scrygpu.DBSCAN(),
-    scrygpu.LinearRegression(),
-    scrygpu.Ridge(),
-    scrygpu.LogisticRegression(),
-    scrygpu.PCA(),
-    scrygpu.HistGradientBoostingClassifier(**TREES),
-    scrygpu.HistGradientBoostingRegressor(**TREES),
-    # The checks expect a bad input's own error, and not a report that all the fits failed.
-    scrygpu.GridSearchCV(scrygpu.Ridge(), {"alpha": [0.1, 1.0]}, cv=2, error_score="raise"),
-    scrygpu.RandomizedSearchCV(
-        scrygpu.KNeighborsClassifier(),
-        {"n_neighbors": [1, 2, 3]},
-        n_iter=2,
-        cv=2,
-        error_score="raise",
-        random_state=0,
-    ),
-]
-
-FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
-OTHER_DRAWS = "Repeating rows changes the seeds that are drawn. scikit-learn's KMeans fails it too."
-COUNTED_ROWS = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "min_samples_leaf counts rows, whatever their weights. scikit-learn's trees fail it too."
-    )
-}
-FAILURES = {
-    "HistGradientBoostingClassifier": COUNTED_ROWS,
-    "HistGradientBoostingRegressor": COUNTED_ROWS,
-    "KMeans": {
-        "check_sample_weight_equivalence_on_dense_data": OTHER_DRAWS,
-        "check_sample_weight_equivalence_on_sparse_data": OTHER_DRAWS,
-    },
-    "GridSearchCV": {"check_supervised_y_2d": "Ridge takes a column of y without a warning."},
-    "Ridge": {"check_non_transformer_estimators_n_iter": "It is None, as in scikit-learn's Ridge."},
-}
-ROUNDED_WEIGHTS = {
-    "check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS,
-    "check_sample_weight_equivalence_on_sparse_data": FLOAT32_SUMS,
-}
-GPU_FAILURES = {
-    "LogisticRegression": {"check_sample_weight_equivalence_on_dense_data": FLOAT32_SUMS},
-    "MLPClassifier": ROUNDED_WEIGHTS,
-    "MLPRegressor": ROUNDED_WEIGHTS,
-}
 # Input that has no kernels, and the steps of the linear models, PCA and trees that need float64.
 CPU_WORK = (
     "sparse",
@@ -87,16 +32,15 @@ def worker_of(estimator):
 
 
 def on(device):
-    estimators = clone(ESTIMATORS)
+    estimators = [row.make("checks") for row in ESTIMATORS.values()]
     for estimator in estimators:
         worker_of(estimator).set_params(device=device)
     return estimators
 
 
 def expected_failures(estimator):
-    name = type(estimator).__name__
-    on_gpu = GPU_FAILURES.get(name, {}) if worker_of(estimator).device == "gpu" else {}
-    return FAILURES.get(name, {}) | on_gpu
+    row, on_gpu = ESTIMATORS[type(estimator).__name__], worker_of(estimator).device == "gpu"
+    return row.failed_checks | (row.failed_checks_on_gpu if on_gpu else {})
 
 
 def run_check(check, estimator):
@@ -129,11 +73,6 @@ def slow_if_long(case):
     if many_trees or worker_of(estimator).device == "gpu":
         return pytest.param(estimator, check, marks=[*getattr(case, "marks", ()), pytest.mark.slow])
     return case
-
-
-def test_every_estimator_is_checked():
-    public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
-    assert {type(estimator).__name__ for estimator in ESTIMATORS} == public
 
 
 @on_numpy_only(
