@@ -14,28 +14,25 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scrygpu
+from benchmarks.estimators import ESTIMATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 NETWORK = {"hidden_layer_sizes": (8,), "random_state": 3, "learning_rate_init": 0.02}
 # Below the root, three classes leave splits with equal gains, between which rounding decides.
 TREES = {"max_iter": 3, "max_leaf_nodes": 2, "random_state": 3}
-SMALL = {
+SMALL = {name: row.params for name, row in ESTIMATORS.items() if "estimator" not in row.params}
+SMALL |= {
     "KMeans": {"n_clusters": 3, "random_state": 3},
     "MLPClassifier": NETWORK | {"max_iter": 3},
     "MLPRegressor": NETWORK | {"max_iter": 3},
-    "NearestNeighbors": {},
-    "KNeighborsClassifier": {},
-    "KNeighborsRegressor": {},
     "DBSCAN": {"eps": 1.1},
-    "LinearRegression": {},
-    "Ridge": {},
     "LogisticRegression": {},
     "PCA": {"n_components": 3},
     "HistGradientBoostingClassifier": TREES,
     "HistGradientBoostingRegressor": TREES | {"max_leaf_nodes": 3},
 }
-"""An entry here, with a seed if the estimator takes one, joins all the cases for any estimator."""
+"""The table's parameters, but for those that do not suit the four features here."""
 
 each_estimator = pytest.mark.parametrize("name", SMALL)
 

@@ -151,13 +151,11 @@ def test_small_jobs_and_the_cpu_never_import_wgpu_or_numba():
         scrygpu.ops.matmul(a, a)
         assert "sklearn" not in sys.modules
 
-        from scrygpu._compat.registry import REGISTRY
+        from benchmarks.estimators import ESTIMATORS
         X = np.random.default_rng(0).standard_normal((300, 10), np.float32)
         y = (X[:, 0] > 0).astype(int)
-        for name in REGISTRY.keys() - {"pairwise_distances"}:
-            search = [scrygpu.Ridge(), {"alpha": [1, 2]}] if name.endswith("SearchCV") else []
-            few = {"max_iter": 5} if name.startswith(("MLP", "Hist")) else {}
-            model = getattr(scrygpu, name)(*search, **few).fit(X, y)
+        for name, row in ESTIMATORS.items():
+            model = row.make().fit(X, y)
             for method in ("predict", "predict_proba", "transform", "kneighbors"):
                 for rows in (X, X[:1]) if hasattr(model, method) else ():
                     getattr(model, method)(rows)

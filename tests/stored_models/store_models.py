@@ -1,4 +1,4 @@
-"""Stores the models of benchmarks/estimators.py in the current pickle format, unless they are there.
+"""Stores each model of benchmarks/estimators.py that the current pickle format still lacks.
 
     python -m tests.stored_models.store_models
 
