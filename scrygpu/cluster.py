@@ -1,6 +1,48 @@
 """Clustering on any GPU."""
 
+from typing import Any, Self
+
+from sklearn import cluster as plain
+
+from scrygpu._compat import kmeans
+from scrygpu._compat.base import DropIn
 from scrygpu._compat.density import DBSCAN
-from scrygpu._compat.kmeans import KMeans
 
 __all__ = ["DBSCAN", "KMeans"]
+
+
+class KMeans(DropIn, plain.KMeans):
+    """K-means clustering with float64's answers, on any GPU.
+
+    It replaces :class:`sklearn.cluster.KMeans`. On a GPU, one ``random_state`` gives the seeds,
+    labels and centres that scikit-learn finds in float64.
+
+    Examples
+    --------
+    >>> from scrygpu import KMeans
+    >>> model = KMeans(2, init=[[0], [9]]).fit([[0], [1], [8], [10]])
+    >>> model.cluster_centers_.ravel()
+    array([0.5, 9. ])
+    >>> model.predict([[2], [7]])
+    array([0, 1], dtype=int32)
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of ``X``, which is never changed. An error keeps the earlier fit."""
+        return kmeans.fit(self, X, sample_weight)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return the distance from each row to each centre."""
+        return kmeans.fit_transform(self, X, sample_weight)
+
+    def predict(self, X: Any) -> Any:
+        """Return the number of the centre nearest to each row."""
+        return kmeans.predict(self, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the weighted sum of the rows' squared distances to their centres."""
+        return kmeans.score(self, X, sample_weight)
+
+    def transform(self, X: Any) -> Any:
+        """Return the distance from each row to each centre."""
+        return kmeans.transform(self, X)

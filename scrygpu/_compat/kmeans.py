@@ -1,338 +1,260 @@
-"""The KMeans estimator."""
+"""The steps of KMeans."""
 
-import contextlib
 import functools
-import math
 import sys
-from collections.abc import Iterator
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import cluster as plain
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.kmeans.conditioning import (
-    LONG_SUM,
-    dtype_for_fit,
-    products_can_assign,
-    without_far_offsets,
-)
-from scrygpu._algorithms.kmeans.lloyd import Clustering, lloyd
-from scrygpu._algorithms.kmeans.passes import GpuPasses, HostPasses, Passes, nearest_centres
+from scrygpu._algorithms.kmeans import conditioning
+from scrygpu._algorithms.kmeans.lloyd import Clustering, fit_cost, lloyd
+from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem, nearest_centres
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sums import inertia, mean_variance
-from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.metric import Metric, on_host
 from scrygpu._algorithms.neighbors.pairwise import (
     check_matrix_fits,
     distance_costs,
     distance_matrix,
 )
-from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
-from scrygpu._compat.legacy import (
-    check_sample_weight,
-    count_rows,
-    is_same_clustering,
-    labels_by_sklearn,
-    openmp_threads,
-    validate_parameters,
-)
-from scrygpu._dispatch.legacy import SPARSE, Job, leave_to_sklearn, place_and_build
-from scrygpu._kernels.kmeans.passes import assign_cost, can_assign, trial_cost
+from scrygpu._compat.private import PrivateNames, common
+from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
+from scrygpu._dispatch.route import SPARSE, Route, refusal
+from scrygpu._kernels.kmeans.passes import assign_cost
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.errors import DeviceFaultError, warn
-from scrygpu._runtime.profile import note_decision
+from scrygpu._runtime.errors import warn
+from scrygpu._runtime.host import check_result_fits
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
-_FIT = "KMeans.fit"
-_SKLEARN = "scikit-learn's KMeans"
-# Placement cannot know how many it will take, so it counts on few.
-_LIKELY_ITERATIONS = 20
+Estimator = TypeVar("Estimator")
+
 # With fewer rows for each centre, vetting the centres takes about as long as an exact search.
 _WORTH_VETTING = 16
+_INPUT = {"accept_sparse": "csr", "accept_large_sparse": False, "dtype": [np.float64, np.float32]}
+
+private = PrivateNames(
+    check_against_input="cluster:KMeans._check_params_vs_input",
+    check_centres="cluster:KMeans._validate_center_shape",
+    draw_centres="cluster:KMeans._init_centroids",
+    is_same_clustering="cluster._k_means_common:_is_same_clustering",
+    labels="cluster._kmeans:_labels_inertia_threadpool_limit",
+)
 
 
-class KMeans(DropIn, plain.KMeans):
-    """K-means clustering with float64's answers, on any GPU.
+def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
+    with fitting(estimator) as e:
+        X = _checked(e, X, reset=True)
+        if reason := _why_sklearn(X):
+            leave_to_sklearn(e, "fit", reason, lambda: _fit_by_sklearn(e, X, sample_weight))
+        elif best := run(e, "fit", _fit_routes(e, X, sample_weight), X):
+            if (distinct := np.count_nonzero(np.bincount(best.labels))) < e.n_clusters:
+                warn(
+                    f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
+                    f"({e.n_clusters}). Possibly due to duplicate points in X.",
+                    ConvergenceWarning,
+                )
+            e.cluster_centers_, e._n_features_out = best.centres.astype(X.dtype), e.n_clusters
+            e.labels_, e.inertia_, e.n_iter_ = best.labels, best.inertia, best.iterations
+    return estimator
 
-    It has the parameters and attributes of :class:`sklearn.cluster.KMeans`. On a GPU, one
-    ``random_state`` gives the seeds, labels and centres that scikit-learn finds in float64.
 
-    Parameters
-    ----------
-    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
-        Where to fit and predict.
+def fit_transform(estimator: Any, X: Any, sample_weight: Any) -> Any:
+    """Refuse a result that cannot fit in memory, before the fit is spent on it."""
+    if len(getattr(X, "shape", ())) == 2 and isinstance(estimator.n_clusters, Integral):
+        rows, count = X.shape[0], int(estimator.n_clusters)
+        dtype = np.dtype(np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64)
+        what = f"a {rows:,} x {count:,} matrix of {dtype}"
+        check_result_fits("KMeans.fit_transform", what, rows * count * dtype.itemsize)
+    return transform(estimator.fit(X, sample_weight=sample_weight), X)
 
-    Attributes
-    ----------
-    device_ : {"cpu", "gpu"}
-        Where the last fit ran.
 
-    Examples
-    --------
-    >>> from scrygpu import KMeans
-    >>> model = KMeans(2, init=[[0], [9]]).fit([[0], [1], [8], [10]])
-    >>> model.cluster_centers_.ravel()
-    array([0.5, 9. ])
-    >>> model.predict([[2], [7]])
-    array([0, 1], dtype=int32)
-    """
+def predict(estimator: Any, X: Any) -> Any:
+    e, rows = _for_prediction(estimator, X)
+    if reason := _why_sklearn(rows):
+        return leave_to_sklearn(e, "predict", reason, lambda: KMeans.predict(_like(e, rows), X))
+    return run(e, "predict", _routes(e, rows, None, lambda device: _nearest(e, device, rows)), rows)
 
-    __module__ = "scrygpu.cluster"
-    _parameter_constraints = plain.KMeans._parameter_constraints | DEVICE_CONSTRAINT
 
-    cluster_centers_: HostArray
-    labels_: HostArray
+def score(estimator: Any, X: Any, sample_weight: Any) -> float:
+    e, rows = _for_prediction(estimator, X)
+    if reason := _why_sklearn(rows):
+        call = functools.partial(KMeans.score, _like(e, rows), X, sample_weight=sample_weight)
+        return float(leave_to_sklearn(e, "score", reason, call))
+    weights = common.check_sample_weight(sample_weight, rows, dtype=np.float64)
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: Any = None,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        device: str = "auto",
-    ) -> None:
-        super().__init__(
-            n_clusters,
-            init=init,
-            n_init=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            verbose=verbose,
-            random_state=random_state,
-            copy_x=copy_x,
-            algorithm=algorithm,
-        )
-        self.device = device
+    def measure(device: Device) -> float:
+        return -inertia(on_host(rows), weights, e.cluster_centers_, _nearest(e, device, rows))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of ``X``, which is never changed. An error keeps the earlier fit."""
-        with unchanged_on_error(self):
-            validate_parameters(self)
-            X = validate_data(
-                self,
-                X,
-                accept_sparse="csr",
-                accept_large_sparse=False,
-                dtype=[np.float64, np.float32],
-                order="C",
-            )
-            if issparse(X):
-                leave_to_sklearn(_FIT, self.device, SPARSE)
-                self._fit_by_sklearn(X, sample_weight, X.dtype)
-            else:
-                self._fit_dense(X, sample_weight)
-        return self
+    return float(run(e, "score", _routes(e, rows, None, measure), rows))
 
-    def predict(self, X: Any) -> HostArray:
-        """Return the number of the centre nearest to each row."""
-        check_is_fitted(self)
-        labels: HostArray = self._nearest("KMeans.predict", X, self._check_test_data(X))
-        return labels
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the weighted sum of the rows' squared distances to their centres."""
-        check_is_fitted(self)
-        if issparse(X):
-            leave_to_sklearn("KMeans.score", self.device, SPARSE, fitted=True)
-            return float(self._inherited().score(X, sample_weight=sample_weight))
-        rows = self._check_test_data(X)
-        weights = check_sample_weight(sample_weight, rows, dtype=np.float64)
-        labels = self._nearest("KMeans.score", X, rows)
-        return -inertia(rows, weights, self.cluster_centers_, labels)
+def transform(estimator: Any, X: Any) -> Any:
+    e, X = _for_prediction(estimator, X)
+    centres = e.cluster_centers_
+    dtype = np.result_type(X.dtype, centres.dtype)
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return the distance from each row to each centre."""
-        validate_parameters(self)
-        if len(getattr(X, "shape", ())) == 2:
-            dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-            check_matrix_fits("KMeans.fit_transform", count_rows(X), self.n_clusters, dtype)
-        return self.fit(X, sample_weight=sample_weight)._transform(self._check_test_data(X))
+    def measure(device: Device | None = None) -> Any:
+        check_matrix_fits(X.shape[0], len(centres), dtype)
+        if device is None:
+            return euclidean_distances(X, centres)
+        return distance_matrix(device, Metric(), X, centres, dtype)
 
-    def _transform(self, X: Any) -> Any:
-        op, centres = "KMeans.transform", self.cluster_centers_
-        dtype = np.result_type(X.dtype, centres.dtype)
-        if issparse(X):
-            check_matrix_fits(X.shape[0], len(centres), dtype)
-            leave_to_sklearn(op, self.device, SPARSE, fitted=True)
-            return super()._transform(X)
-        job = Job(op, "distances", distance_costs(Metric(), len(X), *centres.shape)[0], 8)
-        job.fitted = True
-        return place_and_build(
-            job, self.device, lambda device: distance_matrix(device, Metric(), X, centres, dtype)
-        )
+    if issparse(X):
+        return leave_to_sklearn(e, "transform", SPARSE, measure)
+    on_gpu, on_cpu = distance_costs(Metric(), len(X), *centres.shape)
+    refused = refusal(Metric().gpu_problem(X.shape[1]))
+    routes = [Route("gpu", on_gpu, measure, refusal=refused), Route("cpu", on_cpu, measure)]
+    return run(e, "transform", routes, X, threshold="distances")
 
-    def _threads_now(self) -> int:
-        """A forked child has fewer threads than the fit had."""
-        return int(min(self._n_threads, openmp_threads()))
 
-    def _inherited(self) -> Any:
-        return super(KMeans, self._twin(_n_threads=self._threads_now()))
+def _checked(e: Any, X: Any, *, reset: bool) -> Any:
+    return on_device(e, X, reset=reset) or validate_data(e, X, reset=reset, order="C", **_INPUT)
 
-    def _nearest(self, op: str, given: Any, X: Any) -> Any:
-        centres = self.cluster_centers_
-        if issparse(X):
-            leave_to_sklearn(op, self.device, SPARSE, fitted=True)
-            return self._inherited().predict(given)
 
-        def search(device: Device) -> Any:
-            if device.is_gpu:
-                passes = GpuPasses(op, device, X, len(centres), seeding=False)
-                passes.assign(centres)
-                return passes.labels
-            plenty = len(X) >= _WORTH_VETTING * len(centres)
-            if plenty and X.dtype == centres.dtype and products_can_assign(centres):
-                return labels_by_sklearn(X, centres, self._threads_now())
-            return nearest_centres(op, X, centres)
+def _why_sklearn(X: Any) -> str | None:
+    return SPARSE if issparse(X) else private.missing
 
-        job = _job(op, X, len(centres), assign_cost(len(X), *centres.shape) + Cost(readbacks=1))
-        job.fitted = True
-        return place_and_build(job, self.device, search)
 
-    def _fit_dense(self, X: HostArray, sample_weight: Any) -> None:
-        seeding = isinstance(self.init, str) and self.init == "k-means++"
-        if len(X) < self.n_clusters:
-            self._check_params_vs_input(X)  # raises, before any device is opened
-        weights = check_sample_weight(sample_weight, X, dtype=np.float64)
-        shifted = functools.cache(lambda: without_far_offsets(X))
+def _for_prediction(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Return the estimator with floats for centres, however they were assigned, and X checked."""
+    e = fitted(estimator)
+    X, centres = _checked(e, X, reset=False), e.cluster_centers_
+    is_array = isinstance(centres, np.ndarray) and centres.flags.c_contiguous
+    if not (is_array and centres.dtype.char in "fd" and centres.shape[1:] == X.shape[1:]):
+        centres = check_array(centres, dtype=_INPUT["dtype"], order="C", input_name="centres")
+        if centres.shape[1] != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, and the centres {centres.shape[1]}.")
+        e = copy_with(e, cluster_centers_=centres)
+    return e, X
 
-        def fit_on_gpu(device: Device) -> bool:
-            if not device.is_gpu:
-                return False
-            passes = GpuPasses(_FIT, device, shifted()[0], self.n_clusters, seeding=seeding)
-            # The GPU may give up part of the way through, and then the CPU starts afresh.
-            with _draws_undone_on_a_fault(self.random_state):
-                self._fit_exactly(passes, *shifted(), weights)
-            return True
 
-        if place_and_build(self._fit_job(X, seeding), self.device, fit_on_gpu):
-            self.device_ = "gpu"
-        elif (dtype := dtype_for_fit(X, self.n_clusters)) is not None:
-            if dtype != X.dtype:
-                reason = "float32 would lose the detail in X, so scikit-learn gets it as float64"
-                note_decision(f"{_FIT} (float64)", "cpu", reason)
-            self._fit_by_sklearn(X, sample_weight, dtype)
+def _threads(e: Any) -> int:
+    """Return the fit's number of threads, or fewer in a forked child."""
+    now = 1 if common.missing else common.openmp_threads()
+    return int(min(getattr(e, "_n_threads", now), now))
+
+
+def _like(e: Any, X: Any) -> Any:
+    """Return a copy with which scikit-learn can predict, which takes centres of X's dtype."""
+    return copy_with(e, _n_threads=_threads(e), cluster_centers_=e.cluster_centers_.astype(X.dtype))
+
+
+def _routes(e: Any, X: Any, work: Cost | None, serve: Any, method: str = "") -> list[Route[Any]]:
+    """Return the routes for this ``work``, which by default is one assignment."""
+    count = e.n_clusters if work else len(e.cluster_centers_)
+    work = work or assign_cost(len(X), count, X.shape[1]) + Cost(readbacks=1)
+    cost = work + Cost(transfer_bytes=4 * X.size + 20 * len(X))
+    return [
+        Route("gpu", cost, serve, refusal=refusal(gpu_problem(count, X.shape[1]))),
+        Route("cpu", cost.on_cpu(X.itemsize), serve, method),
+    ]
+
+
+def _nearest(e: Any, device: Device, X: Any) -> Any:
+    centres = e.cluster_centers_
+    if device.is_gpu:
+        passes = GpuPasses(device, X, len(centres), seeding=False)
+        passes.assign(centres)
+        return passes.labels
+    X, plenty = np.asarray(X), len(X) >= _WORTH_VETTING * len(centres)
+    if plenty and X.dtype == centres.dtype and conditioning.products_can_assign(centres):
+        ones = np.ones(len(X), X.dtype)
+        return private.labels(X, ones, centres, _threads(e), return_inertia=False)
+    return nearest_centres(X, centres)
+
+
+def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
+    if len(X) < e.n_clusters:
+        e._check_params_vs_input(X)  # raises, before any device is opened
+    weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
+    seeding = isinstance(e.init, str) and e.init == "k-means++"
+    repeated = callable(e.init) or isinstance(e.init, str)
+    starts = e.n_init if repeated and e.n_init != "auto" else 10 if repeated and not seeding else 1
+
+    def serve(device: Device) -> Clustering | None:
+        rows = on_host(X)
+        if not device.is_gpu and (dtype := conditioning.dtype_for_fit(rows, e.n_clusters)):
+            _fit_by_sklearn(e, rows, sample_weight, dtype)
+            return None
+        shifted, origin = conditioning.without_far_offsets(rows)
+        if device.is_gpu:
+            there = None if rows is X else X
+            passes: Passes = GpuPasses(device, shifted, e.n_clusters, seeding=seeding, there=there)
         else:
-            reason = "scikit-learn's products would lose the detail in X, so an exact search serves"
-            note_decision(f"{_FIT} (float64)", "cpu", reason)
-            self._fit_exactly(HostPasses(_FIT, shifted()[0]), *shifted(), weights)
-            self.device_ = "cpu"
-
-    def _fit_job(self, X: HostArray, seeding: bool) -> Job:
-        (rows, width), count = X.shape, self.n_clusters
-        step = assign_cost(rows, count, width) + Cost(transfer_bytes=rows, readbacks=1)
-        cost = step * min(self.max_iter + 1, _LIKELY_ITERATIONS)
-        if seeding:
-            # The host measures about log(count) distances for each row, as slowly as a transfer.
-            cost += (trial_cost(rows, width) + Cost(dispatches=1, readbacks=2)) * (count - 1)
-            cost += Cost(transfer_bytes=4 * X.size * math.log(count) / 2)
-        repeated = callable(self.init) or isinstance(self.init, str)
-        usual = 10 if repeated and not seeding else 1
-        starts = self.n_init if repeated and self.n_init != "auto" else usual
-        job = _job(_FIT, X, count, cost * starts)
-        job.cpu_method = _SKLEARN
-        return job
-
-    def _fit_by_sklearn(self, X: Any, sample_weight: Any, dtype: np.dtype[Any]) -> None:
-        names = getattr(self, "feature_names_in_", None)
-        # Without copy_x it centres X in place, and undoes that only up to rounding.
-        own = X.astype(dtype, copy=not (self.copy_x or issparse(X)))
-        super().fit(own, sample_weight=sample_weight)
-        if names is not None:
-            self.feature_names_in_ = names
-        self.cluster_centers_ = self.cluster_centers_.astype(X.dtype, copy=False)
-        if dtype == np.float32 and not issparse(X) and len(X) > LONG_SUM:
-            weights = check_sample_weight(sample_weight, X, dtype=np.float64)
-            self.inertia_ = inertia(X, weights, self.cluster_centers_, self.labels_)
-        self.device_ = "cpu"
-
-    def _fit_exactly(
-        self, passes: Passes, X: HostArray, origin: HostArray, weights: HostArray
-    ) -> None:
-        """``X``, and so each centre until it is stored, is measured from ``origin``."""
-        count = self.n_clusters
-        # A stand-in with enough rows, because it would take the variance of X in X's dtype.
-        self._check_params_vs_input(np.zeros((count, 1)))
-        self._tol = self.tol and self.tol * mean_variance(X)
-        self._n_threads = openmp_threads()
-        random = check_random_state(self.random_state)
-        say = _say if self.verbose else None
-
-        def start() -> Clustering:
-            centres = self._first_centres(passes, X, origin, weights, random)
-            if say:
-                say("Initialization complete")
-            return lloyd(passes, X, weights, centres, self.max_iter, self._tol, say)
-
-        best = start()
-        for _ in range(self._n_init - 1):
-            run = start()
-            # The same clusters under other numbers can be better only by rounding.
-            if run.inertia < best.inertia and not is_same_clustering(
-                run.labels, best.labels, count
-            ):
-                best = run
-        if (distinct := np.count_nonzero(np.bincount(best.labels))) < count:
-            warn(
-                f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
-                f"({count}). Possibly due to duplicate points in X.",
-                ConvergenceWarning,
+            note_float64_step(
+                "scikit-learn's products would lose the detail in X, so an exact search serves"
             )
-        self.cluster_centers_, self._n_features_out = (best.centres + origin).astype(X.dtype), count
-        self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.iterations
+            passes = Passes(shifted)
+        return _best_of_starts(e, passes, origin, weights)
 
-    def _first_centres(
-        self,
-        passes: Passes,
-        X: HostArray,
-        origin: HostArray,
-        weights: HostArray,
-        random: np.random.RandomState,
-    ) -> HostArray:
-        centres: HostArray
-        if callable(self.init):
-            # scikit-learn shows it centred data, and takes its answer to be centred too.
-            mean = X.mean(axis=0, dtype=np.float64)
-            centres = mean + self._init_centroids(X - mean, None, self.init, random, weights)
-        elif not isinstance(self.init, str):
-            centres = check_array(self.init, dtype=np.float64, order="C")
-            self._validate_center_shape(X, centres)
-            centres = centres - origin
-        elif self.init == "random":
-            centres = self._init_centroids(X, None, self.init, random, weights)
-        else:
-            centres = X[choose_seeds(passes, X, weights, self.n_clusters, random)]
-        return centres.astype(np.float64)
+    cost = fit_cost(*X.shape, e.n_clusters, e.max_iter, seeding=seeding) * starts
+    return _routes(e, X, cost, serve, "scikit-learn's KMeans")
 
 
-def _job(op: str, X: HostArray, centres: int, cost: Cost) -> Job:
-    moved = Cost(transfer_bytes=4 * X.size + 20 * len(X))
-    job = Job(op, "kmeans", cost + moved, X.itemsize, unsupported=Metric().gpu_problem(X.shape[1]))
-    if not can_assign(centres, X.shape[1]):
-        job.unsupported = f"{centres:,} centres of {X.shape[1]:,} features are too many for a GPU"
-    return job
+def _fit_by_sklearn(e: Any, X: Any, sample_weight: Any, dtype: Any = None) -> None:
+    if dtype and dtype != X.dtype:
+        note_float64_step("float32 would lose the detail in X, so scikit-learn gets it as float64")
+    names, X = getattr(e, "feature_names_in_", None), X if issparse(X) else np.asarray(X)
+    # Without copy_x it centres X in place, and undoes that only up to rounding.
+    own = X.astype(dtype or X.dtype, copy=not (e.copy_x or issparse(X)))
+    KMeans.fit(e, own, sample_weight=sample_weight)
+    if names is not None:
+        e.feature_names_in_ = names
+    e.cluster_centers_ = e.cluster_centers_.astype(X.dtype, copy=False)
+    if dtype == np.float32 and len(X) > conditioning.LONG_SUM:
+        weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
+        e.inertia_ = inertia(X, weights, e.cluster_centers_, e.labels_)
 
 
-def _say(line: str) -> None:
-    sys.stdout.write(f"{line}\n")
+def _best_of_starts(e: Any, passes: Passes, origin: HostArray, weights: HostArray) -> Clustering:
+    """Cluster rows that are measured from ``origin``."""
+    X, count, random = passes.X, e.n_clusters, check_random_state(e.random_state)
+    # A stand-in with enough rows, because it would take the variance of X in X's dtype.
+    e._check_params_vs_input(np.zeros((count, 1)))
+    e._tol, e._n_threads = e.tol and e.tol * mean_variance(X), common.openmp_threads()
+
+    def start() -> Clustering:
+        first = _first_centres(e, passes, origin, weights, random).astype(np.float64)
+        for step, (centres, why) in enumerate(lloyd(passes, weights, first, e.max_iter, e._tol)):
+            if e.verbose and why:
+                sys.stdout.write(f"Converged at iteration {step - 1}: {why}.\n")
+            elif e.verbose and step < e.max_iter:
+                begun = "" if step else "Initialization complete\n"
+                spread = inertia(X, weights, centres, passes.labels)
+                sys.stdout.write(f"{begun}Iteration {step}, inertia {spread}.\n")
+        labels = passes.labels.copy()
+        return Clustering(centres + origin, labels, inertia(X, weights, centres, labels), step)
+
+    best = start()
+    for _ in range(e._n_init - 1):
+        other = start()
+        # The same clusters under other numbers can be better only by rounding.
+        is_better = other.inertia < best.inertia
+        if is_better and not private.is_same_clustering(other.labels, best.labels, count):
+            best = other
+    return best
 
 
-@contextlib.contextmanager
-def _draws_undone_on_a_fault(random_state: Any) -> Iterator[None]:
-    """NumPy's global generator is left alone, since other threads draw from it too."""
-    is_generator = isinstance(random_state, np.random.RandomState)
-    state = random_state.get_state(legacy=False) if is_generator else None
-    try:
-        yield
-    except DeviceFaultError:
-        if is_generator:
-            random_state.set_state(state)
-        raise
+def _first_centres(
+    e: Any, passes: Passes, origin: HostArray, weights: HostArray, random: Any
+) -> Any:
+    X = passes.X
+    if callable(e.init):
+        # scikit-learn shows it centred data, and takes its answer to be centred too.
+        mean = X.mean(axis=0, dtype=np.float64)
+        return mean + e._init_centroids(X - mean, None, e.init, random, weights)
+    if not isinstance(e.init, str):
+        centres = check_array(e.init, dtype=np.float64, order="C")
+        e._validate_center_shape(X, centres)
+        return centres - origin
+    if e.init == "random":
+        return e._init_centroids(X, None, e.init, random, weights)
+    return X[choose_seeds(passes, weights, e.n_clusters, random)]

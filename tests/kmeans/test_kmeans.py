@@ -1,6 +1,8 @@
 """KMeans against scikit-learn in float64, and against plain differences where that fails too."""
 
 import pickle
+import pydoc
+import re
 import tracemalloc
 
 import numpy as np
@@ -17,9 +19,11 @@ from sklearn.exceptions import ConvergenceWarning
 import scrygpu
 from scrygpu import KMeans
 from scrygpu._algorithms.kmeans.conditioning import products_can_assign
-from scrygpu._algorithms.kmeans.passes import GpuPasses, HostPasses
+from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_variance
+from scrygpu._compat import kmeans
+from scrygpu._compat.private import PrivateNames
 
 
 def blobs(rows=600, width=5, groups=6, seed=0):
@@ -118,8 +122,8 @@ def test_a_step_on_input_made_to_cancel(device, X):
 def test_the_bounds_change_no_seed(gpu, X, decades):
     weights = 10 ** np.random.default_rng(0).uniform(-decades, decades, len(X))
     on_gpu, on_cpu = (
-        choose_seeds(passes, X, weights, 7, np.random.RandomState(0))
-        for passes in (GpuPasses("", gpu, X, 7, seeding=True), HostPasses("", X))
+        choose_seeds(passes, weights, 7, np.random.RandomState(0))
+        for passes in (GpuPasses(gpu, X, 7, seeding=True), Passes(X))
     )
     assert on_gpu == on_cpu
 
@@ -231,6 +235,7 @@ def test_ordinary_input_is_left_to_sklearn_on_the_cpu(dtype, width, count):
     assert "scikit-learn's KMeans" in decision.reason
 
 
+@pytest.mark.quick_gpu
 def test_x_goes_up_once_and_only_changes_come_down(gpu):
     X = blobs(6000, 32, groups=3)
     with scrygpu.profile() as p:
@@ -262,7 +267,7 @@ def test_a_memory_limit_changes_no_bit(gpu, limit):
 
 
 def test_shards_share_a_readback(gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "max_elements", 1000)
+    monkeypatch.setattr(gpu, "max_elements", 1600)
     with scrygpu.profile() as p:
         assert_as_sklearn("gpu", blobs())
     assert p.dispatches == 3 * p.readbacks
@@ -298,3 +303,76 @@ def test_far_offsets_cost_the_centres_no_digits(device, offset, seeded):
     assert got.n_iter_ == want.n_iter_
     assert_allclose(got.cluster_centers_, want.cluster_centers_, rtol=1e-15, atol=1e-12)
     assert_allclose(got.inertia_, want.inertia_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("params", [{"tol": 0}, {"tol": 0.05}, {"max_iter": 2, "n_init": 2}])
+def test_verbose_prints_sklearns_lines(gpu, params, capsys):
+    KMeans(4, verbose=1, random_state=0, device="gpu", **params).fit(blobs())
+    got = capsys.readouterr().out
+    plain.KMeans(4, verbose=1, random_state=0, **params).fit(blobs())
+    want, last_digits = capsys.readouterr().out, r"(?<=\.\d{5})\d+"
+    assert re.sub(last_digits, "", got) == re.sub(last_digits, "", want)
+
+
+@pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")
+@pytest.mark.parametrize("centres", [[[0, 0], [3, 1]], ((0.5, 0), (3, 1))])
+def test_centres_assigned_as_lists(device, centres):
+    X, model = blobs(width=2), KMeans(2, device=device)
+    model.cluster_centers_, distances = centres, cdist(X, centres)
+    for rows in (X, X.astype(np.float32), csr_array(X)):
+        assert_array_equal(model.predict(rows), distances.argmin(axis=1))
+        assert_allclose(model.transform(rows), distances, 1e-5)
+        assert model.score(rows) == pytest.approx(-np.square(distances.min(axis=1)).sum())
+    assert model.cluster_centers_ is centres
+    with pytest.raises(ValueError, match="X has 5 features, and the centres 2"):
+        model.predict(blobs())
+
+
+def test_numpy_integers_do_not_overflow(device):
+    sizes = {"n_clusters": np.int8(100), "max_iter": np.int8(127), "n_init": np.uint8(1)}
+    got = KMeans(**sizes, random_state=0, device=device)
+    assert got.fit_transform(blobs()).shape == (600, 100)
+    assert_array_equal(got.labels_, plain.KMeans(100, random_state=0).fit(blobs()).labels_)
+    assert type(got.n_clusters) is np.int8
+
+
+def test_help_shows_every_parameter():
+    text = pydoc.render_doc(KMeans, renderer=pydoc.plaintext)
+    assert all(f" {name} : " in text for name in KMeans().get_params())
+
+
+def test_a_private_name_that_has_moved_leaves_the_work_to_sklearn(gpu, monkeypatch):
+    monkeypatch.setattr(kmeans, "private", PrivateNames(labels="cluster:_gone"))
+    X, model = blobs(), KMeans(random_state=0, device="gpu")
+    want = plain.KMeans(random_state=0).fit(X)
+    with pytest.warns(scrygpu.FallbackWarning, match=r"no sklearn\.cluster\._gone"):
+        assert_array_equal(model.fit(X).predict(X), want.labels_)
+
+
+def test_the_steps_fit_sklearns_own_class(gpu):
+    with scrygpu.config_context(device="gpu"), scrygpu.profile() as p:
+        labels = kmeans.predict(kmeans.fit(plain.KMeans(random_state=0), blobs(), None), blobs())
+    assert p.dispatches
+    assert_array_equal(labels, plain.KMeans(random_state=0).fit(blobs()).labels_)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[1::2, 1:-2]], ids=["whole", "strided"])
+def test_an_array_is_used_where_it_lies(gpu, offset, view):
+    whole = (blobs(2000, 64) + offset).astype(np.float32)
+    X, there = whole[view], scrygpu.to_device(whole, device="gpu")[view]
+    want = KMeans(6, random_state=0, device="gpu").fit(X)
+    with scrygpu.profile() as p:
+        got = KMeans(6, random_state=0).fit(there)
+    assert got.device_ == "gpu"
+    assert p.bytes_uploaded < X.nbytes / 3
+    assert p.bytes_downloaded < 1.5 * X.nbytes, "float64 sums need the rows once"
+    assert [decision.code for decision in p.decisions].count("float64") == 1
+    assert_array_equal(got.cluster_centers_, want.cluster_centers_)
+    with scrygpu.profile() as p:
+        labels, distances = got.predict(there), got.transform(there)
+    assert p.bytes_uploaded + p.bytes_downloaded < 0.6 * X.nbytes
+    assert_array_equal(labels, want.predict(X))
+    assert_allclose(distances, cdist(X, got.cluster_centers_), 1e-5)
+    assert got.score(there) == want.score(X)
+    assert_array_equal(got.set_params(device="cpu").fit(there).predict(there), labels)

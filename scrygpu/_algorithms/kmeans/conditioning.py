@@ -97,7 +97,7 @@ def _cluster_size(sample: HostArray, n_clusters: int) -> float:
 
 
 def _sums_drift(sample: HostArray, terms: float, ratio: float) -> bool:
-    """Roundings stop cancelling when terms repeat, or differ by less than a sum's last place."""
+    """Whether roundings stop cancelling, as when terms repeat or differ by under a last place."""
     if terms <= LONG_SUM:
         return False
     steps = np.diff(np.sort(sample, axis=0), axis=0)

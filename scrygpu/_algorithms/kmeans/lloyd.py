@@ -1,13 +1,18 @@
 """Lloyd's iteration in float64, with scikit-learn's rules for empty clusters and for stopping."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from scrygpu._algorithms.kmeans.passes import Passes
-from scrygpu._algorithms.kmeans.sums import ClusterSums, inertia, squares_to_centres
+from scrygpu._algorithms.kmeans.sums import ClusterSums, squares_to_centres
+from scrygpu._kernels.kmeans.passes import assign_cost, trial_cost
+from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import HostArray
+
+_LIKELY_ITERATIONS = 20
 
 
 class Clustering(NamedTuple):
@@ -17,38 +22,39 @@ class Clustering(NamedTuple):
     iterations: int
 
 
+def fit_cost(rows: int, width: int, count: int, max_iter: int, *, seeding: bool) -> Cost:
+    """Estimate one start. Nobody knows how many iterations it takes, so this counts on few."""
+    step = assign_cost(rows, count, width) + Cost(transfer_bytes=rows, readbacks=1)
+    cost = step * min(max_iter + 1, _LIKELY_ITERATIONS)
+    if seeding:
+        # The host measures about log(count) distances for each row, as slowly as a transfer.
+        cost += (trial_cost(rows, width) + Cost(dispatches=1, readbacks=2)) * (count - 1)
+        cost += Cost(transfer_bytes=2 * rows * width * math.log(count))
+    return cost
+
+
 def lloyd(
-    passes: Passes,
-    X: HostArray,
-    weights: HostArray,
-    centres: HostArray,
-    max_iter: int,
-    tolerance: float,
-    say: Callable[[str], None] | None,
-) -> Clustering:
+    passes: Passes, weights: HostArray, centres: HostArray, max_iter: int, tolerance: float
+) -> Iterator[tuple[HostArray, str]]:
+    """Yield the centres at the start and after each iteration, with how they converged, if so."""
     passes.assign(centres)
+    X, settled = passes.X, False
     sums = ClusterSums(X, weights, passes.labels, len(centres))
-    settled = False
-    for step in range(max_iter):
-        if say:
-            say(f"Iteration {step}, inertia {inertia(X, weights, centres, passes.labels)}.")
+    for _ in range(max_iter):
+        yield centres, ""
         lent = _fill_empty_clusters(sums, X, centres, passes.labels)
         before, centres = centres, _centres(sums, X)
         if settled:
-            if say:
-                say(f"Converged at iteration {step}: strict convergence.")
-            break
+            yield centres, "strict convergence"
+            return
         changed = passes.assign(centres)
         if (shift := float(np.square(centres - before).sum())) <= tolerance:
-            if say:
-                within = f"center shift {shift} within tolerance {tolerance}"
-                say(f"Converged at iteration {step}: {within}.")
-            break
+            yield centres, f"center shift {shift} within tolerance {tolerance}"
+            return
         settled = not len(changed)
         moved = np.union1d(changed, lent) if len(lent) else changed
         sums.move(moved, passes.labels[moved])
-    labels = passes.labels.copy()
-    return Clustering(centres, labels, inertia(X, weights, centres, labels), step + 1)
+    yield centres, ""
 
 
 def _fill_empty_clusters(

@@ -6,15 +6,17 @@ import numpy as np
 
 from scrygpu._algorithms.kmeans.passes import Passes
 from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._runtime.memory import round_up
 from scrygpu._runtime.program import HostArray
 
 _BLOCK = 1024
 
 
 def choose_seeds(
-    passes: Passes, X: HostArray, weights: HostArray, count: int, random: np.random.RandomState
+    passes: Passes, weights: HostArray, count: int, random: np.random.RandomState
 ) -> list[int]:
     """Return the numbers of ``count`` rows to start from."""
+    X = passes.X
 
     def squares(seed: int, rows: HostArray) -> HostArray:
         return Metric(squared=True).between_pairs(X, np.broadcast_to(seed, rows.shape), X, rows)
@@ -28,7 +30,7 @@ def choose_seeds(
     seeds = [int(random.choice(len(X), p=weights / weights.sum()))]
     closest = squares(seeds[0], np.arange(len(X)))
     passes.start_seeding(closest, weights)
-    shares = np.zeros(-(-len(X) // _BLOCK) * _BLOCK)
+    shares = np.zeros(round_up(len(X), _BLOCK))
     shares[: len(X)] = weights * closest
     while len(seeds) < count:
         drawn = _draw(shares.reshape(-1, _BLOCK), random.uniform(size=2 + int(math.log(count))))

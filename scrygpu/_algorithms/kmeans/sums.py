@@ -23,7 +23,7 @@ def inertia(X: HostArray, weights: HostArray, centres: HostArray, labels: HostAr
 
 
 def mean_variance(X: HostArray) -> float:
-    """The columns' average variance, without a copy of X."""
+    """Return the columns' average variance, without a copy of X."""
 
     def moments(part: slice) -> tuple[int, HostArray, float]:
         block = X[part].astype(np.float64)
@@ -55,7 +55,7 @@ class ClusterSums:
         self._rebuild(np.ones(count, bool))
 
     def means(self) -> HostArray:
-        """Those of clusters with no weight mean nothing."""
+        """Return each cluster's mean, which is arbitrary if it has no weight."""
         totals = np.where(self.totals > 0, self.totals, 1)
         means: HostArray = self._X[self._anchors] + self._sums / totals[:, None]
         return means

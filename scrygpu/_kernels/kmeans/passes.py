@@ -17,7 +17,7 @@ from scrygpu._kernels.products.tiles import (
     load_operands,
 )
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -52,7 +52,7 @@ def trial_cost(rows: int, width: int) -> Cost:
 
 
 def rows_per_group(rows: int, width: int) -> int:
-    """As many as leave the GPU busy, because each workgroup's gains are downloaded."""
+    """Return the most rows that leave the GPU busy, as each workgroup's gains are downloaded."""
     most = min(_LONGEST_RUN, _MOST_ROUNDS // _rounds(NARROW, 1, width))
     return NARROW.rows * max(1, min(most, rows // (NARROW.rows * 8 * BUSY_GROUPS)))
 
@@ -133,7 +133,7 @@ def _assign_tile(rows: int, centres: int, width: int) -> Tile:
 
 
 def _rounds(tile: Tile, centres: int, width: int) -> int:
-    return -(-centres // tile.cols) * (width // tile.depth + 9)
+    return ceil_div(centres, tile.cols) * (width // tile.depth + 9)
 
 
 def _record(
@@ -154,7 +154,7 @@ def _record(
         program,
         shader(name, tile=tile, operands=loaders, form="product", **variant),
         operands | tensors | {"row_terms": rows.terms},
-        -(-len(rows) // run),
+        ceil_div(len(rows), run),
         cost,
         m=len(rows),
         n=len(others),
