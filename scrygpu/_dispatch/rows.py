@@ -38,7 +38,9 @@ class DeviceMatrix:
     def __getitem__(self, rows: Picked) -> HostArray:
         if not isinstance(rows, slice):
             numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
-            picked = DeviceRows(self.gpu, self).gather(numbers.ravel())
+            if numbers.size and not -len(self) <= numbers.min() <= numbers.max() < len(self):
+                raise IndexError(f"A row number is out of bounds for {len(self)} rows.")
+            picked = DeviceRows(self.gpu, self).gather(numbers.ravel() % len(self))
             return self.gpu.read(picked)[0].reshape(*numbers.shape, self.shape[1])
         pieces = [np.empty((0, self.shape[1]), self.dtype)]
         for _, block in DeviceRows(self.gpu, DeviceMatrix(self.gpu, self.tensor[rows])).blocks():
@@ -82,19 +84,13 @@ class DeviceRows:
         columns: Sequence[Column] = (),
     ) -> None:
         self.gpu, (self.count, self.width) = gpu, X.shape
-        self.in_place = isinstance(X, DeviceMatrix) and X.gpu is gpu
+        self.in_place = in_place = isinstance(X, DeviceMatrix) and X.gpu is gpu
         """Whether the rows were on the GPU already, and so are as ``X`` has them."""
-        self._load = load or (lambda rows: [None if self.in_place else X[rows]])
+        # No reference back to self, or the device's memory would wait for the garbage collector.
+        self._load = load or (lambda rows: [None if in_place else X[rows]])
         self.window = self.count if self.in_place or window is None else min(window, self.count)
         self.is_resident = self.window == self.count
-        pitch = max(1, abs(X.tensor.steps[0])) if self.in_place else row_pitch(self.width)
-        # A binding that starts within a buffer loses up to 64 elements to its alignment.
-        most = max(1, (gpu.max_elements - 64 * self.in_place) // max(1, pitch, self.width))
-        self._parts = list(spans(self.window, most if self.is_resident else self.window))
-        self.shards: list[Tensor] = [
-            X.tensor[part] if self.in_place else padded_zeros(gpu, (_length(part), self.width))
-            for part in self._parts
-        ]
+        self.shards = self._allocate(X)
         self.columns = [gpu.empty((self.window, *shape), dtype) for shape, dtype in columns]
         self._is_uploaded = False
 
@@ -130,6 +126,17 @@ class DeviceRows:
         else:
             self.gpu.write(out[0], self._load(rows)[0])
         return out[0]
+
+    def _allocate(self, X: Any) -> list[Tensor]:
+        gpu = self.gpu
+        pitch = max(1, abs(X.tensor.steps[0])) if self.in_place else row_pitch(self.width)
+        # A binding that starts within a buffer loses up to 64 elements to its alignment.
+        most = max(1, (gpu.max_elements - 64 * self.in_place) // max(1, pitch, self.width))
+        self._parts = list(spans(self.window, most if self.is_resident else self.window))
+        return [
+            X.tensor[part] if self.in_place else padded_zeros(gpu, (_length(part), self.width))
+            for part in self._parts
+        ]
 
     def _upload(self, rows: Picked) -> None:
         if self.in_place and not self.columns:

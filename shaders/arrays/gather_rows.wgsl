@@ -9,8 +9,10 @@
 struct Params {
     rows: View,
     out: View,
-    // The other shards lie in their buffers as this one does.
-    shard0: View,
+    // The shards differ in their offsets alone.
+{% for shard in range(4) %}
+    shard{{ shard }}: View,
+{% endfor %}
     aligned: u32,
     count: u32,
     width: u32,
@@ -48,7 +50,12 @@ fn source_of(number: u32) -> Source {
     let position = position_of(number);
     let row = rows[at(p.rows, 0u, position.x, position.y)];
     let shard = row / p.shard_rows;
-    return Source(shard - p.first_shard, at(p.shard0, 0u, row - shard * p.shard_rows, position.z));
+    let own = shard - p.first_shard;
+    var view = p.shard0;
+{% for shard in range(1, 4) %}
+    view.offset = select(view.offset, p.shard{{ shard }}.offset, own == {{ shard }}u);
+{% endfor %}
+    return Source(own, at(view, 0u, row - shard * p.shard_rows, position.z));
 }
 
 {% for name, type, component in (("load_vector", "vec4<f32>", ""), ("load", "f32", "[source.place % 4u]")) %}

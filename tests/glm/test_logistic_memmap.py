@@ -11,7 +11,7 @@ from scrygpu import LogisticRegression
 @pytest.mark.parametrize(("dtype", "order"), [("i4", "C"), ("f4", "C"), ("f8", "F")])
 @pytest.mark.slow
 def test_a_read_only_memmap_is_not_copied(device, dtype, order, tmp_path, monkeypatch):
-    monkeypatch.setattr("scrygpu._kernels.mlp.table._UPLOAD_ELEMENTS", 2**16)
+    monkeypatch.setattr("scrygpu._dispatch.rows._UPLOAD_ELEMENTS", 2**16)
     rng = np.random.default_rng(0)
     values = rng.integers(200, size=(12_000, 150)).astype(dtype, order)
     y = values[:, 0] + 100 * rng.standard_normal(len(values)) > 100

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import scrygpu
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._compat.mlp.overflow import Float32OverflowError
+from scrygpu._runtime.errors import PrecisionLost
 
 pytestmark = UNCONVERGED
 each_solver = pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_fit_redone_on_the_cpu_reports_each_epoch_once(gpu, monkeypatch, solve
 
     def overflow(problem, device, *results):
         if device.is_gpu and listener.events.count("end epoch") == 2:
-            raise Float32OverflowError
+            raise PrecisionLost("It overflowed.")
 
     monkeypatch.setattr(Problem, "check_range", overflow)
     model = ours("multiclass", "gpu", solver=solver, max_iter=6).set_callbacks(listener, keeper)

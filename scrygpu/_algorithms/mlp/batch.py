@@ -10,10 +10,10 @@ from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._algorithms.mlp.run import Run
 from scrygpu._algorithms.mlp.scoring import answer_queries
 from scrygpu._algorithms.mlp.state import TrainingState
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._algorithms.mlp.trainer import Trainer
 from scrygpu._compat.legacy import has_callbacks
 from scrygpu._compat.shared_fit import drop_frames
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._runtime.host import parallel_map, thread_count
 from scrygpu._runtime.memory import largest_that_fits, spans
 

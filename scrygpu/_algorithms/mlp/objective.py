@@ -36,8 +36,8 @@ class Objective:
 
         self._table = problem.table(device, window)
         loss = problem.loss(self._table.targets, self._table.weights)
-        window = self._table.window
         chunk = min(chunk_rows(device, self._architecture, window), self._table.most_picked)
+        window = self._table.window
         self._network = TrainableNetwork(device, self._architecture, 1, chunk, problem.dtype)
         slots = self._network.loss_slots
         rows = device.empty((1, window), np.intp)

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from scrygpu._algorithms.mlp.architecture import Architecture, parameters_of
-from scrygpu._compat.mlp.overflow import Float32OverflowError
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._dispatch.legacy import Job
 from scrygpu._kernels.mlp.losses import Loss
 from scrygpu._kernels.mlp.sparse import WIDEST_SPARSE
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.precision import FLOAT32_MAX, beyond_float32, largest_magnitude, range_problem
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 
@@ -102,7 +102,7 @@ class Problem:
         """No look at the inputs can rule an overflow out, so results are checked as well."""
         narrowed = device.is_gpu and self.dtype != np.float32
         if narrowed and not all(np.isfinite(result).all() for result in results):
-            raise Float32OverflowError
+            raise PrecisionLost("training went beyond float32's range")
 
     def _range_problem(self, estimator: Any) -> str | None:
         if self.dtype == np.float32:

@@ -9,10 +9,10 @@ import numpy as np
 from scrygpu._algorithms.mlp.network import Network
 from scrygpu._algorithms.mlp.run import Query
 from scrygpu._algorithms.mlp.state import TrainingState
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._algorithms.mlp.validation import Validation, padded_rows
 from scrygpu._compat.mlp.predict import finish_outputs
 from scrygpu._kernels.arrays.reductions import reduce
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.program import DeviceArray, HostArray, Program

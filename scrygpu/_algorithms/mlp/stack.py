@@ -9,8 +9,8 @@ from scipy import sparse
 
 from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._algorithms.mlp.run import Run, Seat
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._compat.shared_fit import Rows
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._runtime.program import Device, HostArray
 
 

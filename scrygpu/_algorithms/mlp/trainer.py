@@ -14,13 +14,13 @@ from scrygpu._algorithms.mlp.optimizer import plan_steps
 from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._algorithms.mlp.run import Run, for_each
 from scrygpu._algorithms.mlp.state import TrainingState
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._algorithms.mlp.validation import Validation, padded_rows
 from scrygpu._compat.mlp.options import dropout_rates
 from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.arrays.copy import copy_chosen_rows
 from scrygpu._kernels.mlp import optimizers
 from scrygpu._kernels.mlp.minibatch import StepPlan, set_dropout_keys
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._kernels.products.activations import slope_dtype
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU

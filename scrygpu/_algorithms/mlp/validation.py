@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._algorithms.mlp.network import Network, chunk_rows
-from scrygpu._kernels.mlp.table import Table
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 

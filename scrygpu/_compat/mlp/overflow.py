@@ -7,14 +7,13 @@ import numpy as np
 
 from scrygpu._compat.base import checkpoint
 from scrygpu._dispatch.legacy import fall_back, give_up_on_gpu
-from scrygpu._runtime.errors import DeviceFaultError, DeviceMemoryError
+from scrygpu._runtime.errors import DeviceFaultError, DeviceMemoryError, PrecisionLost
 from scrygpu._runtime.profile import note_decision
 
 _REASON = "training went beyond float32's range, so it was done again in float64"
 
 
-class Float32OverflowError(ArithmeticError):
-    """A GPU met infinity or NaN in a fit that the CPU would have done in float64."""
+Float32OverflowError = PrecisionLost
 
 
 class Start:

@@ -10,9 +10,9 @@ from scrygpu._algorithms.mlp.architecture import Architecture, parameters_of
 from scrygpu._algorithms.mlp.layout import Layout
 from scrygpu._algorithms.mlp.network import Network, chunk_rows
 from scrygpu._algorithms.mlp.problem import parameter_problem, stored_values, suit_to_sparse
+from scrygpu._algorithms.mlp.table import Table
 from scrygpu._algorithms.mlp.validation import Validation
 from scrygpu._dispatch.legacy import Job, fall_back, place_and_build
-from scrygpu._kernels.mlp.table import Table
 from scrygpu._kernels.products.activations import logistic, softmax
 from scrygpu._kernels.products.matmul import SparseRows
 from scrygpu._kernels.products.padding import padded_zeros, write_padded
@@ -129,7 +129,7 @@ def _sparse_on_gpu(
     raw: HostArray,
     window: int,
 ) -> None:
-    table = Table(gpu, X.tocsr(), np.empty((len(raw), 0), np.float32), None, np.float32, window)
+    table = Table(gpu, X.tocsr(), None, None, np.float32, window)
     layout = Layout(architecture, gpu)
     parameters = gpu.empty((1, layout.size))
     network = Network(gpu, architecture, layout.views(parameters), 1, np.float32)

@@ -58,8 +58,7 @@ def gather_rows(
 ) -> None:
     """Record ``out[m, i] = concatenate(shards)[rows[m, i]]``.
 
-    On a GPU the shards have one offset and one set of steps, and all but the last have the same
-    number of rows.
+    On a GPU the shards have one set of steps, and all but the last have the same number of rows.
     """
     if not program.on_gpu:
         _gather_rows_numpy(program, shards, rows, out)
@@ -75,7 +74,7 @@ def gather_rows(
             {"rows": rows, "out": out, **bound},
             walk.groups,
             copy_cost(out.size),
-            aligned=walk.rows_line_up(shards[0]),
+            aligned=all(map(walk.rows_line_up, bound.values())),
             count=out.shape[1],
             width=out.shape[2],
             shard_rows=shards[0].shape[0],
