@@ -14,6 +14,8 @@ struct Params {
     keeps: u32,
     // Zero if every feature may be used.
     mask_words: u32,
+    // Whether the cuts that send missing values left are tried from the lowest bin up.
+    ascends: u32,
     groups: u32,
 }
 
@@ -124,14 +126,15 @@ fn search(own: Sums, feature: u32, out: u32, thread: u32) {
     if allowed.y {
         merits.y = merit_of(other, whole);
     }
-    let key = select(place, 511u - place, merits.y > merits.x);
+    let flip = select(511u, 256u, p.ascends == 1u && about.is_categorical == 0u);
+    let key = select(place, place ^ flip, merits.y > merits.x);
     if thread < 8u {
         atomicStore(&bins_left[thread], 0u);
     }
     let best = key_of_best(max(merits.x, merits.y), key, thread);
 
     let backward = best > 255u;
-    let cut = select(best, 511u - best, backward);
+    let cut = select(best, best ^ flip, backward);
     var goes_left = place <= cut || (backward && thread == missing_bin);
 {% if has_categories %}
     if about.is_categorical == 1u {

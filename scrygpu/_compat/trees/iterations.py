@@ -21,7 +21,7 @@ from scrygpu._runtime.program import HostArray
 def limits_of(e: Any, rows: int) -> Limits:
     depth, least = min(e.max_depth or rows, rows), min(e.min_samples_leaf, rows)
     leaves = min(e.max_leaf_nodes or rows, rows // least, 2 ** min(depth, 32))
-    return Limits(leaves, depth, least, float(e.l2_regularization))
+    return Limits(leaves, depth, least, float(e.l2_regularization), SKLEARN_VERSION >= (1, 10))
 
 
 def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> Any:

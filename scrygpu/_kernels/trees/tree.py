@@ -51,6 +51,8 @@ class Limits(NamedTuple):
     depth: int
     rows_in_leaf: int
     penalty: float
+    ascends: bool
+    """Whether, of equal splits that send missing values left, the lowest wins or the highest."""
 
 
 class Grown(NamedTuple):
@@ -257,6 +259,7 @@ class Grower:
             table.features,
             _search_cost(table.features, bins),
             bins=bins,
+            ascends=self._limits.ascends,
             mask_words=self._memory["masks"].shape[1],
             **shared,
         )
