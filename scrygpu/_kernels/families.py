@@ -55,7 +55,8 @@ _PREDICTIONS: dict[str, Needs] = {
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
     "mlp": {"matmul": 2, "mlp": 0},
 }
-# Any op that is not named in these two is a formula of elementwise steps.
+# Any op that is not named below is a formula of elementwise steps.
+_COPIES = "assign broadcast_to concat merge_heads permute_dims repeat_kv split_heads"
 _OPS_BY_FAMILY = {
     "reduce": ("sum", "mean", "max", "min", "magnitude", "argmax", "cumulative_sum"),
     "indexing": ("take", "scatter_add"),
@@ -67,6 +68,7 @@ _OPS_BY_FAMILY = {
 }
 _OPS: dict[str, Needs] = {
     **{op: {family: 1} for family, ops in _OPS_BY_FAMILY.items() for op in ops},
+    **{op: {} for op in _COPIES.split()},
     **{op: {"conv": 1, "reduce": 0} for op in ("max_pool", "avg_pool")},
     "gram": {"gram": 1, "reduce": 0},
     "grouped_matmul": {"grouped_matmul": 1, "topk": 1},

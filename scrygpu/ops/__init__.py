@@ -6,6 +6,7 @@ result is an ``Array`` on its device and nothing returns to the host.
 
 from scrygpu.ops._attention import attention
 from scrygpu.ops._distances import squared_distances
+from scrygpu.ops._elementwise import assign as _assign
 from scrygpu.ops._functions import (
     abs,
     activation_backward,
@@ -47,11 +48,13 @@ from scrygpu.ops._layout import (
     split_heads,
 )
 from scrygpu.ops._normalization import layer_norm, rms_norm, softmax
+from scrygpu.ops._operators import FUNCTIONS as _FUNCTIONS
 from scrygpu.ops._optimizers import adamw_step, sgd_step
 from scrygpu.ops._products import grouped_matmul, linear, matmul
-from scrygpu.ops._reductions import argmax, cumulative_sum, max, mean, min, sum, topk
+from scrygpu.ops._reductions import argmax, cumulative_sum, max, mean, min, sum
 from scrygpu.ops._sampling import sample
 from scrygpu.ops._sequences import rope, selective_scan
+from scrygpu.ops._topk import topk
 from scrygpu.ops._windows import avg_pool, conv, max_pool
 
 __all__ = [
@@ -118,3 +121,5 @@ __all__ = [
     "topk",
     "where",
 ]
+
+_FUNCTIONS.update({name: globals()[name] for name in __all__}, assign=_assign)

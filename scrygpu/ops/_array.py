@@ -2,23 +2,26 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scrygpu._dispatch.legacy import device_for_arrays, effective_device, fall_back
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.placement import device_for_arrays, effective_device
+from scrygpu._dispatch.route import Op, Route
 from scrygpu._dispatch.vetting import open_as_asked
 from scrygpu._runtime import adapters
+from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.errors import DeviceError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.precision import FLOAT32_MAX, largest_magnitude
-from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 from scrygpu._runtime.tensor import expand_index
-from scrygpu.ops._operators import Operators
+from scrygpu.ops._operators import FUNCTIONS, Operators
+
+_NO_COST = Cost()
 
 
 class Array(Operators):
@@ -105,9 +108,7 @@ class Array(Operators):
         return self._like(self._data[(*expand_index(key, self.ndim), ...)])
 
     def __setitem__(self, key: Any, values: "ArrayLike | Array") -> None:
-        from scrygpu.ops._elementwise import assign
-
-        assign(self[key], values)
+        FUNCTIONS["assign"](self[key], values)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -128,12 +129,10 @@ class Array(Operators):
 
     def __copy__(self) -> "Array":
         """A dense copy in new memory on the same device."""
-        from scrygpu.ops._elementwise import assign
-
-        twin = empty(self._device, self.shape, self._dtype)
-        assign(twin, self)
-        twin._bounds += self._bounds
-        return twin
+        copy = empty(self._device, self.shape, self._dtype)
+        FUNCTIONS["assign"](copy, self)
+        copy._bounds += self._bounds
+        return copy
 
     def __deepcopy__(self, memo: object) -> "Array":
         return self.__copy__()
@@ -146,16 +145,10 @@ class Array(Operators):
         return self
 
     def __matmul__(self, other: "ArrayLike | Array") -> "Array":
-        from scrygpu.ops._products import matmul
-
-        product: Array = matmul(self, other)
-        return product
+        return cast(Array, FUNCTIONS["matmul"](self, other))
 
     def __rmatmul__(self, other: ArrayLike) -> "Array":
-        from scrygpu.ops._products import matmul
-
-        product: Array = matmul(other, self)
-        return product
+        return cast(Array, FUNCTIONS["matmul"](other, self))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if copy is False:
@@ -169,10 +162,9 @@ class Array(Operators):
         return {"values": self.numpy(), "device": self.device}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        try:
-            loaded = to_device(state["values"], device=state["device"])
-        except DeviceError as error:
-            loaded = upload(fall_back("Array", state["device"], str(error)), state["values"])
+        # Like a fitted model, it must load where there is no GPU.
+        op, values = Op("Array", fitted=True), state["values"]
+        loaded = run_on_device(op, state["device"], lambda device: upload(device, values))
         self._device, self._data, self._dtype = loaded._device, loaded._data, loaded._dtype
         self._bounds = loaded._bounds
 
@@ -204,9 +196,13 @@ def to_device(x: ArrayLike | Array, device: str = "auto") -> Array:
     target, reason = resolve_device(device)
     if isinstance(x, Array) and x._device is target:
         return x
-    array = upload(target, np.asarray(x))
-    note_decision("to_device", target.kind, reason)
-    return array
+    op, values = Op("to_device", home=target, pinned=reason), np.asarray(x)
+    return cast(Array, run_on_device(op, device, lambda _: upload(target, values)))
+
+
+def run_on_device(op: Op, requested: str, run: Callable[[Any], Any]) -> Any:
+    """Execute an op whose device no cost decides. ``run`` takes the device that does the work."""
+    return execute(op, [Route("gpu", _NO_COST, run), Route("cpu", _NO_COST, run)], requested)[0]
 
 
 def resolve_device(requested: str) -> tuple[Device, str]:

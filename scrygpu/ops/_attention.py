@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._kernels.network_ops import attention as kernels
-from scrygpu._kernels.network_ops.attention import DEEPEST, UNLIMITED, Sight
+from scrygpu._kernels.network_ops.attention import DEEPEST, UNLIMITED, AttentionOptions
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import exp, maximum, where
@@ -22,7 +22,7 @@ from scrygpu.ops._operands import (
     whole_number,
 )
 from scrygpu.ops._parts import Starts
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 _OP = "attention"
 _LABELS = {"q": "bhri.", "k": "bh..", "v": "bh.c", "mask": "bhri."}
@@ -78,13 +78,13 @@ def attention(
     reach = UNLIMITED
     if window is not None:
         reach = min(UNLIMITED, whole_number(_OP, "window", window, 1) - 1)
-    sight = Sight(
+    options = AttentionOptions(
         behind=reach,
         ahead=0 if causal else reach,
         scale=max(depth, 1) ** -0.5 if scale is None else real_number(_OP, "scale", scale),
         mask_is_boolean=mask is not None and operands["mask"].dtype == bool,
     )
-    result = _attend(operands, sight, device, with_totals=False)
+    result = _attend(operands, options, device, with_totals=False)
     return result.reshape((*batch, heads, queries, width))
 
 
@@ -117,20 +117,22 @@ def _grouped_mask(given: Input, scores: tuple[int, ...], grouped: tuple[int, ...
     return mask.reshape((batch, *heads, *shape[-2:]))
 
 
-def _attend(operands: dict[str, Any], sight: Sight, device: str, *, with_totals: bool) -> Any:
+def _attend(
+    operands: dict[str, Any], options: AttentionOptions, device: str, *, with_totals: bool
+) -> Any:
     """Return the result, or with it the totals by which it joins that of other keys."""
     *grouped, depth = operands["q"].shape
     *_, keys, width = operands["v"].shape
     rows = math.prod(grouped)
 
     def record(program: Program, starts: Starts, *tensors: Any) -> None:
-        kernels.attention(program, sight, starts["i"], *tensors)
+        kernels.attention(program, options, starts["i"], *tensors)
 
     def over_keys(part: slice, gpu: str) -> Any:
         own = operands | {name: operands[name][:, :, part] for name in "kv"}
         if "mask" in own and own["mask"].shape[-1] > 1:
             own["mask"] = own["mask"][..., part]
-        return _attend(own, sight.from_key(part.start), gpu, with_totals=True)
+        return _attend(own, options.from_key(part.start), gpu, with_totals=True)
 
     def in_halves(middle: int, gpu: str) -> Any:
         joined = _join(over_keys(slice(0, middle), gpu), over_keys(slice(middle, keys), gpu), gpu)
@@ -143,13 +145,13 @@ def _attend(operands: dict[str, Any], sight: Sight, device: str, *, with_totals:
         inputs = [(operands.get(name), labels) for name, labels in _LABELS.items()]
         # One head with more keys than queries gains more from halving the keys than the rest.
         first = grouped[0] * grouped[1] == 1 and keys > rows
-        return Plan(record, inputs, outputs, Halves(keys, in_halves, first, shortest=1))
+        return Plan(record, inputs, outputs, Split(keys, in_halves, first, shortest=1))
 
     def numpy_form(*values: HostArray) -> Any:
-        found = kernels.attention_numpy(sight, *values)
+        found = kernels.attention_numpy(options, *values)
         return found if with_totals else found[0]
 
-    seen = min(keys, sight.behind + sight.ahead + 1)
+    seen = min(keys, options.behind + options.ahead + 1)
     work = kernels.attention_cost(rows, max(0, seen), depth, width).flops
     return run(_OP, device, operands, numpy_form, plan, work=work, result_size=rows * width)
 

@@ -17,7 +17,7 @@ from scrygpu._runtime.program import Device, HostArray
 from scrygpu.ops._array import Array
 from scrygpu.ops._functions import add
 from scrygpu.ops._operands import as_floats, as_operand
-from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
+from scrygpu.ops._run import Output, Plan, Split, is_plainly_for_cpu, run
 
 _OP = "squared_distances"
 _METRIC = Metric(squared=True)
@@ -94,7 +94,7 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
             lambda program, _, *tensors: power_sums(program, 2, *tensors),
             [(left, "m."), (right, "n.")],
             [Output(shape, np.float32, "mn")],
-            Halves(width, in_halves, shortest=1),
+            Split(width, in_halves, shortest=1),
         )
 
     if _METRIC.gpu_problem(width):  # too wide for one float32 sum

@@ -8,24 +8,15 @@ import numpy as np
 
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, TypedStep, evaluate, single, typed
-from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.errors import DeviceError, ShaderError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device, Program
 from scrygpu._runtime.tensor import Tensor
-from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
-from scrygpu.ops._detour import fetched, on_gpu_or_host, store
-from scrygpu.ops._operands import as_operand, resident_device, shape_error
+from scrygpu.ops._array import Array, checked_dtype, empty, run_on_device, stored_dtype
+from scrygpu.ops._host_access import host_data, store
+from scrygpu.ops._operands import as_operand, resident_op, shape_error
 from scrygpu.ops._parts import letters
-from scrygpu.ops._run import (
-    Output,
-    Plan,
-    check_storable,
-    cpu_data,
-    is_plainly_for_cpu,
-    run,
-    run_plan,
-)
+from scrygpu.ops._run import Output, Plan, is_plainly_for_cpu, run, run_plan
 from scrygpu.ops._wrapping import formula_problem
 
 _COPY = single("copy", 1)
@@ -52,27 +43,22 @@ def apply(
     """Return the formula's results. If there are ``outs``, they are written and returned."""
     inputs = {k: x if type(x) in _NUMBERS else as_operand(op, k, x) for k, x in given.items()}
     arrays = {name: x for name, x in inputs.items() if type(x) not in _NUMBERS}
-    home = resident_device(op, arrays | outs, device)
-    _check_outs(op, outs, resident=home is not None)
+    pinned = resident_op(op, arrays, device, **outs)
+    _check_outs(op, outs, resident=pinned is not None)
     shape = _checked_shape(op, inputs, outs)
-    if home is None:
+    if pinned is None:
         return _on_numpy(op, formula, inputs, arrays, outs, shape, device)
 
-    check_storable(op, arrays)
     bound = _bind(op, formula, inputs)
     _check_casts(op, bound.dtypes, outs)
     for out in outs.values():
         out._bounds.clear()
-    gpu, targets = cast(GpuDevice, home), list(outs.values())
-    if not home.is_gpu:
-        return _on_cpu_arrays(home, bound, shape, targets)
-    return on_gpu_or_host(
-        op,
-        device,
-        gpu,
-        lambda: _on_gpu_arrays(gpu, bound, shape, targets),
-        lambda: _through_host(gpu, bound, shape, targets),
-    )
+    home, targets = cast(Any, pinned.home), list(outs.values())
+
+    def on_arrays(on: Any) -> list[Array]:
+        return (_on_gpu if on.is_gpu else _on_host)(home, bound, shape, targets)
+
+    return list(run_on_device(pinned, device, on_arrays))
 
 
 def is_numpy_work(inputs: Iterable[Any], outs: Iterable[Any], device: str, steps: int = 0) -> bool:
@@ -236,30 +222,16 @@ def _on_numpy(
     return list(outs.values()) or results
 
 
-def _on_cpu_arrays(
-    cpu: Device, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
-) -> list[Array]:
-    inputs = [x if type(x) in _NUMBERS else cpu_data("x", x) for x in bound.values]
+def _on_host(home: Device, bound: _Bound, shape: tuple[int, ...], outs: list[Array]) -> list[Array]:
+    inputs = [x if type(x) in _NUMBERS else host_data("x", x) for x in bound.values]
     results = evaluate(bound.formula, inputs, bound.steps)
-    targets = outs or [empty(cpu, shape, dtype) for dtype in bound.dtypes]
+    targets = outs or [empty(home, shape, dtype) for dtype in bound.dtypes]
     for target, result in zip(targets, results, strict=True):
-        target._data[...] = result
+        store(target, result)
     return targets
 
 
-def _through_host(
-    gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
-) -> list[Array]:
-    copies = bound._replace(values=list(map(fetched, bound.values)))
-    results = _on_cpu_arrays(CPU, copies, shape, [empty(CPU, shape, x.dtype) for x in outs])
-    for out, result in zip(outs, results, strict=False):
-        store(out, result._data)
-    return outs or [upload(gpu, result._data) for result in results]
-
-
-def _on_gpu_arrays(
-    gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]
-) -> list[Array]:
+def _on_gpu(gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Array]) -> list[Any]:
     if _can_write_directly(bound.values, outs):
         plan, written = _plan(bound, shape, outs), False
 

@@ -18,7 +18,7 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array
 from scrygpu.ops._operands import as_floats, as_operand
 from scrygpu.ops._products import matmul
-from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
+from scrygpu.ops._run import Output, Plan, Split, is_plainly_for_cpu, run
 
 # BLAS adds a matrix-vector product up in one run, which drifts in float32 beyond this many rows.
 _LONGEST_RUN = 512
@@ -165,7 +165,7 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
     def plan() -> Plan:
         outputs = [Output((X.shape[1], x.shape[1]), np.float32, "") for x in operands.values()]
         inputs = [(x, "") for x in operands.values()]
-        return Plan(record, inputs, outputs, Halves(len(X), in_halves, shortest=-1))
+        return Plan(record, inputs, outputs, Split(len(X), in_halves, shortest=-1))
 
     results = run("gram", requested, operands, numpy_form, plan)
     return results if isinstance(results, tuple) else (results,)

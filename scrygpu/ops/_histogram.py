@@ -1,11 +1,12 @@
 """The histograms from which gradient-boosted trees find their splits."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from scrygpu._dispatch.legacy import Job, place_and_build
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.route import Op, Route, refusal
 from scrygpu._kernels.trees.histogram import (
     REQUEST,
     SUMS,
@@ -20,7 +21,7 @@ from scrygpu._kernels.trees.histogram import (
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
 from scrygpu._runtime.memory import largest_that_fits, spans
-from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.program import HostArray, Program
 from scrygpu.ops._array import Array
 from scrygpu.ops._indexing import check_range, take
 from scrygpu.ops._operands import (
@@ -31,9 +32,10 @@ from scrygpu.ops._operands import (
     shape_error,
     whole_number,
 )
-from scrygpu.ops._run import Halves, Output, Plan, is_plainly_for_cpu, run
+from scrygpu.ops._run import Output, Plan, Split, is_plainly_for_cpu, run
 
 _OP = "histogram"
+_STAYS_FLOAT64 = "float64 stays float64, which a GPU does not have"
 Histograms = tuple[HostArray, HostArray, HostArray]
 
 
@@ -80,17 +82,18 @@ def histogram(
     cost = histogram_cost(*table.shape)
     if is_plainly_for_cpu(device, cost.flops, "histogram"):
         return histogram_numpy(table, pair[0], pair[1], bins)
-    cost += Cost(transfer_bytes=table.size + 8 * len(table), readbacks=1)
-    job = Job("histogram", "histogram", cost, cpu_slowness=3, host_seconds=table.size * 1e-9)
-    if any(values.dtype.itemsize > 4 for values in pair):
-        job.prefers_cpu = "float64 stays float64, which a GPU does not have"
+    moved = table.size + 8 * len(table)
+    trip = Cost(transfer_bytes=moved, readbacks=1, host_seconds=table.size * 1e-9)
 
-    def compute(on: Device) -> Histograms:
-        if not on.is_gpu or table.size == 0:
-            return histogram_numpy(table, pair[0], pair[1], bins)
-        return _on_gpu(cast(GpuDevice, on), table, pair, bins)
+    def compute(on: Any) -> Histograms:
+        if on.is_gpu and table.size:
+            return _on_gpu(on, table, pair, bins)
+        return histogram_numpy(table, pair[0], pair[1], bins)
 
-    return place_and_build(job, device, compute)
+    is_wide = any(values.dtype.itemsize > 4 for values in pair)
+    refused = refusal(slower=_STAYS_FLOAT64 if is_wide else None)
+    routes = [Route("gpu", cost + trip, compute, refusal=refused), Route("cpu", cost * 3, compute)]
+    return execute(Op(_OP, "histogram"), routes, device)[0]
 
 
 def _checked(
@@ -136,7 +139,7 @@ def _resident(operands: dict[str, Any], bins: int, device: str) -> Any:
             lambda program, _, *tensors: histogram_of_arrays(program, tensors[:3], tensors[3:]),
             list(zip(operands.values(), (".f", ".", "."), strict=True)),
             [Output((features, bins), dtype, "f.") for dtype in (np.float32, np.float32, np.int32)],
-            Halves(rows, in_halves, first=rows > features * bins),
+            Split(rows, in_halves, first=rows > features * bins),
         )
 
     return run(_OP, device, operands, lambda *xs: histogram_numpy(xs[0], xs[1], xs[2], bins), plan)

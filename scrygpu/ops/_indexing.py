@@ -21,8 +21,8 @@ from scrygpu.ops._operands import (
     whole_number,
 )
 from scrygpu.ops._parts import Starts
-from scrygpu.ops._reductions import as_lines, lies_below, reduce
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._reductions import as_lines, reduce, with_upper_bound
+from scrygpu.ops._run import Output, Plan, Split, run
 from scrygpu.ops._wrapping import sum_problem
 
 
@@ -77,7 +77,7 @@ def take(x: Input, indices: Input, axis: int | None = None, *, device: str = "au
             lambda program, _, *tensors: kernels.take(program, *tensors),
             [(lines, "a.b"), (flat, "i")],
             [Output((outer, flat.size, inner), stored_dtype(array.dtype), "aib", shape)],
-            Halves(length, in_halves, first=travels and length > math.prod(shape)),
+            Split(length, in_halves, first=travels and length > math.prod(shape)),
         )
 
     def numpy_form(values: HostArray, at: HostArray) -> Any:
@@ -95,8 +95,8 @@ def _take_in_halves(lines: Any, places: Any, middle: int, gpu: str) -> Any:
     # NumPy's int32, unlike Python's int, widens int8 indices.
     wide = add(places, np.int32(0), device=gpu)
     wide = where(wide < 0, wide + length, wide, device=gpu)
-    early = lies_below(minimum(wide, middle - 1, device=gpu), middle)
-    late = lies_below(maximum(wide - middle, 0, device=gpu), length - middle)
+    early = with_upper_bound(minimum(wide, middle - 1, device=gpu), middle)
+    late = with_upper_bound(maximum(wide - middle, 0, device=gpu), length - middle)
     first = take(lines[:, :middle], early, 1, device=gpu)
     second = take(lines[:, middle:], late, 1, device=gpu)
     return where((wide < middle)[:, None], first, second, device=gpu)
@@ -136,7 +136,7 @@ def scatter_add(updates: Input, indices: Input, size: int, *, device: str = "aut
             kernels.scatter_add(program, *tensors, first_row=starts["r"], length=length)
 
         output = Output((length, rows.shape[1]), dtype, "rb", shape)
-        return Plan(record, [(rows, ".b"), (flat, ".")], [output], Halves(flat.size, in_halves))
+        return Plan(record, [(rows, ".b"), (flat, ".")], [output], Split(flat.size, in_halves))
 
     def numpy_form(*operands: HostArray) -> Any:
         return kernels.scatter_add_numpy(operands[0], operands[1], length).reshape(shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scrygpu._kernels.products.matmul import matmul
 from scrygpu._kernels.products.tiles import Quantized
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._array import Array, empty
@@ -25,7 +25,7 @@ from scrygpu.ops._operands import (
 )
 from scrygpu.ops._parts import Starts
 from scrygpu.ops._reductions import reduce
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 # The CPU widens this many weights at a time.
 _HOST_BLOCK = 2**18
@@ -60,7 +60,7 @@ def quantize_int8(x: Input, block_size: int | None = None, *, device: str = "aut
 
     if block_size is None:
         return q, quantize(array, None, q)
-    blocks = -(-array.shape[-1] // whole_number(op, "block_size", block_size, 1))
+    blocks = ceil_div(array.shape[-1], whole_number(op, "block_size", block_size, 1))
     scales = [
         quantize(_blocked(array, columns, count), -1, _blocked(q, columns, count))[..., 0]
         for columns, _, count in _even_runs(array.shape[-1], blocks)
@@ -123,8 +123,8 @@ def quantized_matmul(x: Input, q: Input, scale: Input, *, device: str = "auto") 
     def plan() -> Plan:
         output = Output((len(rows), n), np.float32, "mn", shape)
         first = k > max(len(rows), n)
-        halves = Halves(k, in_halves, first, shortest=1)
-        return Plan(record, [(rows, "m."), (values, ".n"), (scales, "..")], [output], halves)
+        split = Split(k, in_halves, first, shortest=1)
+        return Plan(record, [(rows, "m."), (values, ".n"), (scales, "..")], [output], split)
 
     def numpy_form(left: HostArray, right: HostArray, factors: HostArray) -> HostArray:
         out = np.zeros((len(left), n), np.result_type(left, factors))
@@ -155,7 +155,7 @@ def _checked(op: str, q: Input, scale: Input) -> tuple[Operand, Operand]:
     fits = scales.ndim == values.ndim
     if fits and values.ndim:
         (*rows, length), (*own, blocks) = values.shape, scales.shape
-        even = blocks == -(-length // _block_size(length, blocks)) or (length, blocks) == (0, 1)
+        even = blocks == ceil_div(length, _block_size(length, blocks)) or (length, blocks) == (0, 1)
         fits = even and all(m in (1, n) for m, n in zip(own, rows, strict=True))
     if not fits:
         problem = "scale must broadcast to q, apart from having one for each block of the last axis"
@@ -164,7 +164,7 @@ def _checked(op: str, q: Input, scale: Input) -> tuple[Operand, Operand]:
 
 
 def _block_size(length: int, blocks: int) -> int:
-    return max(1, -(-length // max(1, blocks)))
+    return max(1, ceil_div(length, max(1, blocks)))
 
 
 def _even_runs(length: int, blocks: int) -> Iterator[tuple[slice, slice, int]]:

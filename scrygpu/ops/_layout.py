@@ -11,7 +11,7 @@ from scrygpu._kernels.arrays.copy import copy
 from scrygpu._kernels.arrays.elementwise import convert
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.tensor import Tensor
-from scrygpu.ops._array import Array, empty, stored_dtype
+from scrygpu.ops._array import Array, empty, run_on_device, stored_dtype
 from scrygpu.ops._elementwise import assign
 from scrygpu.ops._operands import (
     Input,
@@ -19,12 +19,12 @@ from scrygpu.ops._operands import (
     as_operand,
     as_sequence,
     checked_axis,
-    resident_device,
+    resident_op,
     shape_error,
     whole_number,
 )
 from scrygpu.ops._parts import WHOLE, letters
-from scrygpu.ops._run import Halves, Output, Plan, check_storable, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 
 def permute_dims(x: Input, axes: Sequence[int], *, device: str = "auto") -> Any:
@@ -146,8 +146,7 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
     def result_dtype() -> np.dtype[Any]:
         return stored_dtype(np.result_type(*(stored_dtype(x.dtype) for x in parts)))
 
-    if home := resident_device(op, operands, device):
-        check_storable(op, operands)
+    def join(home: Any) -> Array:
         joined = empty(home, shape, result_dtype())
         for slot, x in zip(slots, parts, strict=True):
             assign(joined[slot], x)
@@ -155,6 +154,9 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
         if bounds and all(bounds):
             joined._bounds += min(low for low, _ in bounds), max(high for _, high in bounds)
         return joined
+
+    if pinned := resident_op(op, operands, device):
+        return run_on_device(pinned, device, lambda _: join(pinned.home))
 
     def record(program: Program, _: Any, *tensors: Tensor) -> None:
         for slot, x in zip(slots, tensors, strict=False):
@@ -167,8 +169,8 @@ def concat(arrays: Sequence[Input], axis: int | None = 0, *, device: str = "auto
     def plan() -> Plan:
         labels = letters(len(shape)).replace(letters(len(shape))[axis], WHOLE)
         output = Output(shape, result_dtype(), labels)
-        halves = Halves(math.prod(shape), one_by_one, first=True)
-        return Plan(record, [(x, labels) for x in parts], [output], halves)
+        split = Split(math.prod(shape), one_by_one, first=True)
+        return Plan(record, [(x, labels) for x in parts], [output], split)
 
     return run(op, device, operands, lambda *xs: np.concatenate(xs, axis), plan)
 
@@ -204,9 +206,8 @@ def _rearranged(
         spread.flags.writeable = isinstance(x, Array)
         return spread
 
-    if isinstance(x, Array):
-        resident_device(op, {"x": x}, device)
-        return x._like(view(x._data))
+    if isinstance(x, Array) and (pinned := resident_op(op, {"x": x}, device)):
+        return run_on_device(pinned, device, lambda _: x._like(view(x._data)))
 
     def record(program: Program, _: Any, source: Tensor, out: Tensor) -> None:
         copy(program, view(source, out.shape), out)

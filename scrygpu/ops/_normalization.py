@@ -13,7 +13,7 @@ from scrygpu.ops._fuse import fuse
 from scrygpu.ops._operands import Input, as_floats, checked_axis, real_number, shape_error
 from scrygpu.ops._parts import Starts
 from scrygpu.ops._reductions import as_lines, reduce
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 
 def softmax(x: Input, axis: int = -1, causal: bool = False, *, device: str = "auto") -> Any:
@@ -38,14 +38,14 @@ def softmax(x: Input, axis: int = -1, causal: bool = False, *, device: str = "au
             return
         shape = (source.shape[0] * source.shape[1], source.shape[2], 1)
         lines, target = source.reshaped_or_none(shape), out.reshaped_or_none(shape)
-        sight = (source.shape[1], starts["i"])
+        diagonal = (source.shape[1], starts["i"])
         if lines and target:
-            kernels.softmax(program, lines, target, causal=sight)
+            kernels.softmax(program, lines, target, causal=diagonal)
             return
         for i in range(out.shape[0]):
-            kernels.softmax(program, source[i, ..., None], out[i, ..., None], causal=sight)
+            kernels.softmax(program, source[i, ..., None], out[i, ..., None], causal=diagonal)
 
-    def by_steps(_: int, gpu: str) -> Any:
+    def unfused(_: int, gpu: str) -> Any:
         seen = array
         if causal:
             rows, columns = map(np.arange, array.shape[-2:])
@@ -60,8 +60,8 @@ def softmax(x: Input, axis: int = -1, causal: bool = False, *, device: str = "au
             "ai." if causal else "a.b",
         )
         output = Output(lines.shape, np.float32, labels, array.shape)
-        halves = Halves(array.shape[along], by_steps, shortest=1)
-        return Plan(record, [(lines, labels)], [output], halves)
+        split = Split(array.shape[along], unfused, shortest=1)
+        return Plan(record, [(lines, labels)], [output], split)
 
     return run(
         "softmax",
@@ -128,7 +128,7 @@ def _norm(kind: str, given: Input, options: dict[str, Any], eps: float, device: 
         named = dict(zip(extras, others, strict=False))
         kernels.norm(program, kind, source, others[-1], named, epsilon)
 
-    def by_steps(_: int, gpu: str) -> Any:
+    def unfused(_: int, gpu: str) -> Any:
         y = add(x, extras.get("residual", 0.0), device=gpu)
         if kind == "layer":
             for _ in range(2):  # the second pass takes out the first's rounding
@@ -144,7 +144,7 @@ def _norm(kind: str, given: Input, options: dict[str, Any], eps: float, device: 
             for name, y in ({"x": x} | extras).items()
         ]
         output = Output(inputs[0][0].shape, np.float32, "a..", x.shape)
-        return Plan(record, inputs, [output], Halves(x.shape[-1], by_steps, shortest=1))
+        return Plan(record, inputs, [output], Split(x.shape[-1], unfused, shortest=1))
 
     def numpy_form(values: HostArray, *others: HostArray) -> HostArray:
         return kernels.norm_numpy(kind, values, dict(zip(extras, others, strict=True)), epsilon)

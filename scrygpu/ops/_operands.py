@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scrygpu._runtime.profile import note_decision
-from scrygpu._runtime.program import Device, HostArray
-from scrygpu.ops._array import Array, resolve_device
+from scrygpu._dispatch.route import Op
+from scrygpu._runtime.program import HostArray
+from scrygpu.ops._array import Array, checked_dtype, resolve_device
 
 Input: TypeAlias = ArrayLike | Array
 Operand: TypeAlias = HostArray | Array
@@ -92,9 +92,9 @@ def shape_error(op: str, operands: dict[str, Any], problem: str) -> ValueError:
     return ValueError(f"{op}: {shapes}, but {problem}.")
 
 
-def resident_device(op: str, operands: dict[str, Any], requested: str) -> Device | None:
-    """Return the device of the operands that are Arrays, or None if there are none."""
-    resident = {name: x for name, x in operands.items() if isinstance(x, Array)}
+def resident_op(op: str, operands: dict[str, Any], requested: str, **outs: Any) -> Op | None:
+    """Return the op pinned to the device of its Arrays, or None if no operand is one."""
+    resident = {name: x for name, x in (operands | outs).items() if isinstance(x, Array)}
     if not resident:
         return None
     first, *others = resident.values()
@@ -104,5 +104,7 @@ def resident_device(op: str, operands: dict[str, Any], requested: str) -> Device
     agrees = requested == "auto" or (requested == "gpu" and first._device.is_gpu)
     if not agrees and resolve_device(requested)[0].name != first.device:
         raise ValueError(f"{op}: device={requested!r} was asked for, but {places}.")
-    note_decision(op, first._device.kind, places)
-    return first._device
+    for name, x in operands.items():
+        if name not in resident:
+            checked_dtype(x, f"{op}: {name}")
+    return Op(op, "ops", home=first._device, pinned=places)

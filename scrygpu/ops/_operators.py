@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+"""What an Array's methods call. The ops are built on Array, so their package fills this in."""
+
 
 def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: Any, *other: Any) -> Any:
@@ -39,6 +42,4 @@ class Operators:
     __hash__ = object.__hash__
 
     def _operate(self, name: str, operands: tuple[Any, ...], in_place: bool) -> Any:
-        from scrygpu import ops
-
-        return getattr(ops, name)(*operands, out=self if in_place else None)
+        return FUNCTIONS[name](*operands, out=self if in_place else None)

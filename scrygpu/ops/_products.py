@@ -19,7 +19,7 @@ from scrygpu.ops._functions import activation_name, add, maximum, minimum, where
 from scrygpu.ops._indexing import check_range
 from scrygpu.ops._operands import Input, as_floats, as_integers, as_operand, shape_error
 from scrygpu.ops._parts import letters
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 
 def matmul(a: Input, b: Input, *, device: str = "auto") -> Any:
@@ -129,7 +129,7 @@ def grouped_matmul(x: Input, weights: Input, group: Input, *, device: str = "aut
             lambda program, _, *tensors: grouped_kernels.grouped_matmul(program, *tensors),
             [(rows, "m."), (right, "..n"), (flat, "m")],
             [Output((m, n), np.float32, "mn", shape)],
-            Halves(len(right), in_halves, shortest=0),
+            Split(len(right), in_halves, shortest=0),
         )
 
     def numpy_form(*operands: HostArray) -> HostArray:
@@ -164,7 +164,7 @@ def _product(op: str, operands: dict[str, Any], activation: str, requested: str)
             lambda program, _, *tensors: _record(program, activation, *tensors),
             [(left, f"{labels}m."), (right, f"{labels}.n"), (bias, "n")],
             [Output((*batch, m, n), np.float32, f"{labels}mn", shape)],
-            Halves(k, in_halves, first=is_deep, shortest=1),
+            Split(k, in_halves, first=is_deep, shortest=1),
         )
 
     return run(

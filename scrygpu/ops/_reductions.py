@@ -1,6 +1,5 @@
-"""Sums, extremes, running sums and the best few along an axis."""
+"""Sums, extremes and running sums along an axis."""
 
-import builtins
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,13 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scrygpu._kernels.arrays import reductions as kernels
-from scrygpu._kernels.arrays import topk as topk_kernels
 from scrygpu._runtime.program import HostArray
 from scrygpu.ops._array import Array, stored_dtype
 from scrygpu.ops._functions import add, divide, equal, where
 from scrygpu.ops._layout import concat, transposed
 from scrygpu.ops._operands import Input, Operand, as_reals, checked_axis, shape_error, whole_number
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 from scrygpu.ops._wrapping import sum_problem
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -114,7 +112,7 @@ def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> An
             lambda program, _, source, out: kernels.reduce(program, kind, source, out, divisor),
             [(lines, "a.b")],
             [Output((lines.shape[0], 1, lines.shape[2]), _result_dtype(op, x), "a.b", shape)],
-            Halves(length, in_halves),
+            Split(length, in_halves),
         )
 
     along = axis if axis is None or op == "argmax" else tuple(axes)
@@ -126,7 +124,7 @@ def reduce(op: str, given: Input, axis: Axes, keepdims: bool, device: str) -> An
         return sum_problem("x", x, numpy_form) if op == "sum" else None
 
     result = run(op, device, {"x": x}, numpy_form, plan, obstacle=obstacle)
-    return lies_below(result, length) if op == "argmax" else result
+    return with_upper_bound(result, length) if op == "argmax" else result
 
 
 def _checked_axes(op: str, axis: Axes, shape: tuple[int, ...]) -> list[int]:
@@ -157,8 +155,8 @@ def as_lines(x: Operand, axes: Sequence[int]) -> Any:
     return moved.reshape([math.prod(x.shape[axis] for axis in group) for group in groups])
 
 
-def lies_below(places: Any, length: int) -> Any:
-    """Spares a later op the check of these indices, which would need a readback."""
+def with_upper_bound(places: Any, length: int) -> Any:
+    """Note that indices are below ``length``, which spares a later check its readback."""
     if isinstance(places, Array):
         places._bounds[:] = 0, length - 1
     return places
@@ -177,10 +175,10 @@ def _reduce_in_halves(op: str, lines: Any, middle: int, gpu: str) -> Any:
         return reduce(op, both, 1, False, gpu)
     first, second = (argmax(half, 1, device=gpu) for half in halves)
     first_wins = equal(argmax(both, 1, device=gpu), 0, device=gpu)
-    return _as_places(where(first_wins, first, second + middle, device=gpu))
+    return as_indices(where(first_wins, first, second + middle, device=gpu))
 
 
-def _as_places(places: Any) -> Any:
+def as_indices(places: Any) -> Any:
     return places if isinstance(places, Array) else places.astype(np.intp)
 
 
@@ -218,7 +216,7 @@ def cumulative_sum(
             lambda program, _, source, out: kernels.scan(program, source, out, exclusive=exclusive),
             [(lines, "a.b")],
             [Output(lines.shape, _result_dtype(op, array), "a.b", array.shape)],
-            Halves(lines.shape[1], in_halves),
+            Split(lines.shape[1], in_halves),
         )
 
     def numpy_form(values: HostArray) -> HostArray:
@@ -244,58 +242,3 @@ def _running_sums(x: HostArray, axis: int, exclusive: bool) -> HostArray:
         along = sums.swapaxes(0, axis)
         along[1:], along[:1] = along[:-1], 0
     return sums
-
-
-def topk(x: Input, k: int, largest: bool = True, *, device: str = "auto") -> Any:
-    """The ``k`` largest or smallest values along the last axis, in order, and their indices.
-
-    NaN counts as the largest value. Of equal values, the earlier comes first.
-
-    Examples
-    --------
-    >>> from scrygpu import ops
-    >>> values, indices = ops.topk([3.0, 9.0, 5.0], 2)
-    >>> values.tolist(), indices.tolist()
-    ([9.0, 5.0], [1, 2])
-    """
-    array, count = as_reals("topk", "x", x), whole_number("topk", "k", k, 0)
-    if array.ndim == 0 or count > array.shape[-1]:
-        raise shape_error("topk", {"x": array}, f"its last axis must have k={count} elements")
-    length, shape = array.shape[-1], (*array.shape[:-1], count)
-
-    def plan() -> Plan:
-        rows = array.reshape((math.prod(shape[:-1]), length))
-
-        def in_halves(middle: int, gpu: str) -> Any:
-            values, places = _topk_in_halves(rows, count, largest, middle, gpu)
-            return values.reshape(shape), places.reshape(shape)
-
-        dtypes = stored_dtype(array.dtype), np.intp
-        return Plan(
-            lambda program, _, *tensors: topk_kernels.topk(program, *tensors, largest=largest),
-            [(rows, "a.")],
-            [Output((len(rows), count), dtype, "a.", shape) for dtype in dtypes],
-            Halves(length, in_halves) if length > 4 * count else None,
-        )
-
-    def numpy_form(values: HostArray) -> Any:
-        return topk_kernels.topk_numpy(values, count, largest=largest)
-
-    work = 100 * array.size * builtins.max(1, count).bit_length()
-    values, places = run(
-        "topk", device, {"x": array}, numpy_form, plan, work=work, result_size=2 * math.prod(shape)
-    )
-    return values, lies_below(places, length)
-
-
-def _topk_in_halves(rows: Any, k: int, largest: bool, middle: int, gpu: str) -> tuple[Any, Any]:
-    """The best of all are among the best of each half."""
-    from scrygpu.ops._indexing import take
-
-    early_values, early_places = topk(rows[:, :middle], k, largest, device=gpu)
-    late_values, late_places = topk(rows[:, middle:], k, largest, device=gpu)
-    candidates = concat([early_values, late_values], 1, device=gpu)
-    places = concat([early_places, late_places + middle], 1, device=gpu)
-    values, picks = topk(candidates, k, largest, device=gpu)
-    flat_picks = lies_below(picks + 2 * k * np.arange(len(rows))[:, None], places.size)
-    return values, _as_places(take(places, flat_picks, device=gpu))

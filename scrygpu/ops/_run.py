@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._dispatch.legacy import Job, effective_device, place_and_build
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.placement import effective_device
+from scrygpu._dispatch.route import Op, Route, refusal
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
@@ -17,9 +19,9 @@ from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.precision import beyond_float32
 from scrygpu._runtime.profile import is_watched
 from scrygpu._runtime.program import Device, HostArray
-from scrygpu.ops._array import Array, checked_dtype, empty, stored_dtype, upload
-from scrygpu.ops._detour import fetched, on_gpu_or_host
-from scrygpu.ops._operands import resident_device
+from scrygpu.ops._array import Array, checked_dtype, empty, run_on_device, stored_dtype, upload
+from scrygpu.ops._host_access import host_data
+from scrygpu.ops._operands import resident_op
 from scrygpu.ops._parts import Labelled, run_in_parts
 
 # The CPU does this much in less time than any GPU takes to answer.
@@ -37,7 +39,7 @@ class Output(NamedTuple):
     returned_shape: tuple[int, ...] | None = None
 
 
-class Halves(NamedTuple):
+class Split(NamedTuple):
     """Gets the result from two calls on halves of an axis that the kernel needs whole."""
 
     length: int
@@ -57,11 +59,11 @@ class Plan(NamedTuple):
     inputs: Sequence[tuple[Any, str]]
     """Each operand as the kernel sees it, or None, with its labels."""
     outputs: Sequence[Output | tuple[Array, str]]
-    halves: Halves | None = None
+    split: Split | None = None
 
 
 def is_plainly_for_cpu(requested: str, work: float = 0, family: str = "ops") -> bool:
-    """Decide what needs no cost model in a microsecond or two, unless the reason is wanted."""
+    """Tell in a microsecond or two whether NumPy gets the call, and nobody asks for the reason."""
     choice = effective_device(requested)
     small = choice == "auto" and work < _TOO_LITTLE_WORK and family not in setting("thresholds")
     return (small or choice == "cpu") and not is_watched()
@@ -84,63 +86,44 @@ def run(
     ``work`` counts the arithmetic beyond a pass over the operands, in multiplications as BLAS does
     them. Without any, "auto" has no reason to move NumPy operands.
     """
-    if home := resident_device(op, operands, requested):
-        check_storable(op, operands)
-        if not home.is_gpu:
-            return _from_numpy_form(CPU, numpy_form, operands)
-        gpu = cast(GpuDevice, home)
-        return on_gpu_or_host(
-            op,
-            requested,
-            gpu,
-            lambda: run_plan(gpu, plan(), resident=True),
-            lambda: _from_numpy_form(gpu, numpy_form, {k: fetched(x) for k, x in operands.items()}),
-        )
+    if pinned := resident_op(op, operands, requested):
+
+        def on_arrays(device: Any) -> Any:
+            if device.is_gpu:
+                return run_plan(device, plan(), resident=True)
+            results = numpy_form(*(host_data(name, x) for name, x in operands.items()))
+            return _as_arrays(cast(Device, pinned.home), results)
+
+        return run_on_device(pinned, requested, on_arrays)
     if is_plainly_for_cpu(requested, work, family):
         return numpy_form(*operands.values())
 
     moved = sum(x.size for x in operands.values())
     moved += result_size or max((x.size for x in operands.values()), default=1)
-    job = Job(op, family, Cost(work or moved, 4 * moved, 1, 4 * moved, 1))
-    job.obstacle = lambda _: _storage_problem(operands) or obstacle()
+    cost = Cost(work or moved, 4 * moved, 1, 4 * moved, 1)
     dtypes = [x.dtype for x in operands.values()]
     widest = np.result_type(*([d for d in dtypes if d.kind in "fc"] or dtypes or [float]))
-    job.itemsize = widest.itemsize
+    refused = None
     if widest.kind == "c":
-        job.unsupported = f"there is no GPU kernel for dtype {widest}"
+        refused = refusal(f"there is no GPU kernel for dtype {widest}")
     elif widest.kind != "f" or widest.itemsize != 4:
-        job.prefers_cpu = f"{widest} stays {widest}, and GPUs compute in 32 bits"
-
-    def compute(device: Device) -> Any:
-        if device.is_gpu:
-            return run_plan(cast(GpuDevice, device), plan(), resident=False)
-        return numpy_form(*operands.values())
-
-    return place_and_build(job, requested, compute)
-
-
-def cpu_data(name: str, x: Any) -> HostArray:
-    """An operand as an Array on the CPU would hold it."""
-    data: HostArray = x._data if isinstance(x, Array) else x.astype(checked_dtype(x, name))
-    return data
+        refused = refusal(slower=f"{widest} stays {widest}, and GPUs compute in 32 bits")
+    on_gpu = Route(
+        "gpu",
+        cost,
+        lambda gpu: run_plan(gpu, plan(), resident=False),
+        refusal=refused,
+        obstacle=lambda _: _storage_problem(operands) or obstacle(),
+    )
+    on_cpu = Route("cpu", cost.on_cpu(widest.itemsize), lambda _: numpy_form(*operands.values()))
+    return execute(Op(op, family), [on_gpu, on_cpu], requested)[0]
 
 
-def _from_numpy_form(home: Device, numpy_form: Callable[..., Any], operands: dict[str, Any]) -> Any:
-    """Compute on the CPU, and return Arrays on ``home``."""
-
-    def as_array(result: Any) -> Array:
-        dtype = stored_dtype(result.dtype)
-        values = np.asarray(result).astype(dtype, copy=False)
-        return upload(home, values) if home.is_gpu else Array._wrap(CPU, values, dtype)
-
-    results = numpy_form(*(cpu_data(name, x) for name, x in operands.items()))
-    return tuple(map(as_array, results)) if isinstance(results, tuple) else as_array(results)
-
-
-def check_storable(op: str, operands: dict[str, Any]) -> None:
-    for name, x in operands.items():
-        if not isinstance(x, Array):
-            checked_dtype(x, f"{op}: {name}")
+def _as_arrays(home: Device, result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(_as_arrays(home, own) for own in result)
+    values = np.asarray(result).astype(stored_dtype(result.dtype), copy=False)
+    return upload(home, values) if home.is_gpu else Array._wrap(CPU, values, values.dtype)
 
 
 def _storage_problem(operands: dict[str, HostArray]) -> str | None:
@@ -156,12 +139,12 @@ def _storage_problem(operands: dict[str, HostArray]) -> str | None:
 
 def run_plan(gpu: GpuDevice, plan: Plan, *, resident: bool) -> Any:
     """Return the result, or a tuple of them: Arrays if ``resident``, and NumPy's otherwise."""
-    halves = plan.halves
-    if halves is None or halves.length <= halves.shortest or gpu.free_elements() < _LEAST_ROOM:
+    split = plan.split
+    if split is None or split.length <= split.shortest or gpu.free_elements() < _LEAST_ROOM:
         return _fill_outputs(gpu, plan, resident, may_cut=True)
     with contextlib.suppress(DeviceMemoryError):
-        return _fill_outputs(gpu, plan, resident, may_cut=not halves.first)
-    return halves.compute(halves.length // 2, gpu.name)
+        return _fill_outputs(gpu, plan, resident, may_cut=not split.first)
+    return split.compute(split.length // 2, gpu.name)
 
 
 def _fill_outputs(gpu: GpuDevice, plan: Plan, resident: bool, *, may_cut: bool) -> Any:

@@ -17,8 +17,9 @@ from scrygpu.ops._indexing import take
 from scrygpu.ops._normalization import softmax
 from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
 from scrygpu.ops._parts import Starts
-from scrygpu.ops._reductions import argmax, cumulative_sum, lies_below, reduce, topk
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._reductions import argmax, cumulative_sum, reduce, with_upper_bound
+from scrygpu.ops._run import Output, Plan, Split, run
+from scrygpu.ops._topk import topk
 
 
 def sample(
@@ -68,7 +69,7 @@ def sample(
         key=_key(seed),
     )
     drawn = _draw(array.reshape((math.prod(batch), length)), draw, device)
-    return lies_below(drawn.reshape(batch)[()], length)
+    return with_upper_bound(drawn.reshape(batch)[()], length)
 
 
 def _key(seed: Any) -> tuple[int, int]:
@@ -91,7 +92,7 @@ def _draw(logits: Any, draw: Draw, device: str) -> Any:
         best, tokens = topk(logits, count, device=gpu)
         return take(tokens, _draw(best, draw, gpu) + count * np.arange(rows), device=gpu)
 
-    def by_steps(_: int, gpu: str) -> Any:
+    def unfused(_: int, gpu: str) -> Any:
         top, factor = reduce("max", logits, 1, True, gpu), min(1 / draw.temperature, FLOAT32_MAX)
         shares = softmax(_tempered(logits, top, factor, device=gpu), device=gpu)
         reached = _where_possible(shares, cumulative_sum(shares, 1, device=gpu), device=gpu)
@@ -101,9 +102,9 @@ def _draw(logits: Any, draw: Draw, device: str) -> Any:
 
     def plan() -> Plan:
         # A row that is too long has no way to be ranked in full.
-        halves = Halves(length, from_the_best if draw.ranked else by_steps)
+        split = Split(length, from_the_best if draw.ranked else unfused)
         output = Output((rows,), np.intp, "a")
-        return Plan(record, [(logits, "a.")], [output], None if draw.ranked == length else halves)
+        return Plan(record, [(logits, "a.")], [output], None if draw.ranked == length else split)
 
     return run("sample", device, {"logits": logits}, lambda x: kernels.sample_numpy(draw, x), plan)
 

@@ -12,7 +12,7 @@ from scrygpu._runtime.tensor import Tensor
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import Input, as_floats, real_number, shape_error, whole_number
 from scrygpu.ops._parts import Starts
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 _SCAN_LABELS = {"x": "b.c", "dt": "b.c", "A": "c.", "B": "b..", "C": "b..", "state": "bc."}
 
@@ -118,7 +118,7 @@ def _scan(operands: dict[str, Any], device: str, *, with_state: bool) -> Any:
             outputs.append(Output((batch, channels, states), np.float32, "bc."))
         inputs = [(x, _SCAN_LABELS[name]) for name, x in operands.items()]
         first = batch == 1 and length > channels
-        return Plan(record, inputs, outputs, Halves(length, in_halves, first, shortest=1))
+        return Plan(record, inputs, outputs, Split(length, in_halves, first, shortest=1))
 
     def numpy_form(*values: HostArray) -> Any:
         found = scan_kernels.selective_scan_numpy(*values)

@@ -11,7 +11,7 @@ from scrygpu._kernels.network_ops.windows import Geometry
 from scrygpu.ops._functions import add, maximum, multiply
 from scrygpu.ops._layout import concat
 from scrygpu.ops._operands import Input, Operand, as_floats, shape_error, whole_number
-from scrygpu.ops._run import Halves, Output, Plan, run
+from scrygpu.ops._run import Output, Plan, Split, run
 
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -93,14 +93,14 @@ def _conv(operands: dict[str, Operand], at: Geometry, device: str) -> Any:
         return add(*sums, device=gpu)
 
     def plan() -> Plan:
-        halves = Halves(terms[term_axis], in_halves_of_terms, shortest=1)
+        split = Split(terms[term_axis], in_halves_of_terms, shortest=1)
         if math.prod(at.out_size) >= math.prod(terms):
-            halves = _halves_of_outputs(at, of_outputs)
+            split = _split_outputs(at, of_outputs)
         return Plan(
             lambda program, _, *tensors: kernels.conv(program, at, *tensors),
             [(x, f"ng.{spatial}"), (weight, f"go.{spatial}"), (operands.get("bias"), "go")],
             [Output(shape, np.float32, f"ngo{spatial}")],
-            halves,
+            split,
         )
 
     size = math.prod(shape)
@@ -193,14 +193,14 @@ def _pool(kind: str, x: Operand, at: Geometry, device: str) -> Any:
         return add(first, multiply(second, 1 - middle / taps, device=gpu), device=gpu)
 
     def plan() -> Plan:
-        halves = Halves(max(at.kernel), in_halves_of_taps, shortest=1)
+        split = Split(max(at.kernel), in_halves_of_taps, shortest=1)
         if math.prod(at.out_size) >= math.prod(at.kernel):
-            halves = _halves_of_outputs(at, of_outputs)
+            split = _split_outputs(at, of_outputs)
         return Plan(
             lambda program, _, source, out: kernels.pool(program, kind, at, source, out),
             [(x, labels)],
             [Output(shape, np.float32, labels)],
-            halves,
+            split,
         )
 
     size = math.prod(shape)
@@ -262,7 +262,7 @@ def _cut(x: Any, at: Geometry, axis: int, outputs: slice, taps: slice) -> tuple[
     return x[(..., covered, *[_ALL] * (len(at.kernel) - 1 - axis))], own
 
 
-def _halves_of_outputs(at: Geometry, compute: Callable[[int, slice, str], Any]) -> Halves:
+def _split_outputs(at: Geometry, compute: Callable[[int, slice, str], Any]) -> Split:
     """For an image that is too large by itself. ``compute`` takes an axis and a part of it."""
     axis = at.out_size.index(max(at.out_size))
 
@@ -270,4 +270,4 @@ def _halves_of_outputs(at: Geometry, compute: Callable[[int, slice, str], Any]) 
         parts = [compute(axis, part, gpu) for part in (slice(middle), slice(middle, None))]
         return concat(parts, axis - len(at.kernel), device=gpu)
 
-    return Halves(at.out_size[axis], both, shortest=1)
+    return Split(at.out_size[axis], both, shortest=1)

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import scrygpu
 from scrygpu import ops
-from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import execute
 
 
 def listed(results):
@@ -20,7 +20,7 @@ def test_both_routes_agree(case, monkeypatch):
     with np.errstate(all="ignore"):
         with scrygpu.profile():
             placed = case.run(np.copy, device="cpu")
-        monkeypatch.delattr(_placement, "place")
+        monkeypatch.delattr(execute, "choose")
         direct = case.run(np.copy, device="cpu")
     for got, want in zip(listed(direct), listed(placed), strict=True):
         assert_array_equal(got, want, strict=True)

@@ -16,6 +16,7 @@ from op_harness import integers, normal
 
 import scrygpu
 from scrygpu import ops, to_device
+from scrygpu._dispatch import vetting
 
 VALUES = np.arange(1, 17, dtype=np.float32).reshape(4, 4)
 DTYPES = ("bool", "int8", "int32", "float32")
@@ -264,3 +265,33 @@ def test_a_negative_integer_power_rounds_toward_zero(where):
 def test_numpy_out_follows_numpys_casting_rule(where):
     x = np.uint8([200, 3])
     assert_array_equal(ops.add(x, x // 4, out=x, device=where), [250, 3])
+
+
+def test_a_memory_fault_is_raised_and_does_not_move_an_array_s_work(gpu):
+    x = to_device(np.zeros(2**16, np.float32), "gpu")
+    with (
+        scrygpu.config_context(memory_limit=gpu.held_bytes + 1000),
+        scrygpu.profile() as p,
+        pytest.raises(scrygpu.DeviceError, match="memory_limit"),
+    ):
+        x + 1
+    assert [(d.op, d.device, d.code) for d in p.decisions] == [("add", "gpu", "resident")]
+
+
+def test_arrays_stay_at_home_whatever_is_set(device):
+    x = to_device([1.0, 2.0], device.name)
+    other = "cpu" if device.is_gpu else "gpu"
+    with scrygpu.config_context(device=other), scrygpu.profile() as p:
+        assert (x + 1).numpy().tolist() == [2, 3]
+    assert p.decisions == [("add", device.kind, f"x1 is on {device.name!r}")]
+
+
+def test_copies_do_not_need_the_elementwise_functions(gpu, monkeypatch):
+    x = to_device(np.arange(6.0).reshape(2, 3), "gpu")
+    monkeypatch.setitem(vetting._verdicts, gpu.adapter, {"elementwise": ("exp is wrong", False)})
+    with scrygpu.config_context(strict=True), scrygpu.profile() as p:
+        assert x.T.numpy().tolist() == [[0, 3], [1, 4], [2, 5]]
+        assert ops.concat([x, x]).shape == (4, 3)
+        assert p.dispatches == 3
+        with pytest.raises(scrygpu.DeviceError, match="exp is wrong"):
+            ops.exp(x)

@@ -4,6 +4,7 @@ import numpy as np
 
 from scrygpu._kernels.arrays.copy import as_words, copy_cost
 from scrygpu._kernels.arrays.walk import Walk
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -43,7 +44,7 @@ def scatter_add(
         program.dispatch(
             shader("scatter_add"),
             tensors,
-            -(-size // 256),
+            ceil_div(size, 256),
             copy_cost(4 * size),
             phase=phase,
             is_float=is_float,

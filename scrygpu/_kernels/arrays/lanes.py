@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.tensor import Tensor
 
 # Fewer elements than this do not pay for a thread's part in merging.
@@ -29,7 +30,9 @@ class Lanes(NamedTuple):
     def of_vectors(shape: tuple[int, ...], along: bool, per_lane: int) -> "Lanes":
         """Likewise, but counting vec4s, which lie ``along`` the lines or across them."""
         outer, length, inner = shape
-        shape = (outer, -(-length // 4), inner) if along else (outer, length, -(-inner // 4))
+        shape = (
+            (outer, ceil_div(length, 4), inner) if along else (outer, length, ceil_div(inner, 4))
+        )
         return Lanes._sharing(shape, along, per_lane, _VECTORS_IN_FLIGHT, _SIDE_BY_SIDE // 4)
 
     @staticmethod
@@ -39,16 +42,16 @@ class Lanes(NamedTuple):
         outer, length, inner = shape
         lines = outer * inner
         most = 256 if along else 256 // min(side_by_side, power_of_two_from(lines))
-        lanes = min(most, power_of_two_from(-(-length // least_per_lane)))
+        lanes = min(most, power_of_two_from(ceil_div(length, least_per_lane)))
         return Lanes(lines, length, inner, lanes, along, max(1, min(length, lanes * per_lane)))
 
     @property
     def spans(self) -> int:
-        return max(1, -(-self.length // self.span))
+        return max(1, ceil_div(self.length, self.span))
 
     @property
     def groups(self) -> int:
-        return -(-self.lines * self.lanes // 256) * self.spans
+        return ceil_div(self.lines * self.lanes, 256) * self.spans
 
     @property
     def params(self) -> dict[str, int]:

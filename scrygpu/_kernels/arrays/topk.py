@@ -8,6 +8,7 @@ from scrygpu._kernels.arrays.copy import as_words
 from scrygpu._kernels.arrays.elementwise import convert
 from scrygpu._kernels.arrays.lanes import power_of_two_from
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -22,13 +23,13 @@ def topk(program: Program, x: Tensor, values: Tensor, indices: Tensor, *, larges
     found = values if values.dtype == x.dtype else program.gpu.empty(values.shape, x.dtype)
     width = min(_BLOCK, power_of_two_from(x.shape[1]))
     # Each pass reads `count` runs of `width` for every row, and writes runs of `kept`.
-    count, kept = -(-x.shape[1] // width), min(k, width)
+    count, kept = ceil_div(x.shape[1], width), min(k, width)
     passes = [(_SORT, count, width, kept)]
     half = count * kept
     while count > 1:
         width, kept = kept, min(k, 2 * kept)
         passes.append((_MERGE, count, width, kept))
-        count = -(-count // 2)
+        count = ceil_div(count, 2)
         half = max(half, count * kept)
     passes.append((_FINISH, 1, kept, k))
 
@@ -38,7 +39,7 @@ def topk(program: Program, x: Tensor, values: Tensor, indices: Tensor, *, larges
         program.dispatch(
             shader("topk"),
             {"source": x, "runs": runs, "values": found, "indices": indices},
-            -(-threads // (_BLOCK if phase == _SORT else 256)),
+            ceil_div(threads, _BLOCK if phase == _SORT else 256),
             Cost(300 * threads, 16 * threads, dispatches=1),
             phase=phase,
             is_float=x.dtype.kind == "f",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.tensor import Tensor, merge_axes
 
 
@@ -46,7 +47,7 @@ class Walk(NamedTuple):
 
     @property
     def per_run(self) -> int:
-        return -(-(self.phase + self.run) // 4)
+        return ceil_div(self.phase + self.run, 4)
 
     @property
     def runs(self) -> int:
@@ -54,7 +55,7 @@ class Walk(NamedTuple):
 
     @property
     def groups(self) -> int:
-        return -(-self.runs * self.per_run // (256 * self.turns))
+        return ceil_div(self.runs * self.per_run, 256 * self.turns)
 
     @property
     def variant(self) -> dict[str, int]:

@@ -20,7 +20,7 @@ from scrygpu._kernels.products.tiles import (
     load_operands,
 )
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, round_up, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -36,7 +36,7 @@ _MOST_ITERATIONS = 60_000
 _HOST_QUERIES, _HOST_SCORES = 256, 2**20
 
 
-class Sight(NamedTuple):
+class AttentionOptions(NamedTuple):
     """Query i sees the keys from ``i - behind`` to ``i + ahead``, as far as a mask lets it."""
 
     behind: int
@@ -44,7 +44,7 @@ class Sight(NamedTuple):
     scale: float
     mask_is_boolean: bool
 
-    def from_key(self, first: int) -> "Sight":
+    def from_key(self, first: int) -> "AttentionOptions":
         """The same, with the keys counted from this one."""
         return self._replace(behind=min(UNLIMITED, self.behind + first), ahead=self.ahead - first)
 
@@ -56,7 +56,7 @@ def attention_cost(rows: int, keys: int, key_width: int, value_width: int) -> Co
 
 def attention(
     program: Program,
-    sight: Sight,
+    options: AttentionOptions,
     first_query: int,
     q: Tensor,
     k: Tensor,
@@ -87,7 +87,7 @@ def attention(
 
     tiles = matrices * MEDIUM.covering(rows, width)
     span = _span(keys, depth, tiles)
-    count = -(-keys // span)
+    count = ceil_div(keys, span)
     sums, span_totals, merges = target, totals, count > 1 or not is_aligned(target)
     if merges:
         sums = padded_zeros(program.gpu, (matrices * count, rows, width))
@@ -109,7 +109,7 @@ def attention(
         attention_cost(matrices * rows, keys, depth, width),
         has_totals=has_totals or merges,
         divides=not merges,
-        mask_kind=_NO_MASK if mask is None else _BOOLEAN if sight.mask_is_boolean else _ADDED,
+        mask_kind=_NO_MASK if mask is None else _BOOLEAN if options.mask_is_boolean else _ADDED,
         mask_steps=(*(mask.steps if mask else [0] * 5), 0, 0, 0),
         heads=heads,
         queries=queries,
@@ -118,9 +118,9 @@ def attention(
         n=keys,
         k=depth,
         width=width,
-        behind=sight.behind,
-        ahead=sight.ahead,
-        scale=sight.scale,
+        behind=options.behind,
+        ahead=options.ahead,
+        scale=options.scale,
         span=span,
         spans=count,
     )
@@ -128,7 +128,7 @@ def attention(
         program.dispatch(
             shader("attention_merge", aligned_out=is_aligned(target)),
             {"sums": sums, "span_totals": span_totals, "out": target, "totals": totals},
-            -(-matrices * rows * -(-width // 4) // 256),
+            ceil_div(matrices * rows * ceil_div(width, 4), 256),
             Cost(0, 4 * sums.size, dispatches=1),
             has_totals=has_totals,
             matrices=matrices,
@@ -146,12 +146,16 @@ def _span(keys: int, depth: int, tiles: int) -> int:
     # Beside the product's loops, a thread has about 100 rounds, and perhaps four for each key.
     iterations_per_tile = 6 * depth // MEDIUM.depth + 120 + 4 * MEDIUM.cols
     most = MEDIUM.cols * max(1, _MOST_ITERATIONS // iterations_per_tile)
-    span = max(_SHORTEST_SPAN, -(-keys * tiles // BUSY_GROUPS))
-    return min(most, -(-span // MEDIUM.cols) * MEDIUM.cols)
+    span = max(_SHORTEST_SPAN, ceil_div(keys * tiles, BUSY_GROUPS))
+    return min(most, round_up(span, MEDIUM.cols))
 
 
 def attention_numpy(
-    sight: Sight, q: HostArray, k: HostArray, v: HostArray, mask: HostArray | None = None
+    options: AttentionOptions,
+    q: HostArray,
+    k: HostArray,
+    v: HostArray,
+    mask: HostArray | None = None,
 ) -> tuple[HostArray, HostArray]:
     """Return the result and the totals."""
     dtype, keys = np.result_type(q, k, v), k.shape[2]
@@ -162,13 +166,13 @@ def attention_numpy(
     k, v = k[:, :, None], v[:, :, None]
 
     def scores_of(b: slice, h: slice, i: slice, j: slice) -> HostArray:
-        scores: HostArray = (q[b, h, :, i] * sight.scale) @ k[b, h, :, j].mT
-        _hide(scores, sight, i, j, None if mask is None else mask[b, h, :, i, j])
+        scores: HostArray = (q[b, h, :, i] * options.scale) @ k[b, h, :, j].mT
+        _hide(scores, options, i, j, None if mask is None else mask[b, h, :, i, j])
         return scores
 
     with np.errstate(invalid="ignore", over="ignore"):
         for b, h, i in _host_blocks(q.shape, keys):
-            j = slice(max(0, i.start - sight.behind), min(keys, i.stop + sight.ahead))
+            j = slice(max(0, i.start - options.behind), min(keys, i.stop + options.ahead))
             if j.start >= j.stop:
                 continue
             shares, values = scores_of(b, h, i, j), v[b, h, :, j]
@@ -196,16 +200,18 @@ def _host_blocks(shape: tuple[int, ...], keys: int) -> Iterator[tuple[slice, sli
                 yield b, h, i
 
 
-def _hide(scores: HostArray, sight: Sight, i: slice, j: slice, mask: HostArray | None) -> None:
-    if mask is not None and sight.mask_is_boolean:
+def _hide(
+    scores: HostArray, options: AttentionOptions, i: slice, j: slice, mask: HostArray | None
+) -> None:
+    if mask is not None and options.mask_is_boolean:
         np.copyto(scores, -math.inf, where=~mask)
     elif mask is not None:
         scores += mask
         if np.isnan(scores).any():
             np.copyto(scores, -math.inf, where=mask == -math.inf)
-    if j.stop - 1 - i.start > sight.ahead or i.stop - 1 - j.start > sight.behind:
+    if j.stop - 1 - i.start > options.ahead or i.stop - 1 - j.start > options.behind:
         lead = np.arange(j.start, j.stop) - np.arange(i.start, i.stop)[:, None]
-        np.copyto(scores, -math.inf, where=(lead > sight.ahead) | (lead < -sight.behind))
+        np.copyto(scores, -math.inf, where=(lead > options.ahead) | (lead < -options.behind))
 
 
 def _sums_of_seen(shares: HostArray, values: HostArray, seen: HostArray) -> HostArray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scrygpu._kernels.arrays.copy import copy, copy_cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -24,7 +24,7 @@ def rope(program: Program, x: Tensor, out: Tensor, half: int, base: float, first
         program.dispatch(
             shader("rope"),
             {"source": x, "out": out},
-            -(-size // 256),
+            ceil_div(size, 256),
             copy_cost(2 * size),
             frequencies=words + [0] * (2 * _PAIRS_PER_DISPATCH - len(words)),
             source_steps=(*x.steps, 0, 0, 0, 0),

@@ -9,6 +9,7 @@ from scrygpu._kernels.arrays.scramble import scramble
 from scrygpu._kernels.arrays.topk import topk, topk_numpy
 from scrygpu._kernels.network_ops.normalize import softmax, softmax_numpy
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -36,7 +37,7 @@ def sample(program: Program, draw: Draw, logits: Tensor, out: Tensor, first_row:
     program.dispatch(
         shader("sample"),
         {"shares": shares, "running": running, "tokens": tokens or shares, "out": out},
-        -(-out.size // 256),
+        ceil_div(out.size, 256),
         Cost(dispatches=1),
         has_tokens=tokens is not None,
         rows=out.size,

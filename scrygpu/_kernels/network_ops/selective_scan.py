@@ -7,7 +7,7 @@ import numpy as np
 from scrygpu._kernels.arrays.copy import copy
 from scrygpu._kernels.products.tiles import dispatch_tiles
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -30,11 +30,11 @@ def selective_scan(
     (batch, length, channels), states = out.shape, operands["A"].shape[1]
     if states == 0:
         return
-    blocks = -(-states // 16)
+    blocks = ceil_div(states, 16)
     # Chunks do the work twice, so there are only as many as it takes to fill the GPU.
-    chunk = max(_SHORTEST_CHUNK, math.isqrt(length), -(-out.size // _BUSY_THREADS))
+    chunk = max(_SHORTEST_CHUNK, math.isqrt(length), ceil_div(out.size, _BUSY_THREADS))
     chunk = min(chunk, max(1, _MOST_STEPS // blocks))
-    chunks = -(-length // chunk)
+    chunks = ceil_div(length, chunk)
     has_summaries = chunks > 1 or "state" in operands or last_state is not None
     shape = (batch, chunks + 1, 2, 16 * blocks, channels) if has_summaries else (1,)
     summaries = program.gpu.zeros(shape)
@@ -47,7 +47,7 @@ def selective_scan(
             program,
             shader("selective_scan"),
             tensors,
-            -(-size // 256),
+            ceil_div(size, 256),
             Cost(20 * out.size * states * (phase != _CARRY), 12 * out.size, dispatches=1),
             phase=phase,
             size=size,

@@ -15,7 +15,7 @@ from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._kernels.products.padding import is_aligned
 from scrygpu._kernels.products.tiles import HALF, LONGEST_SPAN, MEDIUM, Loader, dispatch_tiles
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -105,7 +105,7 @@ def conv(
 def pool(program: Program, kind: str, at: Geometry, x: Tensor, out: Tensor) -> None:
     """Record "max" or "avg" for (image, channel, ...) arrays."""
     taps, positions = math.prod(at.kernel), math.prod(at.out_size)
-    threads = min(256, power_of_two_from(-(-taps // _TAPS_PER_LANE)))
+    threads = min(256, power_of_two_from(ceil_div(taps, _TAPS_PER_LANE)))
     lanes = Lanes(out.size, taps, positions, threads, along=True, span=threads * _TAPS_PER_LANE)
     shape = (*out.shape[:2], positions * lanes.spans)
     target = out.reshape(shape) if lanes.spans == 1 else program.gpu.empty(shape)

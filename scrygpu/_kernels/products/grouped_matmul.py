@@ -7,7 +7,7 @@ from scrygpu._kernels.arrays.topk import topk
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._kernels.products.padding import is_aligned
 from scrygpu._kernels.products.tiles import MEDIUM, Gathered, dispatch_tiles, load_operands
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -26,8 +26,8 @@ def grouped_matmul(
     x = x if x.steps[1] == 1 else dense_copy(program, x)
     loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
     tensors["lines"] = lines[0]
-    row_tiles = -(-m // MEDIUM.rows)
-    ways = min(MEDIUM.rows, -(-count // row_tiles))
+    row_tiles = ceil_div(m, MEDIUM.rows)
+    ways = min(MEDIUM.rows, ceil_div(count, row_tiles))
     variant = {"form": "product", "aligned_out": loaders[0].aligned and is_aligned(out)}
     for terms in spans(k, _LONGEST_SPAN):
         dispatch_tiles(

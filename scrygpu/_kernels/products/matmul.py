@@ -21,6 +21,7 @@ from scrygpu._kernels.products.tiles import (
     tuned,
 )
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -120,7 +121,7 @@ def _matmul_gpu(
     if batch * out_rows * n == 0:
         return
     tile, span = tile_and_span(batch, out_rows, k, n)
-    span_count = max(1, -(-k // span))
+    span_count = max(1, ceil_div(k, span))
     # Only now, so that tuning changes no span, and so no bit of the result.
     tile = tuned(program.gpu, tile)
     first_out, first_then = out, then
@@ -148,7 +149,7 @@ def _matmul_gpu(
         program.dispatch(
             shader("matmul_sum_spans", **variant),
             {"partial": first_out} | tensors,
-            -(-first_out.size // (span_count * 4 * 64)),
+            ceil_div(first_out.size, span_count * 4 * 64),
             Cost(memory_bytes=4 * first_out.size, dispatches=1),
             batches=batch,
             spans=span_count,
@@ -163,8 +164,8 @@ def tile_and_span(batch: int, m: int, k: int, n: int) -> tuple[Tile, int]:
     if 2 * tiles <= BUSY_GROUPS and k <= _DEEPEST_UNSPLIT:
         tile = SMALL
     elif 2 * tiles <= BUSY_GROUPS:
-        span = max(_SHORTEST_SPAN, -(-k * tiles // BUSY_GROUPS))
-    return tile, max(1, -(-min(span, LONGEST_SPAN) // tile.depth)) * tile.depth
+        span = max(_SHORTEST_SPAN, ceil_div(k * tiles, BUSY_GROUPS))
+    return tile, max(1, ceil_div(min(span, LONGEST_SPAN), tile.depth)) * tile.depth
 
 
 def _epilogue_arguments(

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from scrygpu._kernels.arrays.copy import copy
+from scrygpu._runtime.memory import round_up
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 
 
 def row_pitch(width: int) -> int:
     """The elements from one padded row to the next."""
-    return -(-width // 4) * 4
+    return round_up(width, 4)
 
 
 def is_aligned(x: Tensor) -> bool:

@@ -8,7 +8,7 @@ from scrygpu._kernels.arrays.copy import dense_copy
 from scrygpu._kernels.products.padding import is_aligned
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS, GpuDevice
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import DeviceArray, Program
 from scrygpu._runtime.shaders import Shader
 from scrygpu._runtime.tensor import Tensor
@@ -58,7 +58,7 @@ class Tile(NamedTuple):
         return f"{self.rows}x{self.cols}x{self.depth}/{self.threads}"
 
     def covering(self, m: int, n: int) -> int:
-        return -(-m // self.rows) * -(-n // self.cols)
+        return ceil_div(m, self.rows) * ceil_div(n, self.cols)
 
 
 # All these stay within WebGPU's default limits: 256 threads and 16 KiB of workgroup memory.
