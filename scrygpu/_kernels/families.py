@@ -79,7 +79,7 @@ _OPS: dict[str, Needs] = {
 
 @functools.cache
 def family_of(kernel: str) -> str:
-    """A kernel that no pattern names is a family of its own."""
+    """Name a kernel's family. One that no pattern matches is a family of its own."""
     found = (name for name, own in FAMILIES.items() if any(fnmatchcase(kernel, p) for p in own))
     return next(found, kernel)
 

@@ -101,7 +101,7 @@ def _check_shapes(given: dict[str, Operand]) -> None:
 
 
 def _grouped_mask(given: Input, scores: tuple[int, ...], grouped: tuple[int, ...]) -> Operand:
-    """As (batch, key head, query head, query, key), with lengths of one where it broadcasts."""
+    """Shape a mask as (batch, key head, query head, query, key), with ones where it repeats."""
     mask = as_reals(_OP, "mask", given)
     if mask.dtype.kind not in "fb":
         raise TypeError(f"attention: mask must be boolean or float, not {mask.dtype}.")

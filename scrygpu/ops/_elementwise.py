@@ -97,7 +97,7 @@ def _check_outs(op: str, outs: dict[str, Any], *, resident: bool) -> None:
 
 
 def _is_read_only(x: Any) -> bool:
-    """An Array is read-only if it repeats an element."""
+    """Whether ``x`` may not be written, as an Array that repeats an element may not."""
     if not isinstance(x, Array):
         return not x.flags.writeable
     steps = x._data.steps if x._device.is_gpu else x._data.strides
@@ -151,7 +151,7 @@ def _dtype_error(op: str, inputs: dict[str, Any], cause: Exception) -> TypeError
 
 
 def _kernel_number(name: str, x: Any, uses: set[str]) -> float:
-    """``uses`` are the dtypes of the steps that take the number."""
+    """Convert a number for a kernel. ``uses`` are the dtypes of the steps that take it."""
     number = x if type(x) in _NUMBERS else x.item()
     # Integers that meet only floats become floats here, so that 2 and 2.5 share a shader.
     if uses == {"float32"} or not isinstance(number, int):
@@ -253,7 +253,7 @@ def _on_gpu(gpu: GpuDevice, bound: _Bound, shape: tuple[int, ...], outs: list[Ar
 
 
 def _can_write_directly(inputs: list[Any], outs: list[Array]) -> bool:
-    """A dispatch cannot write a buffer through two views, or read it through another."""
+    """Whether each buffer that is written has just one view, as a dispatch demands."""
     written = {out._data.buffer: out._data for out in outs}
     read = (x._data for x in inputs if isinstance(x, Array))
     return len(written) == len(outs) and all(x.is_same_view(written.get(x.buffer, x)) for x in read)

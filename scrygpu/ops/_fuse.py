@@ -166,7 +166,7 @@ def _steps_before(ends: Iterable[Traced]) -> list[Traced]:
 
 
 def _argument_keys(node: Traced) -> list[Hashable]:
-    """Each use of a number is an input of its own, so that equal ones compile nothing new."""
+    """Key a step's arguments. Each use of a number is apart, so equal ones compile nothing new."""
     return [
         (node.serial, place) if isinstance(x, int | float | np.generic) else id(x)
         for place, x in enumerate(node.arguments)

@@ -29,9 +29,10 @@ from scrygpu.ops._wrapping import sum_problem
 def check_range(
     op: str, name: str, x: Operand, allowed: range, error: type[Exception] = IndexError
 ) -> None:
-    """The host knows the bounds of indices that it uploaded or that an op found.
+    """Raise unless all of ``x`` is allowed.
 
-    Those that a GPU computed by arithmetic cost a readback of two numbers.
+    The host knows the bounds of indices that it uploaded or that an op found. Those that a GPU
+    computed by arithmetic cost a readback of two numbers.
     """
     known = x._bounds if isinstance(x, Array) else []
     if x.size == 0 or (known and known[0] in allowed and known[1] in allowed):

@@ -33,7 +33,7 @@ def as_reals(op: str, name: str, value: Any) -> Operand:
 
 
 def as_floats(op: str, name: str, value: Any, least_axes: int = 0) -> Operand:
-    """NumPy's integers become float64, as in NumPy's own functions."""
+    """Check an operand of floats. NumPy's integers become float64, as in its own functions."""
     x = as_reals(op, name, value)
     if x.ndim < least_axes:
         raise ValueError(f"{op}: {name} needs at least {least_axes} axes, but has shape {x.shape}.")

@@ -98,7 +98,7 @@ def _run_gathered(
 
 
 def _cutting_helps(gpu: GpuDevice, x: Labelled) -> bool:
-    """It does not if the whole axes alone stride beyond one binding."""
+    """Whether cutting can make ``x`` bindable: not if its whole axes alone stride too far."""
     smallest = x
     for _, label in x.axes():
         smallest = smallest.cut(label, slice(1))

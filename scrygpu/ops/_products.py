@@ -140,7 +140,7 @@ def grouped_matmul(x: Input, weights: Input, group: Input, *, device: str = "aut
 
 
 def _product(op: str, operands: dict[str, Any], activation: str, requested: str) -> Any:
-    """``operands`` are the left matrix, the right one and perhaps a bias."""
+    """Multiply ``operands``: the left matrix, the right one and perhaps a bias."""
     batch, m, k, n, shape = _sizes(op, operands)
     if any(isinstance(x, Array) for x in operands.values()):
         operands = {name: as_floats(op, name, x) for name, x in operands.items()}

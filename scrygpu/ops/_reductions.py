@@ -138,7 +138,7 @@ def _checked_axes(op: str, axis: Axes, shape: tuple[int, ...]) -> list[int]:
 
 
 def _result_dtype(op: str, x: Operand) -> DTypeLike:
-    """What a GPU gives."""
+    """The dtype of a GPU's result."""
     if op == "argmax":
         return np.intp
     if op == "mean" or x.dtype.kind == "f":

@@ -116,5 +116,5 @@ def _tempered(logits: Any, top: Any, factor: float) -> Any:
 
 @fuse
 def _where_possible(shares: Any, running: Any) -> Any:
-    """A parallel scan can rise by a rounding where there is no chance at all."""
+    """Zero the running sums where there is no chance, since a parallel scan can rise there."""
     return where(shares > 0, running, 0.0)

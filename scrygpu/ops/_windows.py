@@ -263,7 +263,7 @@ def _cut(x: Any, at: Geometry, axis: int, outputs: slice, taps: slice) -> tuple[
 
 
 def _split_outputs(at: Geometry, compute: Callable[[int, slice, str], Any]) -> Split:
-    """For an image that is too large by itself. ``compute`` takes an axis and a part of it."""
+    """Split an image that is too large by itself. ``compute`` takes an axis and a part of it."""
     axis = at.out_size.index(max(at.out_size))
 
     def both(middle: int, gpu: str) -> Any:

@@ -12,7 +12,7 @@ Bounds: TypeAlias = tuple[int, int]
 
 
 def sum_problem(name: str, x: Any, add_up: Callable[[HostArray], Any]) -> str | None:
-    """``add_up`` gives the op's sums of an array like ``x``, in that array's dtype."""
+    """Say if a sum would overflow int32. ``add_up`` sums an array like ``x``, in its dtype."""
     if x.dtype.kind == "f" or max(map(abs, _bounds_of(x))) * x.size < 2**31:
         return None
     # Wrapping on the way does no harm, so only the results need to fit.

@@ -1,9 +1,9 @@
 // Any formula of elementwise steps, over strided and broadcast operands, in one pass.
 //
-// lib/walk.wgsl gives a thread its elements, and it loads all of them before it uses any. An array
-// whose vec4s line up with the outputs' is read 128 bits at a time. Axes that all the operands walk
-// evenly come merged, so dense operands need no division. Numbers arrive in Params, and an input
-// that is also an output is read through that binding.
+// lib/iterator.wgsl gives a thread its elements, and it loads all of them before it uses any. An
+// array whose vec4s line up with the outputs' is read 128 bits at a time. Axes that all the
+// operands walk evenly come merged, so dense operands need no division. Numbers arrive in Params,
+// and an input that is also an output is read through that binding.
 
 {% include "lib/common.wgsl" %}
 
@@ -22,7 +22,7 @@ struct Params {
     number{{ x.value }}: {{ x.type }},
 {% endfor %}
     rank: u32,
-{% include "lib/walk_fields.wgsl" %}
+{% include "lib/iterator_fields.wgsl" %}
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -57,7 +57,7 @@ fn load_{{ x.name }}(place: u32) -> {{ x.type }} {
 {% endfor %}
 
 {% include "lib/bytes.wgsl" %}
-{% include "lib/walk.wgsl" %}
+{% include "lib/iterator.wgsl" %}
 {% include "lib/elementwise_functions.wgsl" %}
 
 struct Places {

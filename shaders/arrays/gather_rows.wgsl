@@ -1,8 +1,8 @@
 // out[model, i] = table[rows[model, i]], for a table that is split over several buffers.
 //
-// lib/walk.wgsl gives a thread its elements. Where the table's vec4s line up with the output's, four
-// elements take one row number and one load. One dispatch serves up to four shards, and leaves alone
-// the rows that lie in others.
+// lib/iterator.wgsl gives a thread its elements. Where the table's vec4s line up with the output's,
+// four elements take one row number and one load. One dispatch serves up to four shards, and leaves
+// alone the rows that lie in others.
 
 {% include "lib/common.wgsl" %}
 
@@ -18,7 +18,7 @@ struct Params {
     width: u32,
     shard_rows: u32,
     first_shard: u32,
-{% include "lib/walk_fields.wgsl" %}
+{% include "lib/iterator_fields.wgsl" %}
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -28,7 +28,7 @@ struct Params {
 @group(0) @binding({{ 3 + shard }}) var<storage, read> shard{{ shard }}: array<vec4<f32>>;
 {% endfor %}
 
-{% include "lib/walk.wgsl" %}
+{% include "lib/iterator.wgsl" %}
 
 struct Source {
     shard: u32,

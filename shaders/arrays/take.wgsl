@@ -1,7 +1,7 @@
 // out[a, i, b] = source[a, indices[i], b].
 //
-// lib/walk.wgsl gives a thread its elements. Where the source's vec4s line up with the output's,
-// four elements take one index and one load.
+// lib/iterator.wgsl gives a thread its elements. Where the source's vec4s line up with the
+// output's, four elements take one index and one load.
 
 {% include "lib/common.wgsl" %}
 
@@ -13,7 +13,7 @@ struct Params {
     count: u32,
     inner: u32,
     length: u32,
-{% include "lib/walk_fields.wgsl" %}
+{% include "lib/iterator_fields.wgsl" %}
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
@@ -22,7 +22,7 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> out: array<{{ "atomic<u32>" if byte_outputs else "vec4<i32>" if vectors else "i32" }}>;
 
 {% include "lib/bytes.wgsl" %}
-{% include "lib/walk.wgsl" %}
+{% include "lib/iterator.wgsl" %}
 
 fn position_of(number: u32) -> vec3<u32> {
     let row = number / p.inner;

@@ -16,8 +16,8 @@ from scrygpu._kernels.arrays.copy import copy, gather_rows
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, single, typed
 from scrygpu._kernels.arrays.indexing import take
+from scrygpu._kernels.arrays.iterator import TensorIterator
 from scrygpu._kernels.arrays.reductions import reduce, scan
-from scrygpu._kernels.arrays.walk import Walk
 from scrygpu._kernels.network_ops.normalize import norm, softmax
 from scrygpu._runtime.errors import DeviceMemoryError
 
@@ -150,11 +150,11 @@ def test_the_usual_layouts_move_as_vectors(backend):
         dense(7, 12)[:, :10],
         dense(3, 7, 16)[..., 4:],
     ):
-        assert Walk.of([x]).vectors
-        assert Walk.of([x]).lines_up(x)
-    assert Walk.of([dense(7, 8)]).lines_up(dense(8).broadcast_to((7, 8)))
-    assert Walk.of([dense(1, 5, 8)]).rows_line_up(dense(9, 8))
-    assert Walk.of([dense(1, 5, 12)[..., :10]]).rows_line_up(dense(9, 12)[:, :10])
+        assert TensorIterator.of([x]).vectors
+        assert TensorIterator.of([x]).lines_up(x)
+    assert TensorIterator.of([dense(7, 8)]).lines_up(dense(8).broadcast_to((7, 8)))
+    assert TensorIterator.of([dense(1, 5, 8)]).rows_line_up(dense(9, 8))
+    assert TensorIterator.of([dense(1, 5, 12)[..., :10]]).rows_line_up(dense(9, 12)[:, :10])
 
 
 def test_no_two_threads_store_to_one_vector(backend):
@@ -162,11 +162,11 @@ def test_no_two_threads_store_to_one_vector(backend):
     block = backend.empty((5, 3, 8))
     for start, stop, rows in itertools.product(range(4), range(4, 9), (1, 2)):
         for x in (block[:, ::rows, start:stop], replace(block[..., :stop], offset=start)):
-            if (walk := Walk.of([x])).vectors:
+            if (iterator := TensorIterator.of([x])).vectors:
                 places = x.offset + np.tensordot(x.steps, np.indices(x.shape), 1)
-                runs = places.reshape(walk.runs, walk.run)
-                assert (runs % 4 == (walk.phase + np.arange(walk.run)) % 4).all()
-                assert np.unique(runs // 4).size == walk.runs * walk.per_run
+                runs = places.reshape(iterator.runs, iterator.run)
+                assert (runs % 4 == (iterator.phase + np.arange(iterator.run)) % 4).all()
+                assert np.unique(runs // 4).size == iterator.runs * iterator.per_run
 
 
 @slow

@@ -279,11 +279,11 @@ def test_a_memory_fault_is_raised_and_does_not_move_an_array_s_work(gpu):
 
 
 def test_arrays_stay_at_home_whatever_is_set(device):
-    x = to_device([1.0, 2.0], device.name)
-    other = "cpu" if device.is_gpu else "gpu"
+    x = to_device([1.0, 2.0], device)
+    other = "cpu" if device == "gpu" else "gpu"
     with scrygpu.config_context(device=other), scrygpu.profile() as p:
         assert (x + 1).numpy().tolist() == [2, 3]
-    assert p.decisions == [("add", device.kind, f"x1 is on {device.name!r}")]
+    assert p.decisions == [("add", device, f"x1 is on {device!r}")]
 
 
 def test_copies_do_not_need_the_elementwise_functions(gpu, monkeypatch):

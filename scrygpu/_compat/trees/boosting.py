@@ -44,7 +44,7 @@ def fit(estimator: Any, **given: Any) -> None:
         model = run(e, "fit", routes, spent_seconds=costs.binning_seconds)
         # scikit-learn's scoring leaves references to the object that it fitted.
         vars(model).pop("_raw_predict", None)
-        if getattr(getattr(model, "_scorer", None), "_estimator", None) is model:
+        if getattr(vars(model).get("_scorer"), "_estimator", None) is model:
             model._scorer = check_scoring(estimator)
         e.__dict__ = vars(model) | {"device_": e.device_}
 

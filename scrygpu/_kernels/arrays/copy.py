@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._kernels.arrays.elementwise import convert
-from scrygpu._kernels.arrays.walk import Walk
+from scrygpu._kernels.arrays.iterator import TensorIterator
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
@@ -63,23 +63,23 @@ def gather_rows(
     if not program.on_gpu:
         _gather_rows_numpy(program, shards, rows, out)
         return
-    walk = Walk.of([out])
+    iterator = TensorIterator.of([out])
     for first in range(0, len(shards), _SHARDS_PER_DISPATCH):
         bound = {
             f"shard{i}": shards[min(first + i, len(shards) - 1)]
             for i in range(_SHARDS_PER_DISPATCH)
         }
         program.dispatch(
-            shader("gather_rows", outputs=(("out", "f32", False),), **walk.variant),
+            shader("gather_rows", outputs=(("out", "f32", False),), **iterator.variant),
             {"rows": rows, "out": out, **bound},
-            walk.groups,
+            iterator.groups,
             copy_cost(out.size),
-            aligned=all(map(walk.rows_line_up, bound.values())),
+            aligned=all(map(iterator.rows_line_up, bound.values())),
             count=out.shape[1],
             width=out.shape[2],
             shard_rows=shards[0].shape[0],
             first_shard=first,
-            **walk.params,
+            **iterator.params,
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrygpu._kernels.arrays.formula import Formula, TypedStep, single, typed
-from scrygpu._kernels.arrays.walk import Walk
+from scrygpu._kernels.arrays.iterator import TensorIterator
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.shaders import shader
@@ -98,9 +98,9 @@ def elementwise(
         for name, x in tensors.items()
     )
     loaded = tuple(x for x in arrays if any(source.name == x.name for source in sources))
-    walk = Walk.of(outputs, inputs=len(loaded))
-    aligned = {f"{x.name}_aligned": walk.lines_up(tensors[x.name]) for x in loaded}
-    params |= aligned | walk.params | {"all_aligned": all(aligned.values())}
+    iterator = TensorIterator.of(outputs, inputs=len(loaded))
+    aligned = {f"{x.name}_aligned": iterator.lines_up(tensors[x.name]) for x in loaded}
+    params |= aligned | iterator.params | {"all_aligned": all(aligned.values())}
     code = shader(
         "elementwise",
         arrays=arrays,
@@ -111,10 +111,10 @@ def elementwise(
         byte_outputs=tuple(x.name for x in arrays if x.in_bytes and x.name in stored),
         activation="identity",
         slope_of=None,
-        **walk.variant,
+        **iterator.variant,
     )
     cost = elementwise_cost(size, len(steps), len(tensors))
-    program.dispatch(code, tensors, walk.groups, cost, rank=max(1, len(runs)), **params)
+    program.dispatch(code, tensors, iterator.groups, cost, rank=max(1, len(runs)), **params)
 
 
 def _step_by_step(
@@ -124,7 +124,7 @@ def _step_by_step(
     inputs: Sequence[Tensor | float],
     outputs: Sequence[Tensor],
 ) -> None:
-    """For a formula with more arrays than one dispatch can bind."""
+    """Record a dispatch for each step, where one could not bind all the formula's arrays."""
     values: list[Any] = list(inputs)
     for step in steps:
         taken, alone = [values[i] for i in step.values], single(step.name, len(step.values))

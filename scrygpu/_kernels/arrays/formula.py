@@ -22,7 +22,7 @@ _KEEP_INTEGERS = ("add", "subtract", "multiply", "pow", "maximum", "minimum", "n
 
 
 class Formula(NamedTuple):
-    """Values are numbered: first the inputs, then one for each step."""
+    """A list of elementwise steps. Its values are numbered: the inputs, then each step's."""
 
     steps: tuple[tuple[str, tuple[int, ...]], ...]
     """Each is a name in ``NUMPY_STEPS``, and the values that it takes."""
@@ -52,7 +52,7 @@ def _quantize(x: Any) -> Any:
 
 
 def _integer_power(x: Any, exponent: Any) -> Any:
-    """A negative power rounds toward zero as on a GPU, which cannot raise NumPy's error."""
+    """Raise integers to powers. A negative one rounds toward zero, as on a GPU."""
     vanishes = (exponent < 0) & (x != 1) & (x != -1)
     return np.where(vanishes, 0, np.pow(x, np.where(exponent < 0, exponent & 1, exponent)))
 
@@ -81,7 +81,7 @@ def single(name: str, arity: int) -> Formula:
 
 
 def _first_promoted(name: str) -> int:
-    """The condition of ``where`` keeps its own dtype."""
+    """Return where a step's promoted arguments begin: ``where`` leaves its condition as it is."""
     return 1 if name == "where" else 0
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scrygpu._kernels.arrays.copy import as_words, copy_cost
-from scrygpu._kernels.arrays.walk import Walk
+from scrygpu._kernels.arrays.iterator import TensorIterator
 from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
@@ -14,18 +14,18 @@ _MEASURE, _ADD, _FINISH = range(3)
 
 def take(program: Program, x: Tensor, indices: Tensor, out: Tensor) -> None:
     """Record ``out = x[:, indices]``, for three axes. Its NumPy form is ``np.take``."""
-    walk, in_bytes = Walk.of([out]), x.dtype == np.int8
+    iterator, in_bytes = TensorIterator.of([out]), x.dtype == np.int8
     outputs, byte_outputs = (("out", "i32", in_bytes),), ("out",) * in_bytes
     program.dispatch(
-        shader("take", outputs=outputs, byte_outputs=byte_outputs, **walk.variant),
+        shader("take", outputs=outputs, byte_outputs=byte_outputs, **iterator.variant),
         {"source": x, "indices": as_words(program, indices), "out": out},
-        walk.groups,
+        iterator.groups,
         copy_cost(out.size),
-        aligned=walk.rows_line_up(x),
+        aligned=iterator.rows_line_up(x),
         count=out.shape[1],
         inner=out.shape[2],
         length=x.shape[1],
-        **walk.params,
+        **iterator.params,
     )
 
 
@@ -58,7 +58,7 @@ def scatter_add(
 
 
 def scatter_add_numpy(updates: HostArray, indices: HostArray, size: int) -> HostArray:
-    """Floats add up in float64 and are rounded once, as on a GPU."""
+    """Add rows at their indices. Floats add up in float64 and are rounded once, as on a GPU."""
     inner = updates.shape[1]
     cells = ((indices.astype(np.intp) % max(size, 1))[:, None] * inner + np.arange(inner)).ravel()
     if updates.dtype.kind == "f":

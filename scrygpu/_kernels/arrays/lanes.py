@@ -23,12 +23,12 @@ class Lanes(NamedTuple):
 
     @staticmethod
     def of(x: Tensor, per_lane: int) -> "Lanes":
-        """Each thread gets up to ``per_lane`` elements of a line."""
+        """Share out the lines of ``x``, with up to ``per_lane`` elements for each thread."""
         return Lanes._sharing(x.shape, lies_along(x), per_lane, _LEAST_PER_LANE, _SIDE_BY_SIDE)
 
     @staticmethod
     def of_vectors(shape: tuple[int, ...], along: bool, per_lane: int) -> "Lanes":
-        """Likewise, but counting vec4s, which lie ``along`` the lines or across them."""
+        """Share out vec4s, which lie ``along`` the lines or across them."""
         outer, length, inner = shape
         shape = (
             (outer, ceil_div(length, 4), inner) if along else (outer, length, ceil_div(inner, 4))

@@ -37,7 +37,7 @@ _HOST_QUERIES, _HOST_SCORES = 256, 2**20
 
 
 class AttentionOptions(NamedTuple):
-    """Query i sees the keys from ``i - behind`` to ``i + ahead``, as far as a mask lets it."""
+    """Scale and masking. Query i sees keys ``i - behind`` to ``i + ahead``, if a mask lets it."""
 
     behind: int
     ahead: int
@@ -45,7 +45,7 @@ class AttentionOptions(NamedTuple):
     mask_is_boolean: bool
 
     def from_key(self, first: int) -> "AttentionOptions":
-        """The same, with the keys counted from this one."""
+        """Return these options with the keys counted from this one."""
         return self._replace(behind=min(UNLIMITED, self.behind + first), ahead=self.ahead - first)
 
 

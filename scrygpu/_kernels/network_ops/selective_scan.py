@@ -26,7 +26,7 @@ _HOST_BLOCK = 2**16
 def selective_scan(
     program: Program, operands: dict[str, Tensor], out: Tensor, last_state: Tensor | None = None
 ) -> None:
-    """``operands`` may have a "state" to start from. States are (batch, channel, state)."""
+    """Record the scan, from the "state" in ``operands`` if any: (batch, channel, state)."""
     (batch, length, channels), states = out.shape, operands["A"].shape[1]
     if states == 0:
         return

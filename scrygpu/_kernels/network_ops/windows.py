@@ -29,7 +29,7 @@ _LOOPED_TAPS = 64
 
 
 class Geometry(NamedTuple):
-    """Each has a number for every spatial axis. ``padding`` is what comes before the data."""
+    """Where the windows lie, for each spatial axis. ``padding`` is what comes before the data."""
 
     out_size: tuple[int, ...]
     kernel: tuple[int, ...]
@@ -44,7 +44,7 @@ class Geometry(NamedTuple):
         return tuple((n - 1) * stride + (k - 1) * gap + 1 for n, k, stride, gap in axes)
 
     def part(self, axis: int, outputs: slice, taps: slice) -> tuple[slice, "Geometry"]:
-        """For some of the outputs and taps along an axis: what they cover, and their geometry."""
+        """Return what some of the outputs and taps along an axis cover, and their geometry."""
         own_outputs, own_taps = range(self.out_size[axis])[outputs], range(self.kernel[axis])[taps]
         first = own_outputs.start * self.stride[axis] + own_taps.start * self.dilation[axis]
         first -= self.padding[axis]
@@ -60,7 +60,7 @@ class Geometry(NamedTuple):
         return slice(max(0, first), max(0, first + own.reach[axis])), own
 
     def params(self, x: Tensor, outer_steps: tuple[int, int, int]) -> dict[str, Any]:
-        """For shaders/network_ops/lib/window_fields.wgsl."""
+        """The uniforms of shaders/network_ops/lib/window_fields.wgsl."""
         rank = len(self.kernel)
         fields = self._asdict() | {"source_size": x.shape[-rank:], "source_steps": x.steps[-rank:]}
         return {
@@ -72,7 +72,7 @@ class Geometry(NamedTuple):
 def conv(
     program: Program, at: Geometry, x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor
 ) -> None:
-    """``x`` and ``out`` are (image, group, channel, ...), and ``weight`` (group, out, in, ...)."""
+    """Record a convolution of (image, group, channel, ...) by (group, out, in, ...)."""
     (images, groups, n, *_), k = out.shape, math.prod(weight.shape[2:])
     m, tile = images * math.prod(at.out_size), HALF if n <= HALF.cols else MEDIUM
     weight = reshaped(program, weight, (groups, n, k))

@@ -96,7 +96,7 @@ def _gated(x: HostArray, gate: HostArray, cubic: bool) -> None:
 
 
 def _gated_slope(x: HostArray, gate: HostArray, spare: HostArray, cubic: bool) -> None:
-    """For x g(x) with g = logistic(u), the slope is g (1 + x u' (1 - g))."""
+    """The slope of x g(x) with g = logistic(u), which is g (1 + x u' (1 - g))."""
     # Further out, the slope is constant to within rounding, and the gate would turn denormal.
     reach = 8 if cubic else 40
     x.clip(-reach, reach, x)

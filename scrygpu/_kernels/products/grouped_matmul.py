@@ -19,7 +19,7 @@ _LONGEST_SPAN = 2**13
 def grouped_matmul(
     program: Program, x: Tensor, weights: Tensor, group: Tensor, out: Tensor
 ) -> None:
-    """``x`` is (m, k), ``weights`` (groups, k, n), and ``group`` has m numbers from zero up."""
+    """Record each row of ``x``, (m, k), times its ``group``'s ``weights``, (groups, k, n)."""
     (m, n), (count, k, _) = out.shape, weights.shape
     ordered, lines = program.gpu.empty((1, m), np.int32), program.gpu.empty((1, m), np.int32)
     topk(program, as_words(program, group)[None], ordered, lines, largest=False)

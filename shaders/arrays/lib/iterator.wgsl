@@ -1,7 +1,7 @@
 // Shares the outputs' elements out over workgroups of 256. A thread takes four on each of its turns.
 //
 // With `vectors`, the four are one vec4 of the outputs' buffers, and otherwise they lie 256 apart.
-// Params needs the fields of lib/walk_fields.wgsl.
+// Params needs the fields of lib/iterator_fields.wgsl.
 
 struct Elements {
     // In C order. One that is not inside the outputs repeats one that is, so it is safe to load.

@@ -1,4 +1,4 @@
-"""How the elements of a kernel's outputs are shared out: see shaders/arrays/lib/walk.wgsl."""
+"""How the elements of a kernel's outputs are shared out: see shaders/arrays/lib/iterator.wgsl."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.tensor import Tensor, merge_axes
 
 
-class Walk(NamedTuple):
+class TensorIterator(NamedTuple):
     size: int
     run: int
     """How many elements in a row lie next to each other in every output."""
@@ -18,17 +18,17 @@ class Walk(NamedTuple):
     turns: int
 
     @staticmethod
-    def of(outputs: Sequence[Tensor], inputs: int = 1) -> "Walk":
-        """For outputs of one shape, in a kernel that reads this many arrays."""
+    def of(outputs: Sequence[Tensor], inputs: int = 1) -> "TensorIterator":
+        """Plan for outputs of one shape, in a kernel that reads this many arrays."""
         out = outputs[0]
         runs = merge_axes(out.shape, *(x.steps for x in outputs))
         run = runs[-1][0] if runs else 1
         # A lone input needs a second turn for two loads to be in flight.
-        walk = Walk(out.size, run, out.offset % 4, True, 2 if inputs == 1 else 1)
+        iterator = TensorIterator(out.size, run, out.offset % 4, True, 2 if inputs == 1 else 1)
         # Runs that begin within a vec4 could share it with the end of another.
-        if (len(runs) < 2 or walk.phase == 0) and all(map(walk.lines_up, outputs)):
-            return walk
-        return Walk(out.size, out.size, 0, False, 1)
+        if (len(runs) < 2 or iterator.phase == 0) and all(map(iterator.lines_up, outputs)):
+            return iterator
+        return TensorIterator(out.size, out.size, 0, False, 1)
 
     def lines_up(self, x: Tensor) -> bool:
         """Whether each vec4 of the outputs has its elements in one vec4 of ``x``, and in place."""
@@ -38,7 +38,7 @@ class Walk(NamedTuple):
         return length == self.run or (self.phase == 0 and min(length, self.run) % 4 == 0)
 
     def rows_line_up(self, table: Tensor) -> bool:
-        """The same for any choice of rows, which lie along the last axis of ``table``."""
+        """Whether any choice of rows lines up, where they lie along ``table``'s last axis."""
         *outer, step = table.steps
         width = table.shape[-1]
         if step != 1 or table.offset % 4 or self.phase or any(step % 4 for step in outer):
