@@ -99,6 +99,7 @@ class Recorder:
 
     def setup(self, estimator, context):
         self.events.append("setup")
+        self.estimator = estimator
 
     def teardown(self, estimator, context):
         self.events.append("teardown")
@@ -122,6 +123,7 @@ def test_callbacks_hear_of_the_same_tasks(device, kind):
     def events(library):
         search = library.GridSearchCV(classifier(device), {"alpha": [0.1, -1, 1]}, cv=2)
         search.set_callbacks(recorder := kind()).fit(X, y)
+        assert recorder.estimator is search
         return Counter(recorder.events)
 
     assert events(scrygpu) == events(plain)

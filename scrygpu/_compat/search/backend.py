@@ -24,7 +24,7 @@ def tasks_run_by(run: Callable[[list[Task]], list[Any]]) -> Iterator[None]:
         yield
 
 
-class _Collector(ParallelBackendBase):  # type: ignore[misc]
+class _Collector(ParallelBackendBase):
     """Queues what is submitted, and runs it all when the first result is asked for."""
 
     supports_sharedmem = True

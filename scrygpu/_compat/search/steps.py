@@ -1,5 +1,6 @@
 """A search's steps. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
 
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -22,8 +23,9 @@ def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
     op = Op(f"{type(search).__name__}.fit")
     X, y = _on_host(op, X), _on_host(op, y)
     params = {name: _on_host(op, value) for name, value in params.items()}
-    with fitting(search, validate=False) as e, tasks_run_by(partial(run_in_batches, op, e)):
-        plain_class(type(e)).fit(e, X, y, **params)
+    run = partial(run_in_batches, op, search)
+    with fitting(search, validate=False) as draft, _with_state(search, draft), tasks_run_by(run):
+        plain_class(search.__class__).fit(search, X, y, **params)
     return search
 
 
@@ -55,6 +57,17 @@ def nested_estimators(search: object) -> Iterator[DropIn]:
             todo += np.asarray(value).flat
         elif isinstance(value, BaseEstimator) or type(value).__module__.startswith("sklearn."):
             todo += getattr(value, "__dict__", {}).values()
+
+
+@contextlib.contextmanager
+def _with_state(search: object, draft: object) -> Iterator[None]:
+    """Lend the working copy's attributes to the search, which its callbacks know by identity."""
+    own = vars(search)
+    try:
+        search.__dict__ = vars(draft)
+        yield
+    finally:
+        search.__dict__ = own
 
 
 def _on_host(op: Op, data: Any) -> Any:
