@@ -1,17 +1,23 @@
-"""`scrygpu tune`: measures the rates that placement weighs, and the fastest tiles of a product."""
+"""`scrygpu tune`: measures the rates that placement weighs, and the fastest tiles of a product.
 
+It also compiles the host loops.
+"""
+
+import importlib
 import math
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
+from scrygpu import _algorithms
 from scrygpu._commands.info import label
 from scrygpu._dispatch.measuring import THOROUGH, measure_cpu, measure_gpu, product_rate
 from scrygpu._dispatch.vetting import on_trial, open_as_asked
 from scrygpu._kernels.products.tiles import BUSY_GROUPS, CANDIDATE_TILES, LARGE, Tile, default_tile
-from scrygpu._runtime import records, tuning
+from scrygpu._runtime import jit, records, tuning
 from scrygpu._runtime.adapters import Adapter, devices, find_adapter
 from scrygpu._runtime.config import overridden
 from scrygpu._runtime.cost import GPU_RATES, START_UP_SECONDS, Rates
@@ -51,11 +57,22 @@ def tune(device: str | None) -> int:
         print("  tiles      " + ", ".join(f"{size} {name}" for size, name in found.tiles.items()))
         if adapter.kind == "software":
             print('This adapter is software, so device="auto" will not use it.')
+    print(_compile_host_loops())
     if tuning.save(cpu, gpus):
         print(f"Saved in {records.folder()}")
     else:
         print(f"Could not write to {records.folder()}, so these rates are not kept.")
     return 0
+
+
+def _compile_host_loops() -> str:
+    """Fill Numba's cache, so that no fit waits for its compiler."""
+    if reason := jit.why_unavailable():
+        return f"{reason}, so the jobs that need it are left to scikit-learn."
+    families = sorted(p.parent.name for p in Path(_algorithms.__file__).parent.glob("*/loops.py"))
+    for family in families:
+        importlib.import_module(f"{_algorithms.__name__}.{family}.loops")
+    return f"Compiled the host loops of: {', '.join(families)}"
 
 
 def _described(rates: Rates) -> str:

@@ -1,0 +1,127 @@
+"""The fit of LassoCV and ElasticNetCV."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_scalar, column_or_1d
+from sklearn.utils.metadata_routing import process_routing
+
+from scrygpu._algorithms.lasso.descent import solve
+from scrygpu._algorithms.lasso.folds import Folds, Split, can_pool
+from scrygpu._algorithms.lasso.problem import Problem
+from scrygpu._compat.gram_routes import GramOf
+from scrygpu._compat.lasso import routes
+from scrygpu._compat.lasso.costs import Work, estimate
+from scrygpu._compat.private import SKLEARN_VERSION
+from scrygpu._compat.steps import fitting
+from scrygpu._runtime.program import HostArray
+
+_SMALLEST_ALPHA = float(np.finfo(np.float64).resolution)
+
+
+def fit_cv(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
+    """Fit a LassoCV or an ElasticNetCV, and return it. ``params`` are for its splitter."""
+    with fitting(estimator) as e:
+        alphas, ratios = _alphas_asked_for(e), np.atleast_1d(getattr(e, "l1_ratio", 1.0))
+        if reason := routes.why_not_ours(e, X, y) or _why_not_ours(alphas, ratios):
+            routes.fit_unchecked(e, reason, X, y, sample_weight, **params)
+        else:
+            routes.NAMES.raise_for_params(params, e, "fit")
+            X, y, weights = routes.checked(e, X, y, sample_weight)
+            if y.ndim > 1 and y.shape[1] > 1:
+                raise ValueError(f"For multi-task outputs, use MultiTask{type(e).__name__}")
+            y = column_or_1d(y, warn=True)
+            _fit_checked(e, X, y, weights, _splits(e, X, y, weights, params), alphas, ratios)
+    return estimator
+
+
+def _alphas_asked_for(e: Any) -> Any:
+    """Return their number or their values, or None if they are given in a deprecated form."""
+    if SKLEARN_VERSION < (1, 7):
+        return e.n_alphas if e.alphas is None else e.alphas
+    if getattr(e, "n_alphas", "deprecated") != "deprecated":
+        return None
+    return 100 if isinstance(e.alphas, str) else e.alphas
+
+
+def _why_not_ours(alphas: Any, ratios: HostArray) -> str | None:
+    if alphas is None:
+        return "n_alphas and alphas=None are deprecated; give alphas a number"
+    if not isinstance(alphas, Integral):
+        for index, alpha in enumerate(alphas):
+            check_scalar(alpha, f"alphas[{index}]", Real, min_val=0.0, include_boundaries="left")
+        if not (len(alphas) and all(0 < alpha < np.inf for alpha in alphas)):
+            return routes.NO_L1
+    are_numbers = ratios.ndim == 1 and ratios.size and ratios.dtype.kind in "iuf"
+    return None if are_numbers and ((ratios > 0) & (ratios <= 1)).all() else routes.NO_L1
+
+
+def _splits(e: Any, X: Any, y: HostArray, weights: Any, params: dict[str, Any]) -> list[Split]:
+    if get_config()["enable_metadata_routing"]:
+        params = process_routing(e, "fit", sample_weight=weights, **params).splitter.split
+    numbers = np.arange(len(y))
+    return [(numbers[train], numbers[test]) for train, test in check_cv(e.cv).split(X, y, **params)]
+
+
+def _fit_checked(
+    e: Any,
+    X: Any,
+    y: HostArray,
+    weights: HostArray | None,
+    splits: list[Split],
+    asked: Any,
+    ratios: HostArray,
+) -> None:
+    given = None if isinstance(asked, Integral) else np.sort(asked)[::-1]
+    count, settings = asked if given is None else len(given), routes.settings_of(e)
+
+    def from_gram(gram_of: GramOf) -> routes.Result:
+        own = None if weights is None else weights / weights.mean()
+        folds = Folds(X, y, own, splits, gram_of, centred=bool(e.fit_intercept))
+        rows = [_grid(e, folds.whole, r, count) if given is None else given for r in ratios]
+        alphas, shape = np.array(rows), (len(ratios), len(splits), count)
+        seeds = routes.draw_seeds(e, shape[0] * shape[1], count).reshape(shape)
+        errors, unconverged = folds.errors(settings, alphas, ratios, seeds)
+        best, step = divmod(int(errors.mean(axis=1).argmin()), count)
+        penalty, zeros = (float(alphas[best, step]), float(ratios[best])), np.zeros((1, X.shape[1]))
+        fits = solve(folds.whole, settings, *penalty, routes.draw_seeds(e, 1, 1)[0], zeros)
+        attributes, last = routes.result_of(folds.whole, fits, 1)
+        attributes |= {
+            "alpha_": alphas[best, step],
+            "alphas_": alphas if given is None and len(ratios) > 1 else alphas[0],
+            "mse_path_": errors.transpose(0, 2, 1).squeeze(),
+        }
+        if hasattr(e, "l1_ratio"):
+            attributes["l1_ratio_"] = ratios[best]
+        return routes.Result(attributes, [*unconverged, *last])
+
+    def by_sklearn(rows: HostArray) -> routes.Result:
+        return routes.sklearn_fit(e, {"cv": splits}, rows, y, weights)
+
+    plan: Any = routes.why_no_gram(X, weights) or _why_not_these(splits, weights)
+    if not plan:
+        typical = None if given is None else float(given[2 * count // 3])
+        grams = 1 if can_pool(splits, *X.shape) else 1 + len(splits)
+        work = Work(typical, float(ratios[-1]), 1, grams, len(ratios) * len(splits), count)
+        plan = estimate(e, X, y[:, None], work)
+    routes.fit_checked(e, X, plan, from_gram, by_sklearn)
+
+
+def _why_not_these(splits: list[Split], weights: HostArray | None) -> str | None:
+    sides = (rows for split in splits for rows in split)
+    if splits and all(len(rows) if weights is None else weights[rows].any() for rows in sides):
+        return None
+    return "cv gives no folds, or one with no weight in its training or test rows"
+
+
+def _grid(e: Any, whole: Problem, l1_ratio: float, count: int) -> HostArray:
+    """Return alphas that fall from the least one for which every coefficient is zero."""
+    is_one_sided = e.positive and SKLEARN_VERSION >= (1, 9)
+    steepest = (whole.cross if is_one_sided else np.abs(whole.cross)).max()
+    largest = steepest / (whole.total_weight * float(l1_ratio))
+    if largest <= _SMALLEST_ALPHA:
+        return np.full(count, _SMALLEST_ALPHA)
+    return np.geomspace(largest, largest * e.eps, count)

@@ -1,0 +1,39 @@
+"""Host loops that Numba compiles, and what it costs to load them.
+
+A family keeps them in ``_algorithms/<family>/loops.py``, where `scrygpu tune` finds them.
+Importing that module imports Numba and compiles or loads every loop, so only a route that has
+counted :data:`LOAD_SECONDS` does so.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LOAD_SECONDS = 0.6
+"""To import Numba and read loops from its cache. Jobs count it even if that has happened, so that
+their route does not depend on what ran before."""
+
+
+def why_unavailable() -> str | None:
+    """Import Numba, and give the reason if that fails."""
+    try:
+        importlib.import_module("numba")
+    except (ImportError, OSError) as error:  # the second is from LLVM's library
+        return f"Numba cannot be imported ({error})"
+    return None
+
+
+def compiled(signature: str) -> Callable[[Function], Function]:
+    """Compile a loop for these types. It releases the GIL, and divides by zero as NumPy does."""
+
+    def decorate(loop: Function) -> Function:
+        numba, options = importlib.import_module("numba"), {"nogil": True, "error_model": "numpy"}
+        try:
+            return cast(Function, numba.njit(signature, cache=True, **options)(loop))
+        except Exception:
+            # The cache is unwritable or damaged. An error in the loop itself is raised again.
+            return cast(Function, numba.njit(signature, **options)(loop))
+
+    return decorate
