@@ -92,15 +92,11 @@ def test_libraries_stay_in_their_layers(path):
 
 @each_source
 def test_only_execute_falls_back(path):
-    if MODULES[path][0] not in ("_runtime", "_dispatch", "_commands", "__init__"):
-        caught = (
-            n.type
-            for n in ast.walk(ast.parse(path.read_text()))
-            if isinstance(n, ast.ExceptHandler)
-        )
-        assert not re.search(
-            "DeviceFault|DeviceLost|ShaderError", " ".join(map(ast.unparse, filter(None, caught)))
-        )
+    """Above it, a handler of a GPU's fault may only raise."""
+    if layer(MODULES[path][0]) > layer("_dispatch") and MODULES[path][0] != "_commands":
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ExceptHandler) and not isinstance(node.body[-1], ast.Raise):
+                assert not re.search("DeviceFault|DeviceLost|ShaderError", ast.unparse(node.type))
 
 
 def test_no_wgsl_lives_in_python():
@@ -116,6 +112,8 @@ def test_templates_use_only_includes_loops_and_conditionals():
 def with_includes(path):
     """A template's text with every branch and include, and no comments or other tags."""
     text = re.sub(r"{{.*?}}", "X", path.read_text())
+    loaders = (f'{{% include "lib/{file.name}" %}}' for file in SHADER_FOLDER.rglob("tile_load_*"))
+    text = text.replace('{% include "lib/tile_load_" ~ x.source ~ ".wgsl" %}', "".join(loaders))
     text = re.sub(
         r'{% include "(.+?)" %}', lambda m: with_includes(next(SHADER_FOLDER.rglob(m[1]))), text
     )

@@ -166,8 +166,9 @@ def ctrl_c_in_every_estimator(presses):
         calls = interrupted(work, None)[1]
         for moment in rng.integers(1, 0.95 * calls, presses):
             model = pickle.loads(earlier)
-            outcome, _ = interrupted(work, moment)
-            assert outcome, (name, moment)
+            outcome, made = interrupted(work, moment)
+            # A run whose waits took fewer polls may end before its moment comes.
+            assert outcome or made < moment, (name, moment)
             if outcome == "raised":
                 left = summary(model, DATA.X)
                 assert np.array_equal(left, before) or np.array_equal(left, after), (name, moment)

@@ -35,6 +35,15 @@ def test_nothing_outside_a_view_is_read(backend, targets):
     check(Bench(backend), 45, 70, targets, 2, strided=True)
 
 
+@pytest.mark.parametrize("targets", [0, 1])
+def test_spans_of_a_transposed_matrix_start_on_vectors(backend, targets):
+    bench = Bench(backend)
+    x, y = bench.normal(100, 8), bench.normal(100, 1)
+    (out,) = bench.outputs((3, 8, targets or 8))
+    gram(bench.program, bench.put(x.T.copy()).mT, bench.put(y) if targets else None, out)
+    assert_product(bench.run(out)[0].sum(axis=0, dtype=float), x.T, y if targets else x)
+
+
 def test_a_long_product_is_cut_into_short_dispatches(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "rates", gpu.rates._replace(flops=1e7))
     monkeypatch.setitem(gpu.adapter.limits, "max-compute-workgroups-per-dimension", 3)

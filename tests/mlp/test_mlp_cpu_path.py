@@ -42,8 +42,7 @@ def test_a_step_allocates_no_array(task, params, dtype, monkeypatch):
     params = params | {"hidden_layer_sizes": (256,), "batch_size": 512, "learning_rate_init": 1e-4}
     ours(task, "cpu", max_iter=1, **params).fit(X.astype(dtype), y, np.ones(len(X)))
     (trainer,) = trainers
-    trainer.plan.cursor[:] = 0
-    trainer._begin.run()
+    trainer.plan.cursors[:] = 0
     kept, peak = traced(trainer._steps[512].run, 4)
     assert kept < 4096
     assert peak < 2.2 * np.getbufsize() * np.dtype(dtype).itemsize

@@ -13,7 +13,7 @@ from scrygpu import ops, to_device
 
 
 def of_size(n):
-    """Products stay within one shape of tile, which does choose a shader."""
+    """Products stay within one tile and one alignment, which do choose a shader."""
     return [
         case("matmul", "", normal(n, n + 1), normal(n + 1, n)),
         case("grouped_matmul", "", normal(n, 4), normal(n, 4, n), integers(n, n)),
@@ -26,7 +26,7 @@ def of_size(n):
         case("rope", "", normal(n, 2, 2 * n)),
         case("selective_scan", "", *mamba((), n * n, n, n)),
         case("sample", "", normal(n, n), top_k=1),
-        case("conv", "", normal(2, 3, n, n), normal(n, 3, n // 3, 2), stride=n // 3),
+        case("conv", "", normal(2, 3, n, n + 1), normal(n, 3, n // 3, 2), stride=n // 3),
         case("max_pool", "", normal(2, 3, n, n), n // 2),
         case("avg_pool", "", normal(2, 3, n), n // 2),
         case("quantize_int8", "", clear_of_ties(n, 4 * n), n),

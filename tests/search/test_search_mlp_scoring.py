@@ -31,7 +31,7 @@ X, y, z = problem()
 ALPHAS = {"alpha": [0.01, 3.0]}
 SPLIT = [(np.arange(64), np.arange(64, 91))]
 WIDE = {"hidden_layer_sizes": (400,)}
-WIDE_BYTES = 4 * (400 * (5 + 1 + 3) + 3)
+WIDE_BYTES = 4 * (400 * (5 + 1 + 4) + 3)  # rows of three outputs are padded to four
 # The last model goes on in a trainer of its own.
 STAGGERED = [{"max_iter": [1], "random_state": range(7)}, {"max_iter": [3]}]
 

@@ -35,7 +35,8 @@ def span_count(rows: int, width: int) -> int:
 def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: DeviceArray) -> None:
     """Record ``x.T @ y``, or ``x.T @ x`` with half the work, as ``partials`` that add up to it."""
     (count, m, n), rows = partials.shape, x.shape[0]
-    span = max(1, -(-rows // count))
+    # Whole vectors, for operands whose lines run along the rows.
+    span = max(1, -(-rows // (4 * count))) * 4
     if not program.on_gpu:
         program.call(partials.fill, 0)
         for out, part in zip(partials, spans(rows, span), strict=False):
@@ -45,7 +46,10 @@ def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: Devi
     across = -(-n // tile.cols)
     tiles = across * (across + 1) // 2 if y is None else tile.covering(m, n)
     right = x if y is None else y
-    loaders, operands = load_operands(program, tile, x.mT[None], right[None], a_along_depth=False)
+    is_vector = y is not None and n == 1 and y.steps[0] == 1
+    loaders, operands = load_operands(
+        program, tile, x.mT[None], right[None], a_along_depth=False, b_along_depth=is_vector
+    )
     variant = {"symmetric": y is None, "aligned_out": loaders[0].aligned and is_aligned(partials)}
     dispatch_tiles(
         program,
