@@ -74,6 +74,16 @@ def fitting(estimator: Any, *, validate: bool = True) -> Iterator[Any]:
             before[name] = value
 
 
+@contextlib.contextmanager
+def lending_state(draft: Any, estimator: Result) -> Iterator[Result]:
+    """Let the user's own object hold a working copy's state, for callbacks that must see it."""
+    own, estimator.__dict__ = vars(estimator), vars(draft)
+    try:
+        yield estimator
+    finally:
+        estimator.__dict__ = own
+
+
 def fitted(estimator: Any) -> Any:
     """Check that the estimator is fitted, and return it or a copy with plain values.
 
@@ -174,7 +184,8 @@ def _replacements(estimator: Any) -> dict[str, Any]:
         if not name.endswith("_"):
             plain = plain_integers(value)
         else:
-            plain = np.asarray(value) if type(value) is list and name not in _LISTS else value
+            is_numbers = type(value) is list and not (value and isinstance(value[0], np.ndarray))
+            plain = np.asarray(value) if is_numbers and name not in _LISTS else value
         if plain is not value:
             replaced[name] = plain
     if not hasattr(estimator, "_added_parameters"):

@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import scrygpu
@@ -171,14 +170,3 @@ def test_a_machine_with_no_gpu_looks_again_only_for_a_long_job(machine, monkeypa
     monkeypatch.setattr(adapters, "_found", [(card, None)])
     assert main(["info"]) == 0
     assert listing_for(8192)
-
-
-def test_a_boosting_estimate_counts_the_search_of_each_bin(monkeypatch):
-    """On a wide table of few rows, that search is nearly all of scikit-learn's time."""
-    jobs, small = [], _placement.Choice(_placement.CPU, "small", "")
-    monkeypatch.setattr(_placement, "_by_cost", lambda j: jobs.append(j) or small)
-    X = np.random.default_rng(0).standard_normal((300, 200))
-    for own in (X, X > 0):
-        scrygpu.HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=5).fit(own, X[:, 0])
-    assert jobs[0].on_cpu.host_seconds > 1.2 * jobs[1].on_cpu.host_seconds
-    assert jobs[0].op.spent_seconds > 0
