@@ -1,8 +1,7 @@
-"""The DBSCAN estimator."""
+"""The steps of DBSCAN."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,38 +9,72 @@ from sklearn import cluster as plain
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.density.close_pairs import close_pairs, label_pairs, scouts_of
-from scrygpu._algorithms.density.labelling import label_by_density
-from scrygpu._algorithms.neighbors.index import Pairs
-from scrygpu._compat.base import DEVICE_CONSTRAINT, DropIn, unchanged_on_error
-from scrygpu._compat.legacy import check_sample_weight, count_rows, validate_parameters
-from scrygpu._compat.neighbors.result_size import check_sklearns_radius_result_fits
-from scrygpu._compat.neighbors.search import PlacedSearch, index_of, search_job
-from scrygpu._compat.neighbors.trees import CheckedTree
-from scrygpu._dispatch.legacy import build_on, leave_to_sklearn, place
+from scrygpu._algorithms.density.dbscan import dbscan
+from scrygpu._algorithms.neighbors.trees import TreeSearch
+from scrygpu._compat.base import DropIn
+from scrygpu._compat.neighbor_search import (
+    check_radius_result_fits,
+    fit_rows,
+    index_of,
+    resident_rows,
+    search_routes,
+)
+from scrygpu._compat.private import common
+from scrygpu._compat.steps import fitting, leave_to_sklearn, plain_class, run
+from scrygpu._dispatch.route import SPARSE
 from scrygpu._runtime.host import result_fits
-from scrygpu._runtime.program import Device, HostArray
+from scrygpu._runtime.program import Device
 
-_OP = "DBSCAN.fit"
-_TREE_PAIRS_AT_ONCE = 2**20
-_MOST_TREE_QUERIES = 2**13
+_OF_THE_SEARCH = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
+
+
+def fit(estimator: Any, X: Any, sample_weight: Any) -> Any:
+    with fitting(estimator) as e:
+        search = NearestNeighbors(**{name: getattr(e, name) for name in _OF_THE_SEARCH})
+        reason = SPARSE if issparse(X) else common.missing
+        if callable(e.metric) or e.metric == "precomputed":
+            reason = reason or f"metric={e.metric!r} has no GPU kernel"
+        if reason:
+            search.algorithm = "brute"  # it only tries a few queries
+        if reason := reason or _fit_dense(e, search, X, sample_weight):
+            _check_pairs_fit(e, search, X)
+            inherited = plain_class(type(e)).fit
+            leave_to_sklearn(e, "fit", reason, lambda: inherited(e, X, sample_weight=sample_weight))
+    return estimator
+
+
+def _fit_dense(e: Any, search: Any, given: Any, sample_weight: Any) -> str | None:
+    """Fit, or return the reason why only scikit-learn can."""
+    X: Any = resident_rows(e, given, reset=True) or validate_data(e, given)
+    like_X = np.empty((len(X), 0), X.dtype)
+    weights = None if sample_weight is None else common.check_sample_weight(sample_weight, like_X)
+    fit_rows(search, X)
+    if isinstance(index := index_of(search), str):
+        return index
+
+    def cluster(device: Device, tree: TreeSearch | None) -> tuple[Any, ...]:
+        labels, cores = dbscan(device, index, tree, float(e.eps), e.min_samples, weights)
+        return labels, cores, X[cores] if len(cores) else np.empty((0, X.shape[1]))
+
+    routes = search_routes(search, index, cluster, len(X))
+    e.labels_, e.core_sample_indices_, e.components_ = run(e, "fit", routes, X)
+    return None
+
+
+def _check_pairs_fit(e: Any, search: Any, X: Any) -> None:
+    """Refuse what would fill the memory, since scikit-learn holds all neighbourhoods at once."""
+    if e.metric != "precomputed" and not common.missing:
+        with contextlib.suppress(TypeError, ValueError):  # its fit words the error
+            if not result_fits(8 * common.count_rows(X) ** 2):
+                search = search if hasattr(search, "n_samples_fit_") else search.fit(X)
+                check_radius_result_fits("DBSCAN.fit", search, X, e.eps, distances=False)
 
 
 class DBSCAN(DropIn, plain.DBSCAN):
-    """Density-based clustering with exact neighbourhoods, on any GPU.
+    """Cluster by density, with exact neighbourhoods, on any GPU.
 
-    It has the parameters, attributes and labels of :class:`sklearn.cluster.DBSCAN`. A pair whose
-    float64 distance is exactly ``eps`` counts as neighbours. Memory does not grow with ``eps``.
-
-    Parameters
-    ----------
-    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
-        Where to search for neighbours.
-
-    Attributes
-    ----------
-    device_ : {"cpu", "gpu"}
-        Where the last fit ran.
+    The labels are scikit-learn's. A pair whose float64 distance is exactly ``eps`` counts as
+    neighbours. Memory does not grow with ``eps``.
 
     Examples
     --------
@@ -51,109 +84,7 @@ class DBSCAN(DropIn, plain.DBSCAN):
     """
 
     __module__ = "scrygpu.cluster"
-    _parameter_constraints = plain.DBSCAN._parameter_constraints | DEVICE_CONSTRAINT
-
-    def __init__(
-        self,
-        eps: float = 0.5,
-        *,
-        min_samples: int = 5,
-        metric: Any = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-    ) -> None:
-        super().__init__(
-            eps,
-            min_samples=min_samples,
-            metric=metric,
-            metric_params=metric_params,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            n_jobs=n_jobs,
-        )
-        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``. An error keeps the earlier fit."""
-        with unchanged_on_error(self):
-            validate_parameters(self)
-            if issparse(X) or callable(self.metric) or self.metric == "precomputed":
-                what = "sparse input" if issparse(X) else f"metric={self.metric!r}"
-                leave_to_sklearn(_OP, self.device, f"{what} has no GPU kernel")
-                self._refuse_too_many_pairs(X)
-                self._fit_by_sklearn(X, sample_weight)
-            else:
-                self._fit_dense(X, sample_weight)
-        return self
-
-    def _search(self, **changes: Any) -> Any:
-        names = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
-        params = {name: getattr(self, name) for name in names}
-        return NearestNeighbors(radius=self.eps, **params | changes)
-
-    def _refuse_too_many_pairs(self, X: Any) -> None:
-        """scikit-learn's fit holds all the neighbourhoods at once."""
-        with contextlib.suppress(TypeError, ValueError):  # that fit words the error
-            if self.metric != "precomputed" and not result_fits(8 * count_rows(X) ** 2):
-                search = self._search(algorithm="brute").fit(X)
-                check_sklearns_radius_result_fits(_OP, search, X, self.eps, False)
-
-    def _fit_by_sklearn(self, X: Any, sample_weight: Any) -> None:
-        super().fit(X, sample_weight=sample_weight)
-        self.device_ = "cpu"
-
-    def _fit_dense(self, given: Any, sample_weight: Any) -> None:
-        X = validate_data(self, given)
-        weights = None if sample_weight is None else check_sample_weight(sample_weight, X)
-        search = self._search().fit(X)
-        index = index_of(search)
-        chosen = place(search_job(_OP, search, index, len(X)), self.device)
-        if index is None:
-            check_sklearns_radius_result_fits(_OP, search, X, self.eps, False)
-            self._fit_by_sklearn(given, sample_weight)
-            return
-
-        # Under the cosine, a zero vector is at distance 1 even from itself.
-        unpaired = np.zeros(len(X), bool)
-        if index.metric.cosine and self.eps < 1:
-            unpaired = ~X.any(axis=1)
-
-        def cluster(device: Device) -> tuple[HostArray, HostArray]:
-            tree = CheckedTree(search._tree, PlacedSearch(_OP, index, device))
-            self.device_ = device.kind
-            if search._tree is not None and not device.is_gpu and tree.serves(self.eps):
-                pairs = None
-                if weights is None:
-                    pairs = close_pairs(X, index.metric, self.eps, _TREE_PAIRS_AT_ONCE)
-                if pairs is not None:
-                    return label_pairs(pairs, len(X), self.min_samples)
-                search._tree = tree
-                found = _pairs_from_tree(search, tree.tree, X)
-            else:
-                found = index.within(device, X, self.eps, distances=False)
-            return label_by_density(found, weights, self.min_samples, unpaired)
-
-        self.labels_, is_core = build_on(chosen, _OP, cluster)
-        self.core_sample_indices_ = np.flatnonzero(is_core)
-        self.components_ = X[is_core] if is_core.any() else np.empty((0, X.shape[1]))
-
-
-def _pairs_from_tree(search: Any, tree: Any, X: HostArray) -> Iterator[Pairs]:
-    """Query a few rows at a time, so that a large radius cannot fill the memory."""
-    scouts, lengths = scouts_of(X)
-    seen = tree.query_radius(scouts, search.radius, count_only=True)
-    expected = np.cumsum(np.r_[0, np.repeat(seen, lengths)])
-    start = 0
-    while start < len(X):
-        stop = int(np.searchsorted(expected, expected[start] + _TREE_PAIRS_AT_ONCE, "right")) - 1
-        part = slice(start, min(max(stop, start + 1), start + _MOST_TREE_QUERIES))
-        rows = search.radius_neighbors(X[part], return_distance=False)
-        counts = np.fromiter(map(len, rows), np.intp, len(rows))
-        i = np.repeat(np.arange(len(rows)), counts)
-        yield Pairs(part, i, np.concatenate(rows), None)
-        start = part.stop
+        return cast(Self, fit(self, X, sample_weight))

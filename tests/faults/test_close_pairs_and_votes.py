@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn import cluster, neighbors
 
 import scrygpu as sg
-from scrygpu._compat import density as _dbscan
+from scrygpu._algorithms.density import dbscan as _dbscan
 
 
 def hard_data(kind, rng, rows, width):

@@ -14,9 +14,9 @@ from numpy.testing import assert_array_equal
 
 import scrygpu
 from scrygpu import DBSCAN, NearestNeighbors
+from scrygpu._algorithms.density import dbscan as _dbscan
 from scrygpu._algorithms.density import labelling as _density
 from scrygpu._algorithms.neighbors import index
-from scrygpu._compat import density as _dbscan
 
 
 def test_the_rows_go_up_once_and_leave_on_a_refit(gpu):
@@ -133,7 +133,7 @@ def test_rows_beyond_a_limit_are_sharded_or_streamed(gpu, monkeypatch, limit, ki
         if kind == "plain":
             assert_array_equal(DBSCAN(4, device="gpu").fit_predict(X[:900]), want.labels_)
     assert p.dispatches
-    assert model._index._on_gpu.resident.is_resident == (limit == "binding")
+    assert bool(model._index._on_gpu.resident) == (limit == "binding")
 
 
 def test_with_no_room_at_all_the_cpu_answers(gpu):
@@ -164,9 +164,10 @@ def test_queries_under_a_process_backend(gpu):
     with joblib.parallel_config(backend="loky", n_jobs=2), scrygpu.profile() as p:
         assert_nearest(exact, *model.kneighbors(Y))
     assert p.dispatches
-    # The tree's search does go to the workers, and must leave the resident rows behind.
-    tree = model.set_params(device="cpu")._routed("kneighbors", Y, 5)._tree
-    assert_nearest(exact, *pickle.loads(pickle.dumps(tree)).query(Y, 5, True))
+    # The tree's search stays in this process too, and so needs no copy of the rows.
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        assert_nearest(exact, *model.set_params(device="cpu").kneighbors(Y))
+        assert_array_equal(model.radius_neighbors_graph(Y).toarray(), exact <= 1)
 
 
 def test_a_result_too_large_for_memory_is_refused_before_any_search():

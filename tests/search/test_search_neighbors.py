@@ -11,6 +11,7 @@ from sklearn import neighbors as plain
 from sklearn.metrics import pairwise_distances
 
 from scrygpu import KNeighborsClassifier, KNeighborsRegressor
+from scrygpu._algorithms.neighbors.index import Index
 
 slow = pytest.mark.slow
 X, y, z = problem()
@@ -56,10 +57,10 @@ def test_kinds_of_input(device, convert, scoring):
 
 @pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
 def test_one_search_for_each_fold_and_metric(device, monkeypatch, scoring):
-    searches = count_calls(monkeypatch, plain.KNeighborsClassifier, "kneighbors")
+    searches = count_calls(monkeypatch, Index, "nearest")
     model = KNeighborsClassifier(algorithm="brute", device=device)
     many = profiled(model, GRID | {"p": [1, 2]}, X, y, scoring=scoring)
-    assert [call[2] for call in searches] == [9] * 6
+    assert [call[3] for call in searches] == [9] * 6
     largest = profiled(model, {"n_neighbors": [9], "p": [1, 2]}, X, y)
     assert (many.dispatches, many.bytes_uploaded) == (largest.dispatches, largest.bytes_uploaded)
 

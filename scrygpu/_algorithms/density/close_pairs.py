@@ -8,17 +8,17 @@ from scipy.spatial import cKDTree
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._runtime.program import HostArray
 
-_ROWS_PER_SCOUT = 32
+_STRATUM = 32
 # The tree updates its bounds by differences, so they are off by this share of the data's extent.
 _DRIFT = 1e-13
 
 
-def scouts_of(X: HostArray) -> tuple[HostArray, HostArray]:
+def stratified_sample(X: HostArray) -> tuple[HostArray, HostArray]:
     """Return a row at random from each short run of rows, and the runs' lengths.
 
     Sorted rows can turn from sparse to dense anywhere, so no even sample would do.
     """
-    firsts = np.arange(0, len(X), _ROWS_PER_SCOUT)
+    firsts = np.arange(0, len(X), _STRATUM)
     lengths = np.diff(firsts, append=len(X))
     return X[firsts + np.random.default_rng(0).integers(lengths)], lengths
 
@@ -31,9 +31,9 @@ def close_pairs(X: HostArray, metric: Metric, radius: float, most: int) -> HostA
         doubt = _DRIFT * (1 + ((extent / radius) ** power).sum())
         if not (doubt < 0.1 and np.isfinite((extent**power).sum())):
             return None
-    tree, reach, (scouts, lengths) = cKDTree(X), radius * (1 + doubt), scouts_of(X)
-    seen = tree.query_ball_point(scouts, reach, metric.p, return_length=True)
-    if (seen - 1) @ lengths > 2 * max(most, 8 * len(X)):
+    tree, reach, (sample, lengths) = cKDTree(X), radius * (1 + doubt), stratified_sample(X)
+    counts = tree.query_ball_point(sample, reach, metric.p, return_length=True)
+    if (counts - 1) @ lengths > 2 * max(most, 8 * len(X)):
         return None
     pairs: HostArray = tree.query_pairs(reach, metric.p, output_type="ndarray").T
     inside = metric.between_pairs(X, pairs[0], X, pairs[1]) <= radius
@@ -41,7 +41,7 @@ def close_pairs(X: HostArray, metric: Metric, radius: float, most: int) -> HostA
 
 
 def label_pairs(pairs: HostArray, count: int, min_samples: int) -> tuple[HostArray, HostArray]:
-    """Return the labels and which rows are cores, numbered as :func:`label_by_density` does."""
+    """Return the labels and the cores' numbers, as :func:`label_by_density` does."""
     i, j = np.ascontiguousarray(pairs)
     is_core = np.bincount(i, minlength=count) + np.bincount(j, minlength=count) + 1 >= min_samples
     i_is_core, j_is_core = is_core.take(i), is_core.take(j)
@@ -52,7 +52,7 @@ def label_pairs(pairs: HostArray, count: int, min_samples: int) -> tuple[HostArr
     for row, core, reaches in ((i, j, j_is_core & ~links), (j, i, i_is_core & ~links)):
         np.minimum.at(labels, row[reaches], labels[core[reaches]])
     labels[labels == count] = -1
-    return labels, is_core
+    return labels, np.flatnonzero(is_core)
 
 
 def _first_of_component(i: HostArray, j: HostArray, count: int) -> HostArray:

@@ -16,7 +16,7 @@ _UNJUDGED, _NOT_CORE = -1, -2
 def label_by_density(
     found: Iterable[Pairs], weights: HostArray | None, min_samples: int, unpaired: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """Return the labels, and which rows are cores. ``found`` pairs every row with its neighbours.
+    """Return the labels, and the cores' numbers. ``found`` pairs every row with its neighbours.
 
     ``unpaired`` marks the rows that are not paired with themselves, but count for themselves all
     the same. The numbering is scikit-learn's: clusters go in the order of their first core, and a
@@ -36,7 +36,7 @@ def label_by_density(
                 _recount_close_calls(mass, pairs.i, terms, min_samples)
             mass += unpaired[part] * weights[part]
         graph.add(pairs, mass >= min_samples)
-    return graph.labels(), graph.groups >= 0
+    return graph.labels(), np.flatnonzero(graph.groups >= 0)
 
 
 def _recount_close_calls(mass: HostArray, i: HostArray, terms: HostArray, least: int) -> None:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.metric import Matrix, on_host
+from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import single, typed
-from scrygpu._kernels.neighbors.distances import power_sums
+from scrygpu._kernels.neighbors.distances import DevicePoints, power_sums
 from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.memory import largest_that_fits
@@ -46,6 +46,20 @@ def scaled_rows(
     return largest_that_fits(allocate, len(X))
 
 
+def scaled_batch(
+    gpu: GpuDevice, scaler: Scaler, X: Matrix, part: slice
+) -> tuple[DevicePoints, HostArray]:
+    """Return ``X[part]``, which must fit in one binding, scaled, and those points' ``low``."""
+    if scaled := scale_on_gpu(gpu, scaler, X, np.arange(part.start, part.stop)):
+        values: Matrix = scaled[0]
+        terms = scaler.error_terms(scaled[1], False, _GPU_NORM_ERROR)
+    else:
+        points = scaler.points(X[part])
+        values, terms = points.coordinates, [points.low, points.slack]
+    ((_, coordinates),) = DeviceRows(gpu, values).blocks()
+    return DevicePoints(coordinates, gpu.put(np.column_stack(terms))), terms[0]
+
+
 def scale_on_gpu(
     gpu: GpuDevice, scaler: Scaler, X: Matrix, order: HostArray | None = None
 ) -> tuple[DeviceMatrix, HostArray] | None:
@@ -60,10 +74,10 @@ def scale_on_gpu(
         return None
     program = Program(gpu)
     try:
-        sums, origin = gpu.empty((len(X), 1)), gpu.zeros((1, X.shape[1]))
         if order is not None or centre is not None:
             copied = DeviceRows(gpu, X).gather(np.arange(len(X)) if order is None else order)
             X = DeviceMatrix(gpu, copied)
+        sums, origin = gpu.empty((len(X), 1)), gpu.zeros((1, X.shape[1]))
     except DeviceMemoryError:
         return None
     for rows, block in DeviceRows(gpu, X).blocks():

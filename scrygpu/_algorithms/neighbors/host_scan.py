@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scrygpu._algorithms.neighbors.matrix import Matrix
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, best_of, by_query, unravel
 from scrygpu._algorithms.neighbors.scaling import Points, Scaler
@@ -85,14 +86,18 @@ class HostScan:
         out[:] = best_of(self.metric, queries, i, self.rows, j, k)[1]
         return True
 
-    def within(self, queries: HostArray, radius: float, most: int) -> HostArray | None:
-        """Return a key for each pair that may lie within ``radius``, or None if over ``most``.
+    def within(self, X: Matrix, part: slice, radius: float, most: int) -> HostArray | None:
+        """Return a key for each pair that may be in the radius, or None if they exceed ``most``.
 
-        A key is ``2 * (query * rows + row)``, plus 1 if the pair is surely inside.
+        A key is ``2 * (query * rows + row)``, plus 1 if the pair is surely inside. The queries are
+        ``X[part]``.
         """
+        queries = X[part]
         own, rows, found = self.scaled(queries), len(self.rows), []
         limits = (
-            np.full(len(own), radius) if self.scaler is None else self.scaler.limits(radius, own)
+            np.full(len(own), radius)
+            if self.scaler is None
+            else self.scaler.limits(radius, own.low)
         )
         sure_limits = limits - own.slack
 
@@ -236,7 +241,7 @@ class _Shortlist:
         measured = (crowded & (self.patience >= 0))[i]
         own, best = best_of(scan.metric, self.queries, i[measured], scan.rows, j[measured], self.k)
         last = best.distances[:, -1]
-        limits = last if scan.scaler is None else scan.scaler.limits(last, self.points[own])
+        limits = last if scan.scaler is None else scan.scaler.limits(last, self.points.low[own])
         # Nothing beats distance zero, because ties go to the earlier row.
         self.limits[own] = np.where(last == 0, -np.inf, np.minimum(self.limits[own], limits))
         winners = (own[:, None] * len(scan.rows) + best.rows).ravel()

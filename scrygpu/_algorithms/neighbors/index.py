@@ -3,18 +3,21 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, MOST_QUERIES, GpuScan
+from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, GpuScan
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
+from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
 from scrygpu._algorithms.neighbors.metric import WIDEST, Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, unravel
 from scrygpu._algorithms.neighbors.scaling import Scaler
-from scrygpu._dispatch.legacy import Job
+from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.neighbors.distances import scan_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import DeviceMemoryError
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
@@ -36,38 +39,42 @@ class Pairs:
 
 
 class Index:
-    """Holds no more than a reference to ``rows`` until a query needs them in another form."""
+    """Searches ``given``, and holds only a reference to it until a query needs another form."""
 
-    def __init__(self, rows: HostArray, metric: Metric) -> None:
-        self.metric, self.shape, self.dtype = metric, rows.shape, rows.dtype
-        self._given = rows
+    def __init__(self, given: Any, metric: Metric) -> None:
+        self.given, self.metric, self.shape = given, metric, given.shape
+        self.rows: Any = given if isinstance(given, DeviceMatrix) else np.asarray(given)
         self._on_gpu: GpuScan | None = None
 
     def __reduce__(self) -> tuple[type, tuple[HostArray, Metric]]:
-        """Only the rows travel to a worker process, and nothing that a device holds."""
-        return Index, (self._given, self.metric)
+        """Pickle only the rows, and nothing that a device holds."""
+        return Index, (np.asarray(self.rows), self.metric)
 
-    def job(self, op: str, queries: int, k: int = 1) -> Job:
-        """Describe a search for placement."""
+    def costs(self, queries: int, k: int) -> tuple[Cost, Cost]:
+        """Return a search's cost on a GPU, and on the CPU."""
         rows, width = self.shape
         uploaded = queries if self._on_gpu and self._on_gpu.resident else queries + rows
-        moved = Cost(
-            dispatches=12, transfer_bytes=4 * (uploaded * width + queries * k), readbacks=1
-        )
-        job = Job(op, "neighbors", scan_cost(queries, rows, width) + moved)
-        job.unsupported = self.metric.gpu_problem(width)
-        if k > LARGEST_K:
-            job.unsupported = f"n_neighbors={k} is above the GPU kernel's limit of {LARGEST_K}"
+        moved = Cost(transfer_bytes=4 * (uploaded * width + queries * k), readbacks=1)
+        cost = scan_cost(queries, rows, width) + Cost(dispatches=12)
         # BLAS serves the Euclidean metrics alone.
-        job.cpu_slowness = 1 if self.metric.p == 2 else MEASURING_COST / 2
-        return job
+        return cost + moved, cost * (1 if self.metric.p == 2 else MEASURING_COST / 2)
+
+    def gpu_problem(self, k: int) -> str | None:
+        if k > LARGEST_K:
+            return f"n_neighbors={k} is above the GPU kernel's limit of {LARGEST_K}"
+        return self.metric.gpu_problem(self.shape[1])
+
+    def dtype(self, queries: Matrix) -> type:
+        """Return the type of the distances: float32 only for the cosine of float32 rows."""
+        is_single = self.metric.cosine and queries.dtype == self.rows.dtype == np.float32
+        return np.float32 if is_single else np.float64
 
     def upload(self, gpu: Device) -> GpuScan:
         """Put the rows on ``gpu``, unless they are there already."""
         scan = self._on_gpu
         if scan is None or scan.gpu is not gpu:
             scan = self._on_gpu = None
-            scan = self._on_gpu = GpuScan(gpu, self._scaler, self._rows)
+            scan = self._on_gpu = GpuScan(cast(GpuDevice, gpu), self._scaler, self._rows)
         return scan
 
     def leave_gpu(self) -> None:
@@ -84,13 +91,20 @@ class Index:
         queries = self.metric.embed(queries, as_queries=True)
         return self.metric.between_pairs(queries, i, self._rows, j)
 
-    def nearest(self, device: Device, queries: HostArray, k: int) -> Neighbours:
-        """Return the k nearest rows of each query. Ties go to the earlier row."""
+    def nearest(
+        self, device: Device, queries: Matrix, k: int, *, ordered: bool = True
+    ) -> Neighbours:
+        """Return the k nearest rows of each query. Ties go to the earlier row.
+
+        Unless ``ordered``, they may come in any order and without distances.
+        """
         queries = self.metric.embed(queries, as_queries=True)
-        searches: list[Callable[[HostArray, int, Neighbours], HostArray]] = []
+        searches: list[Callable[[Any, int, Neighbours], HostArray]] = []
+        if not device.is_gpu:
+            queries = np.asarray(queries)
         if device.is_gpu:
             scan, spare = self.upload(device), 11 + k // 8
-            searches.append(functools.partial(scan.nearest, spare=spare))
+            searches.append(functools.partial(scan.nearest, spare=spare, ordered=ordered))
             searches.append(functools.partial(_search_wider, scan, spare=8 * spare + 256))
         elif self._blas_pays(len(queries)) and self.shape[1] <= WIDEST:
             searches.append(self._float32_scan.nearest)
@@ -106,20 +120,23 @@ class Index:
         return found
 
     def within(
-        self, device: Device, queries: HostArray, radius: float, *, distances: bool
+        self, device: Device, queries: Matrix, radius: float, *, distances: bool
     ) -> Iterator[Pairs]:
         """Yield the pairs at most ``radius`` apart, a bounded number at a time, in query order."""
         queries, rows = self.metric.embed(queries, as_queries=True), len(self._rows)
-        scan: HostScan | GpuScan = self._float64_scan(len(queries))
         rough = device.is_gpu or (self._blas_pays(len(queries)) and self.shape[1] <= WIDEST)
-        if rough:
-            scan = self.upload(device) if device.is_gpu else self._float32_scan
+        scan: HostScan | GpuScan
+        if device.is_gpu:
+            scan = self.upload(device)
+        else:
+            scan = self._float32_scan if rough else self._float64_scan(len(queries))
         start, size, most = 0, _HOST_QUERIES, _PAIRS_AT_ONCE
         while start < len(queries):
+            size = min(size, scan.most_queries if isinstance(scan, GpuScan) else _HOST_QUERIES)
             part = slice(start, min(start + size, len(queries)))
             count = part.stop - start
             try:
-                keys = scan.within(queries[part], radius, rows if count == 1 else most)
+                keys = scan.within(queries, part, radius, rows if count == 1 else most)
             except DeviceMemoryError:
                 if count == 1:
                     raise
@@ -133,19 +150,20 @@ class Index:
                 yield self._decide(queries, part, keys, radius, distances)
                 start = part.stop
                 if 4 * len(keys) < most:
-                    size = min(2 * size, MOST_QUERIES if rough and device.is_gpu else _HOST_QUERIES)
+                    size *= 2
 
     def _decide(
-        self, queries: HostArray, part: slice, keys: HostArray, radius: float, measure_all: bool
+        self, queries: Matrix, part: slice, keys: HostArray, radius: float, measure_all: bool
     ) -> Pairs:
         keys.sort()
         i, j = unravel(keys >> 1, len(self._rows))
         if measure_all:
-            distances = self.metric.between_pairs(queries[part], i, self._rows, j)
+            distances = self.metric.between_pairs(queries, i + part.start, self._rows, j)
             inside = slice(None) if (distances <= radius).all() else distances <= radius
             return Pairs(part, i[inside], j[inside], distances[inside])
         doubtful = np.flatnonzero(keys & 1 == 0)
-        distances = self.metric.between_pairs(queries[part], i[doubtful], self._rows, j[doubtful])
+        own = i[doubtful] + part.start
+        distances = self.metric.between_pairs(queries, own, self._rows, j[doubtful])
         outside = doubtful[distances > radius]
         if len(outside):
             i, j = np.delete(i, outside), np.delete(j, outside)
@@ -168,11 +186,11 @@ class Index:
 
     def _float64_scan(self, queries: int) -> HostScan:
         scaler = Scaler(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
-        return HostScan(self.metric, self._rows, scaler)
+        return HostScan(self.metric, on_host(self._rows), scaler)
 
     @functools.cached_property
-    def _rows(self) -> HostArray:
-        return self.metric.embed(self._given, as_queries=False)
+    def _rows(self) -> Matrix:
+        return self.metric.embed(self.rows, as_queries=False)
 
     @functools.cached_property
     def _scaler(self) -> Scaler:
@@ -180,14 +198,15 @@ class Index:
 
     @functools.cached_property
     def _float32_scan(self) -> HostScan:
-        return HostScan(self.metric, self._rows, self._scaler, self._scaler.points(self._rows))
+        rows = on_host(self._rows)
+        return HostScan(self.metric, rows, self._scaler, self._scaler.points(rows))
 
 
 def _search_wider(
     scan: GpuScan, queries: HostArray, k: int, out: Neighbours, spare: int
 ) -> HostArray:
     try:
-        return scan.nearest(queries, k, out, spare)
+        return scan.nearest(queries, k, out, spare, True)
     except DeviceMemoryError:
         return np.arange(len(queries))
 

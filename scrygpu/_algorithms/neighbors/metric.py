@@ -5,17 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._algorithms.neighbors.matrix import Matrix, fetched, on_host
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
-from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import HostArray
-
-Matrix: TypeAlias = HostArray | DeviceMatrix
 
 WIDEST = 2**18
 """The most features for which float32's bound is proven, and Mesa's loops run to their end."""
@@ -64,7 +61,7 @@ class Metric:
             return None
         return f"p={self.p:g} has no GPU kernel; float32 serves 1 to {_HIGHEST_GPU_POWER}, and inf"
 
-    def embed(self, values: Any, *, as_queries: bool) -> Any:
+    def embed(self, values: Matrix, *, as_queries: bool) -> Any:
         """Return the coordinates that the other methods take: for the cosine, unit vectors.
 
         A zero vector is at distance 1 from everything, so it gets an axis of its own.
@@ -93,9 +90,9 @@ class Metric:
             distances[i, j] = self.between_pairs(queries, i, rows, j)
         return distances
 
-    def between_pairs(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
+    def between_pairs(self, queries: Matrix, i: HostArray, rows: Matrix, j: HostArray) -> HostArray:
         """The distances from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
-        (queries, i), (rows, j) = _fetched(queries, i), _fetched(rows, j)
+        (queries, i), (rows, j) = fetched(queries, i), fetched(rows, j)
         distances, width = np.empty(len(i)), max(1, rows.shape[1])
 
         def fill(task: slice) -> None:
@@ -174,21 +171,6 @@ class Metric:
             distances[np.abs(distances - 2) <= _RIGHT_ANGLE] = 2
             _halve(distances)
         return distances
-
-
-def on_host(X: Matrix) -> HostArray:
-    """Return all the rows on the host, and record it if that takes a download."""
-    if isinstance(X, DeviceMatrix):
-        note_float64_step(f"float64 needs all {len(X):,} rows of an Array, so they are downloaded")
-    return np.asarray(X)
-
-
-def _fetched(X: Matrix, rows: HostArray) -> tuple[HostArray, HostArray]:
-    """Return host rows that include these, and their numbers there. Each comes down once."""
-    if not isinstance(X, DeviceMatrix):
-        return X, rows
-    distinct, places = np.unique(rows, return_inverse=True)
-    return X[distinct if len(rows) else slice(0, 0)], places
 
 
 def _halve(squares: HostArray) -> HostArray:

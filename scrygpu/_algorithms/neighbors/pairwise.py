@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from scrygpu._algorithms.neighbors.device_rows import scale_on_gpu
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST
-from scrygpu._algorithms.neighbors.metric import Matrix, Metric, on_host
+from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
+from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
 from scrygpu._kernels.neighbors.distances import power_sums, scan_cost

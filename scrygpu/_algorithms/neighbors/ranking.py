@@ -1,10 +1,11 @@
-"""Turns candidates into neighbours, in float64."""
+"""Turns candidates into neighbours, in float64, and counts their votes."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from scrygpu._algorithms.neighbors.matrix import Matrix
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._runtime.program import HostArray
 
@@ -26,9 +27,15 @@ class Neighbours:
     def __setitem__(self, queries: slice | HostArray, found: Self) -> None:
         self.distances[queries], self.rows[queries] = found.distances, found.rows
 
+    def without_self(self) -> Self:
+        """Drop row i from query i's neighbours, or the first if copies of it crowd it out."""
+        count, k = self.rows.shape
+        others = np.arange(k) != (self.rows == np.arange(count)[:, None]).argmax(axis=1)[:, None]
+        return type(self)(*(x[others].reshape(count, k - 1) for x in (self.distances, self.rows)))
+
 
 def best_of(
-    metric: Metric, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray, k: int
+    metric: Metric, queries: Matrix, i: HostArray, rows: Matrix, j: HostArray, k: int
 ) -> tuple[HostArray, Neighbours]:
     """Measure the pairs (i, j), and return the queries among them with the k nearest of each.
 
@@ -51,7 +58,21 @@ def by_query(i: HostArray, values: HostArray, queries: int, least: int, fill: fl
     return table
 
 
+def commonest(votes: HostArray) -> Any:
+    """Return the lowest of each row's commonest values. SciPy's ``mode`` is slow to start."""
+    votes, places = np.sort(votes, axis=1), np.arange(votes.shape[1])
+    starts = np.maximum.accumulate(places * (votes != np.roll(votes, 1, axis=1)), axis=1)
+    return votes[np.arange(len(votes)), (places - starts).argmax(axis=1)]
+
+
+def shares(votes: HostArray, classes: int) -> HostArray:
+    """Return each class's share of each row's votes."""
+    cells = votes + classes * np.arange(len(votes))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=len(votes) * classes)
+    return counts.reshape(-1, classes) / int(votes.shape[1])
+
+
 def unravel(places: HostArray, width: int) -> tuple[HostArray, HostArray]:
-    """``np.divmod``, by the plain division that NumPy vectorises."""
+    """Return ``np.divmod``, by the plain division that NumPy vectorises."""
     rows = places // width
     return rows, places - rows * width

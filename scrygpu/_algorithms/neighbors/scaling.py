@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scrygpu._algorithms.neighbors.metric import Matrix, Metric
+from scrygpu._algorithms.neighbors.matrix import Matrix
+from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
@@ -117,14 +118,14 @@ class Scaler:
             sizes[far] = self._sizes(coordinates[far])
         return coordinates, sizes, far
 
-    def limits(self, distances: HostArray | float, queries: Points) -> HostArray:
-        """For each query, the score that no row within its distance can exceed."""
+    def limits(self, distances: HostArray | float, low: HostArray) -> HostArray:
+        """Return for each query, by its ``low``, the score that no row within its distance can exceed."""
         metric = self.metric
         with np.errstate(over="ignore", under="ignore"):
             reach = np.float64(distances) * self.scale
             if metric.p == 2:
                 reach = reach * (self.scale * (1 + metric.cosine) if metric.squared else reach)
-        limits: HostArray = np.minimum(reach - queries.low, self.unbounded / 2)
+        limits: HostArray = np.minimum(reach - low, self.unbounded / 2)
         return limits.astype(self.dtype)
 
     def _moved(self, values: HostArray) -> HostArray:

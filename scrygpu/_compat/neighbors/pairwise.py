@@ -13,11 +13,11 @@ from scrygpu._algorithms.neighbors.pairwise import (
     distance_matrix,
 )
 from scrygpu._compat.private import common
+from scrygpu._compat.steps import device_matrix
 from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.route import SPARSE, Op, Route, by_sklearn, no_gpu, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.program import Device
-from scrygpu.ops._array import Array
 
 _OP = Op("pairwise_distances", "distances")
 # scikit-learn computes these itself, in the input's dtype. The rest come from SciPy, in float64.
@@ -28,7 +28,7 @@ def distances(
     X: Any, Y: Any, metric: Any, device: str, kwds: dict[str, Any], **options: Any
 ) -> Any:
     """Return the matrix. ``kwds`` are the metric's arguments, and ``options`` scikit-learn's."""
-    given, own = [X] if Y is None else [X, Y], _own_metric(metric, kwds)
+    given, own = [X] if Y is None or Y is X else [X, Y], _own_metric(metric, kwds)
     if "force_all_finite" in kwds:  # its name up to scikit-learn 1.7, which refuses to have both
         del options["ensure_all_finite"]
     if own is None:
@@ -64,23 +64,14 @@ def _checked(given: list[Any], n_jobs: Any, ensure_all_finite: Any) -> list[Any]
     if n_jobs is not None or ensure_all_finite is not True or any(x != [[0]] for x in tiny):
         pairwise_distances(*tiny, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite)
     # One row of zeros is checked in the place of a matrix that lies on a GPU.
-    matrices = [_on_gpu(x) for x in given]
-    X, *Y = (
-        np.zeros((1, m.shape[1]), m.dtype) if m else x for m, x in zip(matrices, given, strict=True)
-    )
-    Y = [] if given[-1] is given[0] else Y
-    pair = check_pairwise_arrays(X, Y[0] if Y else None, ensure_all_finite=ensure_all_finite)
+    matrices = [device_matrix(x) for x in given]
+    checked = [
+        np.zeros((1, m.shape[1]), m.dtype) if m else given[i] for i, m in enumerate(matrices)
+    ]
+    pair = check_pairwise_arrays(checked[0], checked[-1], ensure_all_finite=ensure_all_finite)
     if ensure_all_finite is not True and not all(np.isfinite(x).all() for x in pair):
         return None
-    return [matrices[0] or pair[0], matrices[-1 if Y else 0] or pair[1]]
-
-
-def _on_gpu(x: Any) -> DeviceMatrix | None:
-    if not (isinstance(x, Array) and x.ndim == 2 and x.size and x.dtype == np.float32):
-        return None
-    gpu: Any = x._device
-    matrix = DeviceMatrix(gpu, x._data)
-    return matrix if gpu.is_gpu and np.isfinite(matrix.largest_magnitude()) else None
+    return [matrices[0] or pair[0], matrices[-1] or pair[1]]
 
 
 def _has_rows(x: Any) -> bool:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from scrygpu._compat.legacy import count_rows, pick_rows, validate_parameters
+from scrygpu._compat.private import common
 from scrygpu._compat.shared_fit import Family, Fit, grouped, shared_by, timed, value_key
+from scrygpu._compat.steps import fitting
 from scrygpu._runtime.program import HostArray
 
-_STEER_THE_SEARCH = ("algorithm", "leaf_size", "metric", "p", "metric_params", "device")
+_OF_THE_SEARCH = ("algorithm", "leaf_size", "metric", "p", "metric_params", "device")
 
 
 class Known(NamedTuple):
@@ -24,6 +25,7 @@ class Known(NamedTuple):
 
 
 def recall(estimator: Any, X: Any, k: Any) -> Known | None:
+    """Return the neighbours that a shared search has found for these rows, if it has."""
     for known in vars(estimator).get("_known_neighbors", ()):
         if isinstance(k, Integral) and k == known.rows.shape[1] and _are_equal(X, known.X):
             return known  # type: ignore[no-any-return]
@@ -42,14 +44,16 @@ def _are_equal(X: Any, Y: Any) -> bool:
     return getattr(X, "dtype", None) == getattr(Y, "dtype", None) and np.array_equal(X, Y)
 
 
-def _key(estimator: Any) -> Hashable:
-    return tuple(value_key(getattr(estimator, name)) for name in _STEER_THE_SEARCH)
+def _key(estimator: Any) -> Hashable | None:
+    return (
+        None if common.missing else tuple(value_key(getattr(estimator, n)) for n in _OF_THE_SEARCH)
+    )
 
 
 def _fit_together(fits: Sequence[Fit]) -> None:
     for fit in fits:
-        with fit.alone():
-            validate_parameters(fit.estimator)
+        with fit.alone(), fitting(fit.estimator):
+            pass  # only the first of a group is fitted, but each has its parameters checked
     valid = (fit for fit in fits if not fit.error)
     for group in grouped(valid, lambda fit: (id(fit.train), _key(fit.estimator), _is_wide(fit))):
         first = group[0]
@@ -67,7 +71,7 @@ def _fit_together(fits: Sequence[Fit]) -> None:
 def _is_wide(fit: Fit) -> bool:
     """Whether ``algorithm="auto"`` gives up trees for this many neighbours."""
     k = fit.estimator.n_neighbors
-    return k is not None and k >= count_rows(fit.train.X) // 2
+    return k is not None and k >= common.count_rows(fit.train.X) // 2
 
 
 def _search_ahead(estimators: Sequence[Any], queries: Sequence[Any]) -> None:
@@ -85,12 +89,12 @@ def _search_ahead(estimators: Sequence[Any], queries: Sequence[Any]) -> None:
 
 
 def _narrowed(estimator: Any, widest: Known, k: int) -> list[Known]:
-    """What a search for ``k`` would have found, unless only that search can tell.
+    """Return what a search for ``k`` would have found, unless only that search can tell.
 
     Our scan breaks ties by row number, whatever k is. scikit-learn's searches do not.
     """
     X, distances, rows = widest
-    ours = estimator._index is not None and not issparse(X)
+    ours = hasattr(estimator, "_index") and not issparse(X)
     if ours and (estimator._tree is None or estimator.device_ == "gpu"):
         return [Known(X, distances[:, :k], rows[:, :k])]
     tied = np.flatnonzero((distances[:, k : k + 1] == distances[:, k - 1 : k]).any(axis=1))
@@ -98,7 +102,7 @@ def _narrowed(estimator: Any, widest: Known, k: int) -> list[Known]:
         return []
     distances, rows = distances[:, :k].copy(), rows[:, :k].copy()
     if len(tied):
-        distances[tied], rows[tied] = estimator.kneighbors(pick_rows(X, tied), k)
+        distances[tied], rows[tied] = estimator.kneighbors(common.pick_rows(X, tied), k)
     return [Known(X, distances, rows)]
 
 

@@ -1,0 +1,110 @@
+"""Searches the rows of a fitted ``NeighborsBase``, for the neighbour estimators and for DBSCAN."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.neighbors import VALID_METRICS, NearestNeighbors
+
+from scrygpu._algorithms.neighbors.index import Index
+from scrygpu._algorithms.neighbors.matrix import CachedMatrix
+from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.trees import TreeSearch
+from scrygpu._compat.private import SKLEARN_VERSION, common
+from scrygpu._compat.steps import on_device, plain_class
+from scrygpu._dispatch.placement import effective_device
+from scrygpu._dispatch.route import SPARSE, Route, refusal
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.host import check_result_fits, result_fits
+from scrygpu._runtime.program import Device
+
+# Up to here a tree visits so few rows that no scan of them all can compete.
+_TREE_DIMENSIONS = 8
+_TRIAL_QUERIES = 32
+
+
+def resident_rows(e: Any, X: Any, *, reset: bool) -> CachedMatrix | None:
+    """Check an ``Array`` and return its rows, if a scan can search them where they lie."""
+    scans = Metric.parse(e.metric, e.metric_params or {}) and e.metric in VALID_METRICS["brute"]
+    if not (scans and e.algorithm in ("auto", "brute")) or effective_device(e.device) == "cpu":
+        return None
+    matrix = on_device(e, X, reset=reset)
+    return matrix and CachedMatrix(matrix.gpu, matrix.tensor)
+
+
+def fit_rows(e: Any, X: Any, y: Any = None) -> None:
+    """Run scikit-learn's fit. Rows on a GPU stay there, and so get no tree."""
+    fit, algorithm = plain_class(type(e)).fit, e.algorithm
+    if isinstance(X, CachedMatrix):
+        e.algorithm = "brute"
+        fit(e, np.zeros((len(X), 1)), y)
+        e.algorithm, e._fit_X, e.n_features_in_ = algorithm, X, X.shape[1]
+    else:
+        fit(e, X, y)
+
+
+def index_of(e: Any) -> Index | str:
+    """Return an index of the fitted rows, or the reason why only scikit-learn can search them."""
+    for name in ("_fit_X", "_fit_method", "_tree", *["_y"] * is_classifier(e)):
+        if not hasattr(e, name):
+            return f"scikit-learn {'.'.join(map(str, SKLEARN_VERSION))} keeps no {name}"
+    if reason := SPARSE if issparse(e._fit_X) else common.missing:
+        return reason
+    if getattr(e, "_borrows_tree", False):
+        return "a tree that was passed to fit has no GPU kernel"
+    if metric := Metric.parse(e.effective_metric_, e.effective_metric_params_):
+        return Index(e._fit_X, metric)
+    return f"metric={e.metric!r}{' with these metric_params' * bool(e.metric_params)} has no GPU kernel"
+
+
+def search_routes(
+    e: Any,
+    index: Index,
+    search: Callable[[Device, TreeSearch | None], Any],
+    queries: int,
+    k: int = 1,
+    slower: str | None = None,
+) -> list[Route[Any]]:
+    """Return the routes of ``search``. On the CPU it is given the fitted tree, if there is one."""
+    (on_gpu, on_cpu), (rows, width), tree, method = index.costs(queries, k), index.shape, None, ""
+    if e._tree is not None:
+        tree = TreeSearch(e._tree, index, effective_n_jobs(e.n_jobs))
+        method = f"scikit-learn's {e._fit_method}"
+        if e.algorithm != "auto":
+            slower = f"algorithm={e.algorithm!r} was asked for"
+        elif width <= _TREE_DIMENSIONS:
+            slower = f"a tree is faster in {width} dimensions"
+        # A tree's best case, on data that fills few of its dimensions.
+        visited = min(rows, 60 * 1.5 ** min(width, 64) + 4 * k)
+        on_cpu = Cost(host_seconds=queries * visited * width * 1e-9)
+    refused = refusal(index.gpu_problem(k), slower=slower)
+    return [
+        Route("gpu", on_gpu, lambda gpu: search(gpu, None), refusal=refused),
+        Route("cpu", on_cpu, lambda cpu: search(cpu, tree), method),
+    ]
+
+
+def check_radius_result_fits(op: str, e: Any, X: Any, radius: Any, *, distances: bool) -> None:
+    """Try scikit-learn's search on a few queries, and refuse it if its result would not fit."""
+    each, plain = 16 if distances else 8, NearestNeighbors()
+    vars(plain).update(vars(e), n_jobs=None)
+    vars(plain).pop("feature_names_in_", None)
+    try:
+        queries = common.count_rows(X)
+        # Precomputed distances are in memory already, and no fewer than the neighbours.
+        if result_fits(each * queries * e.n_samples_fit_) or e.metric == "precomputed":
+            return
+        picked = np.random.default_rng(0).integers(queries, size=_TRIAL_QUERIES)
+        sample = X.tocsr()[picked] if issparse(X) else np.asarray(common.pick_rows(X, picked))
+        counts = [
+            len(plain.radius_neighbors(sample[i : i + 1], own, return_distance=False)[0])
+            for i, own in enumerate(np.broadcast_to(radius, queries)[picked])
+        ]
+    except (TypeError, ValueError, AttributeError, ImportError):
+        return  # the search words an error in the input, and needs none of these private names
+    # One or two crowded queries may be all that there are.
+    total = float(np.minimum(counts, sorted(counts)[-3]).mean()) * queries
+    check_result_fits(op, f"about {total:.2g} neighbours", each * total)
