@@ -13,13 +13,14 @@ from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.matrix import CachedMatrix
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.trees import TreeSearch
-from scrygpu._compat.private import SKLEARN_VERSION, common
+from scrygpu._compat.private import common
 from scrygpu._compat.steps import on_device, plain_class
 from scrygpu._dispatch.placement import effective_device
 from scrygpu._dispatch.route import SPARSE, Route, refusal
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits, result_fits
 from scrygpu._runtime.program import Device
+from scrygpu.ops._array import Array
 
 # Up to here a tree visits so few rows that no scan of them all can compete.
 _TREE_DIMENSIONS = 8
@@ -28,8 +29,10 @@ _TRIAL_QUERIES = 32
 
 def resident_rows(e: Any, X: Any, *, reset: bool) -> CachedMatrix | None:
     """Check an ``Array`` and return its rows, if a scan can search them where they lie."""
+    if not isinstance(X, Array) or effective_device(e.device) == "cpu":
+        return None
     scans = Metric.parse(e.metric, e.metric_params or {}) and e.metric in VALID_METRICS["brute"]
-    if not (scans and e.algorithm in ("auto", "brute")) or effective_device(e.device) == "cpu":
+    if reset and not (scans and e.algorithm in ("auto", "brute")):
         return None
     matrix = on_device(e, X, reset=reset)
     return matrix and CachedMatrix(matrix.gpu, matrix.tensor)
@@ -50,14 +53,15 @@ def index_of(e: Any) -> Index | str:
     """Return an index of the fitted rows, or the reason why only scikit-learn can search them."""
     for name in ("_fit_X", "_fit_method", "_tree", *["_y"] * is_classifier(e)):
         if not hasattr(e, name):
-            return f"scikit-learn {'.'.join(map(str, SKLEARN_VERSION))} keeps no {name}"
+            return f"this scikit-learn keeps no {name}, which scrygpu relies on; upgrade scrygpu"
     if reason := SPARSE if issparse(e._fit_X) else common.missing:
         return reason
     if getattr(e, "_borrows_tree", False):
         return "a tree that was passed to fit has no GPU kernel"
     if metric := Metric.parse(e.effective_metric_, e.effective_metric_params_):
         return Index(e._fit_X, metric)
-    return f"metric={e.metric!r}{' with these metric_params' * bool(e.metric_params)} has no GPU kernel"
+    extra = " with these metric_params" if e.metric_params else ""
+    return f"metric={e.metric!r}{extra} has no GPU kernel"
 
 
 def search_routes(

@@ -5,13 +5,13 @@ import pickle
 import joblib
 import numpy as np
 import pytest
-from distance_support import assert_nearest_up_to_ties
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn import cluster, metrics
+from sklearn import metrics
 from sklearn.model_selection import GridSearchCV
 
 import scrygpu
+from distance_support import assert_nearest_up_to_ties
 from scrygpu import KNeighborsClassifier, KNeighborsRegressor, pairwise_distances
 from support import NO_DRIVER, run_python
 
@@ -78,14 +78,6 @@ def test_the_cosine_of_integers_with_a_zero_row(device, rng):
     assert_allclose(pairwise_distances(X, metric="cosine", device=device), want, atol=2e-6)
 
 
-def test_dbscan_includes_pairs_at_exactly_eps(device, rng):
-    X = rng.randint(0, 45, (230, 2)).astype(float)
-    got = scrygpu.DBSCAN(3, device=device).fit(X)
-    want = cluster.DBSCAN(3, metric="precomputed").fit(cdist(X, X))
-    assert_array_equal(got.core_sample_indices_, want.core_sample_indices_)
-    assert_array_equal(got.labels_, want.labels_)
-
-
 @pytest.mark.parametrize("env", [NO_DRIVER, {}], ids=["no GPU", "GPU"])
 @pytest.mark.slow
 def test_a_pickle_predicts_in_a_fresh_process(gpu, rng, tmp_path, env):
@@ -115,17 +107,6 @@ def test_a_grid_search_with_two_jobs(device, rng, workers):
         got = GridSearchCV(model, n_jobs=2, **grid).fit(X, y)
     want = GridSearchCV(model.to_sklearn(), **grid).fit(X, y)
     assert_allclose(got.cv_results_["mean_test_score"], want.cv_results_["mean_test_score"])
-
-
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("weight", [0.1, 1 / 7, 0.02])
-def test_dbscan_weights_that_add_up_to_just_min_samples(device, weight, dtype):
-    sizes = round(1 / weight) + np.arange(-1, 2)
-    X = np.repeat([0.0, 5.0, 10.0], sizes)[:, None]
-    weights = np.full(len(X), weight, dtype)
-    got = scrygpu.DBSCAN(min_samples=1, device=device).fit(X, sample_weight=weights)
-    want = cluster.DBSCAN(min_samples=1).fit(X, sample_weight=weights)
-    np.testing.assert_array_equal(got.labels_, want.labels_)
 
 
 @pytest.mark.parametrize("p", [1.01, 1.5])

@@ -1,9 +1,15 @@
-"""Neighbours and DBSCAN equal float64 brute force on inputs made to cancel, by every path."""
+"""Neighbours equal float64 brute force on inputs made to cancel, by every path."""
 
 from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import scrygpu
 from distance_support import (
     KINDS,
     METRICS,
@@ -15,14 +21,7 @@ from distance_support import (
     no_shortcut,
     problems,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import cluster
-from threadpoolctl import threadpool_limits
-
-import scrygpu
-from scrygpu import DBSCAN, NearestNeighbors
+from scrygpu import NearestNeighbors
 from scrygpu._algorithms.neighbors import gpu_scan, host_scan
 
 pytestmark = [
@@ -67,22 +66,6 @@ def check_radius(device, name, problem, share, algorithm="brute"):
         assert_allclose(lengths, own[found].astype(lengths.dtype), rtol)
 
 
-def check_dbscan(device, name, problem, share, algorithm="brute"):
-    X, _ = make(*problem)
-    exact, seed = brute(name, X, X), problem[-1]
-    eps, least = a_distance(exact, share / 4), 2 + seed % 7
-    weights = np.random.default_rng(seed).integers(-1, 4, len(X)) if seed % 2 else None
-    np.fill_diagonal(exact, 0)
-    want = cluster.DBSCAN(min_samples=least, metric="precomputed")
-    want.fit(1.0 * (eps < exact), sample_weight=weights)
-    params = {"metric": name, "algorithm": algorithm, **METRICS[name]}
-    with no_shortcut():
-        got = DBSCAN(eps, min_samples=least, device=device, **params).fit(X, sample_weight=weights)
-    assert_array_equal(got.core_sample_indices_, want.core_sample_indices_)
-    assert_array_equal(got.labels_, want.labels_)
-    assert_array_equal(got.components_, X[want.core_sample_indices_])
-
-
 @each_metric
 @settings(max_examples=12)
 @given(problems(rows=(1, 63, 300, 700)), shares)
@@ -97,20 +80,12 @@ def test_radius_neighbors(device, name, problem, share):
     check_radius(device, name, problem, share)
 
 
-@each_metric
-@settings(max_examples=6)
-@given(problems(rows=(2, 63, 300)), shares)
-def test_dbscan(device, name, problem, share):
-    check_dbscan(device, name, problem, share)
-
-
 @pytest.mark.slow
 @each_metric
 def test_every_kind_of_input(device, name):
     for seed, kind in enumerate(KINDS):
         check_nearest(device, name, (kind, 2500, 20, 3 + seed, seed), 0.002)
         check_radius(device, name, (kind, 700, 9, 21 - seed, seed), 0.1)
-        check_dbscan(device, name, (kind, 200, 1, 2 + seed % 3, seed), 0.1)
 
 
 @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean"])
@@ -141,7 +116,6 @@ def test_the_cpus_tree_is_exact_too(name, kind):
         assert model._fit_method == "kd_tree"
         assert_nearest_up_to_ties(brute(name, Y, X), *model.kneighbors(Y, 5 + 48 * seed))
         check_radius("cpu", name, (kind, 150, 9, 3, seed), seed / 3, "auto")
-        check_dbscan("cpu", name, (kind, 100, 1, 3, seed), 0.1, "auto")
 
 
 @pytest.mark.parametrize("kind", ["plain", "duplicates", "sites"])

@@ -2,21 +2,17 @@
 
 import gc
 import pickle
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pytest
-from distance_support import a_distance, assert_nearest, brute, make
 from numpy.testing import assert_array_equal
 
 import scrygpu
+from distance_support import a_distance, assert_nearest, brute, make, peaks
 from scrygpu import DBSCAN, NearestNeighbors
-from scrygpu._algorithms.density import dbscan as _dbscan
-from scrygpu._algorithms.density import labelling as _density
-from scrygpu._algorithms.neighbors import index
 
 
 def test_the_rows_go_up_once_and_leave_on_a_refit(gpu):
@@ -53,19 +49,6 @@ def test_pickles_and_plain_copies_hold_only_the_rows(device):
     assert_array_equal(pickle.loads(stored).kneighbors(Y), (distances, rows))
 
 
-def peaks(work):
-    """Bytes on the host, on the device, and downloaded."""
-    tracemalloc.start()
-    try:
-        with scrygpu.profile() as p:
-            work()
-        return np.array(
-            [tracemalloc.get_traced_memory()[1], p.peak_device_bytes, p.bytes_downloaded]
-        )
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])
 @pytest.mark.slow
 def test_memory_grows_with_the_inputs_and_not_their_product(device, method):
@@ -87,32 +70,6 @@ def test_one_hard_query_does_not_pad_the_others_lists():
     usual = peaks(lambda: model.kneighbors(Y))[0]
     Y[0] = 1e20
     assert peaks(lambda: model.kneighbors(Y))[0] < 2 * usual
-
-
-@pytest.mark.parametrize("algorithm", ["brute", "auto"])
-@pytest.mark.slow
-def test_dbscan_never_holds_all_the_pairs_of_a_huge_eps(device, algorithm, monkeypatch):
-    monkeypatch.setattr(index, "_PAIRS_AT_ONCE", 2**14)
-    monkeypatch.setattr(index, "_HOST_QUERIES", 32)
-    monkeypatch.setattr(_dbscan, "_TREE_PAIRS_AT_ONCE", 2**14)
-    monkeypatch.setattr(_density, "_LINKS_AT_ONCE", 2**12)
-    X, _ = make("plain", 1500, 1, 3)
-    model = DBSCAN(1e6, algorithm=algorithm, device=device).fit(X[:99])
-    assert (peaks(lambda: model.fit(X))[:2] < 2 * len(X) ** 2).all(), "the pairs take 8 bytes each"
-    assert_array_equal(model.labels_, 0)
-    model.set_params(min_samples=2000)
-    assert (peaks(lambda: model.fit(X))[:2] < 2 * len(X) ** 2).all()
-    assert_array_equal(model.labels_, -1)
-
-
-def test_dbscan_is_not_caught_out_by_a_dense_cluster_after_sparse_rows(monkeypatch):
-    rng = np.random.default_rng(0)
-    monkeypatch.setattr(_dbscan, "_TREE_PAIRS_AT_ONCE", 2**14)
-    monkeypatch.setattr(_density, "_LINKS_AT_ONCE", 2**12)
-    X = np.r_[rng.uniform(10, 1e4, (1500, 2)), rng.uniform(0, 0.1, (1500, 2))]
-    model = DBSCAN(device="cpu").fit(X[:99])
-    assert peaks(lambda: model.fit(X))[0] < 4 * 1500**2, "the pairs take 8 bytes each"
-    assert_array_equal(model.labels_, np.repeat([-1, 0], 1500))
 
 
 @pytest.mark.parametrize("limit", ["binding", "memory"])

@@ -30,6 +30,13 @@ def test_ties_fall_as_they_do_alone(device, algorithm):
     compare(device, model, {"n_neighbors": [1, 3, 8, 40]}, X[:, :2].round(), z, cv=2)
 
 
+def test_a_grid_of_narrow_integers_scores_as_pythons_do(device):
+    model, grid = KNeighborsRegressor(device=device), {"n_neighbors": np.int16([1, 5, 15])}
+    compare(
+        device, model, grid, X, z, reference=plain.KNeighborsRegressor(), cv=2, error_score="raise"
+    )
+
+
 @slow
 @pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ class Scaler:
         return coordinates, sizes, far
 
     def limits(self, distances: HostArray | float, low: HostArray) -> HostArray:
-        """Return for each query, by its ``low``, the score that no row within its distance can exceed."""
+        """Return, for queries with these ``low`` terms, the most that a row in reach can score."""
         metric = self.metric
         with np.errstate(over="ignore", under="ignore"):
             reach = np.float64(distances) * self.scale

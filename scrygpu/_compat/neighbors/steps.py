@@ -55,6 +55,8 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
                 earlier.leave_gpu()  # so that the new rows have its room
             if device.is_gpu:
                 e._index.upload(device)
+            elif rows:
+                e._fit_X = np.asarray(rows)
 
         if isinstance(index, str):
             leave_to_sklearn(e, "fit", index, lambda: None)
@@ -110,8 +112,9 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
     if not (issparse(X) or (isinstance(reach, Real) and float(reach) >= 0)):
         index = "only one radius, of zero or more, has a GPU kernel"
     if isinstance(index, str):
-        op, queries = f"{type(e).__name__}.{method}", getattr(e, "_fit_X", None) if X is None else X
-        check_radius_result_fits(op, _on_host(e), queries, reach, distances=distances)
+        e, op = _on_host(e), f"{type(e).__name__}.{method}"
+        queries = getattr(e, "_fit_X", None) if X is None else X
+        check_radius_result_fits(op, e, queries, reach, distances=distances)
         return _by_sklearn(e, method, index, method, X, reach, distances, sort)
     if sort and not distances:
         return plain_class(type(e)).radius_neighbors(e, X, reach, distances, sort)  # which raises
@@ -125,7 +128,8 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
     lengths, rows = _run(e, method, index, search, queries, 1)
     for query in range(len(rows) if X is None else 0):
         others = rows[query] != query
-        rows[query], lengths[query] = rows[query][others], distances and lengths[query][others]
+        for found in (rows, lengths) if distances else (rows,):
+            found[query] = found[query][others]
     return (lengths, rows) if distances else rows
 
 

@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import tracemalloc
 from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import scrygpu
 from scrygpu._algorithms.neighbors import index, pairwise
 from scrygpu._algorithms.neighbors.metric import Metric
 
@@ -116,6 +118,19 @@ def a_distance(exact, share):
     """One of the distances, so that some pair lies at exactly the radius."""
     usable = np.sort(exact[np.isfinite(exact) & (exact > 0)])
     return float(usable[int(share * (len(usable) - 1))]) if len(usable) else 1.0
+
+
+def peaks(work):
+    """Bytes on the host, on the device, and downloaded."""
+    tracemalloc.start()
+    try:
+        with scrygpu.profile() as p:
+            work()
+        return np.array(
+            [tracemalloc.get_traced_memory()[1], p.peak_device_bytes, p.bytes_downloaded]
+        )
+    finally:
+        tracemalloc.stop()
 
 
 @contextlib.contextmanager
