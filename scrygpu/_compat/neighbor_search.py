@@ -97,6 +97,7 @@ def check_radius_result_fits(op: str, e: Any, X: Any, radius: Any, *, distances:
     vars(plain).update(vars(e), n_jobs=None)
     vars(plain).pop("feature_names_in_", None)
     try:
+        X = e._fit_X if X is None else X
         queries = common.count_rows(X)
         # Precomputed distances are in memory already, and no fewer than the neighbours.
         if result_fits(each * queries * e.n_samples_fit_) or e.metric == "precomputed":

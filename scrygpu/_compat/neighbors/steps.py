@@ -1,7 +1,6 @@
 """The steps of the neighbour estimators: we search, and scikit-learn weighs and builds graphs."""
 
 import contextlib
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -82,7 +81,9 @@ def kneighbors(
         return (known.distances.copy(), known.rows.copy()) if return_distance else known.rows.copy()
     _check_size(e, method, X, k)
     if isinstance(index, str):
-        return _by_sklearn(e, method, index, "kneighbors", X, n_neighbors, return_distance)
+        return leave_to_sklearn(
+            e, method, index, lambda: _plain(e).kneighbors(X, n_neighbors, return_distance)
+        )
     if not (isinstance(k, Integral) and 0 < int(k) <= e.n_samples_fit_ - (X is None)):
         return plain_class(type(e)).kneighbors(e, X, n_neighbors)  # which words the error
     queries, count = _queries(e, X), int(k) + (X is None)
@@ -112,10 +113,11 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
     if not (issparse(X) or (isinstance(reach, Real) and float(reach) >= 0)):
         index = "only one radius, of zero or more, has a GPU kernel"
     if isinstance(index, str):
-        e, op = _on_host(e), f"{type(e).__name__}.{method}"
-        queries = getattr(e, "_fit_X", None) if X is None else X
-        check_radius_result_fits(op, e, queries, reach, distances=distances)
-        return _by_sklearn(e, method, index, method, X, reach, distances, sort)
+        plain, op = _plain(e), f"{type(e).__name__}.{method}"
+        check_radius_result_fits(op, plain, X, reach, distances=distances)
+        return leave_to_sklearn(
+            e, method, index, lambda: plain.radius_neighbors(X, reach, distances, sort)
+        )
     if sort and not distances:
         return plain_class(type(e)).radius_neighbors(e, X, reach, distances, sort)  # which raises
     queries = _queries(e, X)
@@ -138,7 +140,7 @@ def predict(estimator: Any, method: str, X: Any) -> Any:
     e, index = _fitted(estimator, X)
     if isinstance(index, str) and not (_overrides_search(e) or recall(e, X, e.n_neighbors)):
         _check_size(e, method, X, e.n_neighbors)
-        return _by_sklearn(e, method, index, method, X)
+        return leave_to_sklearn(e, method, index, lambda: getattr(_plain(e), method)(X))
     votes = is_classifier(e) and e.weights == "uniform" and hasattr(e, "_y")
     # A mean's last bit depends on the order, which is worth less than a download.
     ordered = not (votes or (e.weights == "uniform" and isinstance(X, Array)))
@@ -197,15 +199,11 @@ def _kneighbors_of(e: Any, **details: Any) -> Any:
     return e.kneighbors if _overrides_search(e) else search
 
 
-def _on_host(e: Any) -> Any:
-    return copy_with(e, **host_state(vars(e)))
-
-
-def _by_sklearn(e: Any, method: str, reason: str, name: str, *args: Any) -> Any:
-    """Call scikit-learn's method ``name`` on behalf of ``method``, with its own search too."""
-    plain, e = plain_class(type(e)), _on_host(e)
-    asking = copy_with(e, kneighbors=partial(plain.kneighbors, e))
-    return leave_to_sklearn(e, method, reason, lambda: getattr(plain, name)(asking, *args))
+def _plain(e: Any) -> Any:
+    """Return a shallow copy of scikit-learn's class, whose methods never call back into ours."""
+    plain = object.__new__(plain_class(type(e)))
+    vars(plain).update(host_state(vars(e)))
+    return plain
 
 
 def _check_size(e: Any, method: str, X: Any, k: Any) -> None:
