@@ -18,7 +18,8 @@ from scrygpu._algorithms.kmeans.lloyd import Clustering, fit_cost, lloyd
 from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem, nearest_centres
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sums import inertia, mean_variance
-from scrygpu._algorithms.neighbors.metric import Metric, on_host
+from scrygpu._algorithms.neighbors.matrix import on_host
+from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.pairwise import (
     check_matrix_fits,
     distance_costs,

@@ -35,7 +35,7 @@ def resident_rows(e: Any, X: Any, *, reset: bool) -> CachedMatrix | None:
     if reset and not (scans and e.algorithm in ("auto", "brute")):
         return None
     matrix = on_device(e, X, reset=reset)
-    return matrix and CachedMatrix(matrix.gpu, matrix.tensor)
+    return CachedMatrix(matrix.gpu, matrix.tensor) if matrix else None
 
 
 def fit_rows(e: Any, X: Any, y: Any = None) -> None:

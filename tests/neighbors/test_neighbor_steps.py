@@ -40,6 +40,7 @@ def test_arrays_are_searched_where_they_lie(gpu, offset):
 
 @pytest.mark.parametrize("name", METRICS)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* encountered in reduce:RuntimeWarning")
 def test_arrays_of_every_kind_get_exact_answers(gpu, name):
     for kind in ("plain", "sites", "row scales", "near duplicates", "duplicates", "sorted"):
         rows, queries = (np.float32(x.clip(-1e38, 1e38)) for x in make(kind, 400, 9, 7))

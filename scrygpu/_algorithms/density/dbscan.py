@@ -32,7 +32,9 @@ def dbscan(
     else:
         found = index.within(device, X, eps, distances=False)
     # Under the cosine, a zero vector is at distance 1 even from itself.
-    unpaired = ~np.asarray(X).any(axis=1) if metric.cosine and eps < 1 else np.zeros(len(X), bool)
+    unpaired = np.zeros(len(X), bool)
+    if metric.cosine and eps < 1:
+        unpaired[:] = ~np.asarray(X).any(axis=1)
     return label_by_density(found, weights, min_samples, unpaired)
 
 

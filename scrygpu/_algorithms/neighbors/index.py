@@ -189,7 +189,7 @@ class Index:
         return HostScan(self.metric, on_host(self._rows), scaler)
 
     @functools.cached_property
-    def _rows(self) -> Matrix:
+    def _rows(self) -> Any:
         return self.metric.embed(self.rows, as_queries=False)
 
     @functools.cached_property

@@ -88,7 +88,7 @@ class Scaler:
         return [low.astype(self.dtype), np.where(far, self.unbounded, 2 * error).astype(self.dtype)]
 
     def is_far(self, sizes: HostArray) -> HostArray:
-        return ~(sizes <= self.reach ** (2 if self.metric.p == 2 else 1))
+        return np.asarray(~(sizes <= self.reach ** (2 if self.metric.p == 2 else 1)))
 
     def coordinates(self, values: HostArray) -> tuple[HostArray, HostArray, HostArray]:
         """Return the coordinates, each row's norm (squared if p is 2), and which rows are far.

@@ -29,8 +29,8 @@ def distances(
 ) -> Any:
     """Return the matrix. ``kwds`` are the metric's arguments, and ``options`` scikit-learn's."""
     given, own = [X] if Y is None or Y is X else [X, Y], _own_metric(metric, kwds)
-    if "force_all_finite" in kwds:  # its name up to scikit-learn 1.7, which refuses to have both
-        del options["ensure_all_finite"]
+    if "force_all_finite" in kwds and options["ensure_all_finite"] is True:
+        del options["ensure_all_finite"]  # up to scikit-learn 1.7 it has both names, but takes one
     if own is None:
         reason = f"metric={metric!r}{f' with {sorted(kwds)}' if kwds else ''} has no GPU kernel"
     elif any(map(issparse, given)):
