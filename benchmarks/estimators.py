@@ -147,6 +147,7 @@ _BOOSTING: Params = {
     "most_rows": 10_000,
     "gpu_tolerance": 0.1,
 }
+_ALONG_A_PATH: Params = {"failed_checks_on_gpu": {_DENSE_WEIGHTS: _FLOAT32_SUMS}}
 _SEARCH: Params = {"stays": (100, 5), "goes": (5000, 784)}
 # The checks expect a bad input's own error, and not a report that all the fits failed.
 _RAISING = {"cv": 2, "error_score": "raise"}
@@ -220,6 +221,10 @@ _ROWS = [
         },
         stored=_in_both_precisions("ridge", {"alpha": 0.5} | _CPU),
     ),
+    Row("Lasso", {"alpha": 0.1}, goes=(500_000, 1024)),
+    Row("ElasticNet", {"alpha": 0.1}, goes=(500_000, 1024)),
+    Row("LassoCV", {"alphas": 5, "cv": 3}, **_ALONG_A_PATH),
+    Row("ElasticNetCV", {"alphas": 5, "cv": 3, "l1_ratio": [0.5, 1.0]}, **_ALONG_A_PATH),
     Row(
         "LogisticRegression",
         {"C": 0.01, "tol": 1e-6},

@@ -14,6 +14,7 @@ CPU_WORK = (
     "sparse",
     "array_api_dispatch",
     "does not suit 1 rows",
+    "more features than rows",
     "the result is float64",
     "the terms cancel",
     "float64 took the last",

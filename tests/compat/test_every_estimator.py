@@ -1,5 +1,6 @@
 """What holds for every estimator in the table, however it is given parameters, state or data."""
 
+import contextlib
 import inspect
 import pickle
 import re
@@ -64,17 +65,25 @@ def test_numpy_integers_act_as_pythons_do(row):
 @pytest.mark.usefixtures("on_device")
 def test_a_subclass_may_skip_the_constructor(row):
     model = row.make()
-    settings = {
-        name: getattr(model, name) for name in row.make(package="sklearn").get_params(False)
-    }
+    plain, want = row.make(package="sklearn"), answer(fit(model), DATA.X)
+    settings = {name: getattr(model, name) for name in vars(plain)}
 
-    class Preset(type(model)):
-        def __init__(self):
+    def preset(parent, signature):
+        def construct(self):
             vars(self).update(settings)
 
-    preset = fit(Preset())
-    assert_array_equal(answer(preset, DATA.X), answer(fit(model), DATA.X))
-    assert type(preset.to_sklearn()) is find(row.name, "sklearn")
+        construct.__signature__ = signature
+        return type("Preset", (parent,), {"__init__": construct})()
+
+    signatures = [inspect.signature(type(plain).__init__)]
+    # Some of scikit-learn's own fits cannot do without the parameters in the signature.
+    with contextlib.suppress(KeyError):
+        fit(preset(type(plain), None))
+        signatures.append(None)
+    for signature in signatures:
+        fitted = fit(preset(type(model), signature))
+        assert_array_equal(answer(fitted, DATA.X), want)
+        assert type(fitted.to_sklearn()) is type(plain)
 
 
 def as_lists(value):

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 import scrygpu as sg
 from estimator_cases import ESTIMATORS, Case, Data, answer, assert_close, summary
 from scrygpu import ops
-from scrygpu._dispatch import placement as _placement
+from scrygpu._dispatch import route
 from scrygpu._dispatch import vetting as _vetting
 from scrygpu._kernels.families import family_of, needs_of
 from scrygpu._runtime import adapters
@@ -76,7 +76,7 @@ def check_every_rejection(call, check):
         with sg.config_context(device=device):
             with (
                 rejecting() as used,
-                mock.patch.object(_placement, "needs_of", wraps=needs_of) as placed,
+                mock.patch.object(route, "needs_of", wraps=needs_of) as placed,
                 sg.profile() as p,
             ):
                 call()
