@@ -83,3 +83,11 @@ def test_the_estimate_counts_the_bins_in_use(kind):
     assert many.by_sklearn.host_seconds > 1.2 * two.by_sklearn.host_seconds
     assert many.on_gpu == two.on_gpu
     assert many.binning_seconds > 0
+
+
+def test_a_scorer_gets_the_estimator_itself(device):
+    given = []
+    ours = model(device=device, early_stopping=True, scoring=lambda e, X, y: given.append(e) or 0.0)
+    ours.fit(*table(rows=300))
+    assert len(given) == 8
+    assert all(own is ours for own in given)

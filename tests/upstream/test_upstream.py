@@ -107,11 +107,16 @@ SUITES = [
         swap=BOOSTING,
         least_share=0.95,
         failures={
-            "test_raw_predict_is_called_with_custom_scorer": Expected(
-                "It counts the calls of a mock that is bound to the estimator's private "
-                "_raw_predict. The scorer gets a working copy, which has its own.",
-                error="assert 0 == 6",
+            name: Expected(
+                "It counts the calls of the private _raw_predict. A GPU fit makes one more for "
+                "each set of rows whose scores it keeps, to find where they start.",
+                error=error,
+                devices=("gpu",),
             )
+            for name, error in [
+                ("test_early_stopping_with_sample_weights", "assert 3 == 0"),
+                ("test_raw_predict_is_called_with_custom_scorer", "assert 7 == 6"),
+            ]
         },
     ),
     Suite(

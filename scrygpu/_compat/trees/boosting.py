@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.utils import check_array
 
 from scrygpu._algorithms.trees import booster
 from scrygpu._compat.private import common
-from scrygpu._compat.steps import copy_with, fitted, fitting, plain_class, run
+from scrygpu._compat.steps import copy_with, fitted, fitting, lending_state, plain_class, run
 from scrygpu._compat.trees.iterations import fit_on_gpu, limits_of
 from scrygpu._compat.trees.preparation import NAMES, fit_by_sklearn, iterations_done
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu, refusal
@@ -32,8 +31,10 @@ def fit(estimator: Any, **given: Any) -> None:
 
         def serve(device: Any) -> Any:
             _note_download(given["X"], "scikit-learn bins X on the host, in float64")
-            model = _working_copy(e)
-            return fit_on_gpu(device, model, data) if device.is_gpu else fit_by_sklearn(model, data)
+            # Scorers are called with the user's own object, and may keep a reference to it.
+            with lending_state(_working_copy(e), estimator) as model:
+                (partial(fit_on_gpu, device) if device.is_gpu else fit_by_sklearn)(model, data)
+                return vars(model)
 
         reason = NAMES.missing or _unsupported(e)
         costs = booster.Costs() if reason else _costs(e, data["X"], data["y"])
@@ -41,17 +42,15 @@ def fit(estimator: Any, **given: Any) -> None:
             Route("gpu", costs.on_gpu, serve, "", refusal(reason), lambda _: _obstacle(e, data)),
             Route("sklearn", costs.by_sklearn, serve, "scikit-learn"),
         ]
-        model = run(e, "fit", routes, spent_seconds=costs.binning_seconds)
-        # scikit-learn's scoring leaves references to the object that it fitted.
-        vars(model).pop("_raw_predict", None)
-        if getattr(vars(model).get("_scorer"), "_estimator", None) is model:
-            model._scorer = check_scoring(estimator)
-        e.__dict__ = vars(model) | {"device_": e.device_}
+        state = run(e, "fit", routes, spent_seconds=costs.binning_seconds)
+        # scikit-learn's scoring leaves a bound method here, which would tie copies to this object.
+        state.pop("_raw_predict", None)
+        e.__dict__ = state | {"device_": e.device_}
 
 
 def raw_predict(estimator: Any, X: Any, n_threads: int | None = None) -> Any:
     """Return the sums of the trees' leaves, from which every prediction follows."""
-    predict = plain_class(type(estimator))._raw_predict
+    predict = plain_class(estimator.__class__)._raw_predict
     if getattr(estimator, "_in_fit", False):  # early stopping is scoring binned rows
         return predict(estimator, X, n_threads)
     e = fitted(estimator)
@@ -77,9 +76,7 @@ def _working_copy(e: Any) -> Any:
     private = {name: value for name, value in vars(e).items() if name.startswith("_")}
     lists = {name: x.copy() for name, x in private.items() if type(x) is list}
     generators = {k: copy.deepcopy(x) for k, x in private.items() if type(x) is np.random.Generator}
-    model = copy_with(e, **lists, **generators)
-    vars(model).pop("_raw_predict", None)  # an earlier fit's, and so bound to the original
-    return model
+    return copy_with(e, **lists, **generators)
 
 
 def _unsupported(e: Any) -> str | None:

@@ -24,8 +24,8 @@ def limits_of(e: Any, rows: int) -> Limits:
     return Limits(leaves, depth, least, float(e.l2_regularization), SKLEARN_VERSION >= (1, 10))
 
 
-def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> Any:
-    """Fit a working copy of the estimator, and return it."""
+def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> None:
+    """Fit a model that holds a working copy of the estimator's state."""
     began = time.time()
     train, *validation = prepare(e, data)
     if e.verbose:
@@ -58,7 +58,6 @@ def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> Any:
         print(f"Fit {len(leaves)} trees in {seconds:.3f} s, ({sum(leaves)} total leaves)")  # noqa: T201
     e.train_score_, e.validation_score_ = np.array(e.train_score_), np.array(e.validation_score_)
     del e._in_fit
-    return e
 
 
 def _draw_masks(width: int, share: float, generator: np.random.Generator, count: int) -> HostArray:
