@@ -1,6 +1,7 @@
 """A matrix's rows on a device: resident, in shards, streamed, or there already."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,6 +74,7 @@ class DeviceRows:
 
     ``load(rows)`` returns those rows as the GPU is to have them, and then their ``columns``. By
     default it is ``X[rows]``. For a matrix that is there already, its first entry is not used.
+    Rows are padded to whole vectors, unless they are ``used_once`` and that would add over 4%.
     """
 
     def __init__(
@@ -82,6 +84,8 @@ class DeviceRows:
         window: int | None = None,
         load: Callable[[Picked], Sequence[Any]] | None = None,
         columns: Sequence[Column] = (),
+        *,
+        used_once: bool = False,
     ) -> None:
         self.gpu, (self.count, self.width) = gpu, X.shape
         self.in_place = in_place = isinstance(X, DeviceMatrix) and X.gpu is gpu
@@ -90,6 +94,7 @@ class DeviceRows:
         self._load = load or (lambda rows: [None if in_place else X[rows]])
         self.window = self.count if self.in_place or window is None else min(window, self.count)
         self.is_resident = self.window == self.count
+        self._pads = not used_once or row_pitch(self.width) <= 1.04 * self.width
         self.shards = self._allocate(X)
         self.columns = [gpu.empty((self.window, *shape), dtype) for shape, dtype in columns]
         self._is_uploaded = False
@@ -133,8 +138,9 @@ class DeviceRows:
         # A binding that starts within a buffer loses up to 64 elements to its alignment.
         most = max(1, (gpu.max_elements - 64 * self.in_place) // max(1, pitch, self.width))
         self._parts = list(spans(self.window, most if self.is_resident else self.window))
+        new = partial(padded_zeros, gpu) if self._pads else gpu.empty
         return [
-            X.tensor[part] if self.in_place else padded_zeros(gpu, (_length(part), self.width))
+            X.tensor[part] if self.in_place else new((_length(part), self.width))
             for part in self._parts
         ]
 
@@ -143,13 +149,14 @@ class DeviceRows:
             return
         # In pieces, because a loader's conversions make copies.
         count = _length(rows) if isinstance(rows, slice) else len(rows)
+        write = partial(write_padded, self.gpu) if self._pads else self.gpu.write
         step = max(1, _UPLOAD_ELEMENTS // max(1, self.width))
         for part, shard in zip(self._parts, self.shards, strict=True):
             for piece in spans(min(_length(part), count - part.start), step):
                 staged = slice(part.start + piece.start, part.start + piece.stop)
                 x, *values = self._load(_within(rows, staged))
                 if not self.in_place:
-                    write_padded(self.gpu, shard[piece], x)
+                    write(shard[piece], x)
                 for column, own in zip(self.columns, values, strict=True):
                     self.gpu.write(column[staged], own)
 

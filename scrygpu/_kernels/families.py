@@ -94,6 +94,6 @@ def needs_of(op: str, threshold_key: str = "ops", *, fitted: bool = False) -> Ne
     """The families that a job runs. ``fitted`` marks a prediction."""
     if op in _OPS or threshold_key == "ops":
         return _OPS.get(op, {"elementwise": 1})
-    if "(batch of" in op:  # a search scores its networks on the device
-        return {**_JOBS[threshold_key], "reduce": 2}
+    if fitted and "(batch of" in op:  # a search scores its networks on the device
+        return {**_PREDICTIONS[threshold_key], "reduce": 2}
     return (_JOBS | _PREDICTIONS if fitted else _JOBS).get(threshold_key, {})

@@ -74,3 +74,12 @@ def test_the_memory_comes_back_without_the_garbage_collector(gpu):
         assert gpu.held_bytes <= before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("width", "pitch"), [(10, 10), (99, 100)])
+def test_rows_that_are_used_once_are_padded_only_cheaply(gpu, width, pitch):
+    x = np.resize(X, (20, width))
+    with scrygpu.profile() as p:
+        ((_, block),) = DeviceRows(gpu, x, used_once=True).blocks()
+    assert p.bytes_uploaded == 4 * 20 * pitch
+    assert_array_equal(np.asarray(DeviceMatrix(gpu, block)), x)

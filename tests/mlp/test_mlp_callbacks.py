@@ -80,7 +80,7 @@ def test_a_fit_redone_on_the_cpu_reports_each_epoch_once(gpu, monkeypatch, solve
 
     def overflow(problem, device, *results):
         if device.is_gpu and listener.events.count("end epoch") == 2:
-            raise PrecisionLost("It overflowed.")
+            raise PrecisionLost("It overflowed.", by_design=True)
 
     monkeypatch.setattr(Problem, "check_range", overflow)
     model = ours("multiclass", "gpu", solver=solver, max_iter=6).set_callbacks(listener, keeper)
@@ -159,3 +159,16 @@ def test_callbacks_inside_a_pipeline_and_a_grid_search(device, capsys):
     rows = [row for log in monitor.get_logs("all") for row in log.data]
     assert sum(row["task_name"] == "epoch" for row in rows) == 5 * 4
     assert "MLPClassifier" in capsys.readouterr().out
+
+
+@each_solver
+def test_hooks_find_the_fit_so_far_in_the_users_own_estimator(params):
+    class Watcher(Listener):
+        def on_fit_task_end(self, estimator, context):
+            self.events.append((estimator is model, model.n_iter_, len(model.classes_)))
+
+    model, watcher = ours("multiclass", "cpu", **params), Watcher()
+    model.set_callbacks(watcher).fit(X, y)
+    seen = [event for event in watcher.events if not isinstance(event, str)]
+    assert seen == [(True, epoch, 3) for epoch in (1, 2, 3, 4, 4)]
+    assert [name for name in vars(model) if "callback" in name] == ["_skl_callbacks"]

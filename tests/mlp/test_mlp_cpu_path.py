@@ -38,7 +38,8 @@ def test_a_step_allocates_no_array(task, params, dtype, monkeypatch):
     # NumPy's own casting buffers are of a fixed size. Each layer's arrays here are far larger.
     X, y = data(task, rows=2048, features=256)
     trainers = []
-    monkeypatch.setattr(Trainer, "finish", lambda self: trainers.extend([self]))
+    epoch = Trainer.epoch
+    monkeypatch.setattr(Trainer, "epoch", lambda self: trainers.append(self) or epoch(self))
     params = params | {"hidden_layer_sizes": (256,), "batch_size": 512, "learning_rate_init": 1e-4}
     ours(task, "cpu", max_iter=1, **params).fit(X.astype(dtype), y, np.ones(len(X)))
     (trainer,) = trainers

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from mlp_support import SOLVERS, UNCONVERGED, data, ours, pair
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-
-from scrygpu._compat.legacy import InvalidParameterError
+from sklearn.utils._param_validation import InvalidParameterError
 
 pytestmark = [UNCONVERGED, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -5,8 +5,9 @@ import pytest
 from mlp_support import LAYERS, TASKS, UNCONVERGED, data, ours, parameters, sample_weights
 from numpy.testing import assert_allclose
 
-from scrygpu._algorithms.mlp.objective import Objective, placed_objective
-from scrygpu._algorithms.mlp.problem import Problem
+from scrygpu import to_device
+from scrygpu._algorithms.mlp.objective import Objective
+from scrygpu._compat.mlp.model import problem_of
 from scrygpu._compat.mlp.options import dropout_rates
 from scrygpu._runtime.cpu import CPU
 
@@ -62,7 +63,7 @@ def check_gradients(device, task, **params):
     point = parameters(model)
 
     # Float32 has too few digits for differences, so the slopes always come from float64.
-    problem = Problem.of(model, X, y, weights, dropout_rates(model, len(model.coefs_) - 1))
+    problem = problem_of(model, X, y, weights, dropout_rates(model, len(model.coefs_) - 1))
     exact = Objective(CPU, problem, model.alpha, ROWS)
     unpenalised = Objective(CPU, problem, 0, ROWS)
     # As in scikit-learn, the squared loss is a mean over outputs but its gradient is their sum's.
@@ -73,7 +74,8 @@ def check_gradients(device, task, **params):
 
     steps = STEP * np.eye(len(point))
     slopes = [(loss_at(point + step) - loss_at(point - step)) / (2 * STEP) for step in steps]
-    loss, gradient = placed_objective(model, problem)(point)
+    target = CPU if device == "cpu" else to_device(X, device)._device
+    loss, gradient = Objective(target, problem, model.alpha, ROWS)(point)
     tolerance = {"cpu": 1e-8, "gpu": 2e-6}[device]
     assert np.abs(slopes).max() > 0.01
     assert_allclose(gradient, slopes, tolerance, tolerance)

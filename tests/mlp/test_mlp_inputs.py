@@ -23,6 +23,7 @@ from scipy import sparse
 from sklearn import neural_network
 
 import scrygpu
+from scrygpu._compat.mlp.preparing import _validated
 
 pytestmark = UNCONVERGED
 
@@ -95,7 +96,7 @@ def test_sparse_input(device, container, params):
 
 
 def test_sparse_input_beyond_the_kernels_width_runs_on_the_cpu(asked, monkeypatch):
-    monkeypatch.setattr("scrygpu._algorithms.mlp.problem.WIDEST_SPARSE", 4)
+    monkeypatch.setattr("scrygpu._compat.mlp.routes.WIDEST_SPARSE", 4)
     X, y = data("binary")
     X, (got, want) = sparse.csr_array(X), pair("binary", asked)
     with on_the_cpu(asked, "sparse features"):
@@ -196,7 +197,8 @@ def test_prediction_over_several_chunks(device, monkeypatch):
 def test_integer_labels_are_binarised_as_scikit_learn_does(classes, dtype):
     X, y = np.ones((30, 2)), np.resize(np.array(classes, dtype), 30)
     models = scrygpu.MLPClassifier(), neural_network.MLPClassifier()
-    got, want = (model._validate_input(X, y, False, reset=True)[1] for model in models)
+    got = _validated(models[0], X, y, False, True)[1]
+    want = models[1]._validate_input(X, y, False, reset=True)[1]
     assert_array_equal(got, want, strict=True)
     assert_array_equal(models[0].classes_, models[1].classes_, strict=True)
     assert repr(vars(models[0]._label_binarizer)) == repr(vars(models[1]._label_binarizer))

@@ -5,7 +5,7 @@ import json
 import pytest
 from mlp_support import UNCONVERGED, assert_same_fit, data, ours, parameters
 
-from scrygpu._algorithms.mlp.run import Run
+from scrygpu._algorithms.mlp.trainer import Trainer
 from support import run_python
 
 pytestmark = UNCONVERGED
@@ -16,7 +16,7 @@ INTERRUPTED_FITS = """
     import numpy as np
     import scrygpu
     from scrygpu._algorithms.mlp.objective import Objective
-    from scrygpu._algorithms.mlp.run import Run
+    from scrygpu._compat.mlp.history import History
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     rng = np.random.RandomState(0)
@@ -44,7 +44,8 @@ INTERRUPTED_FITS = """
     def short_fit():
         return scrygpu.MLPRegressor(max_iter=2, **common).fit(X, y).predict(X).tolist()
 
-    Run.end_epoch, Objective.__call__ = counted(Run.end_epoch), counted(Objective.__call__)
+    History.end_epoch = counted(History.end_epoch)
+    Objective.__call__ = counted(Objective.__call__)
     before, results = short_fit(), []
     for params in [{}, {"solver": "sgd"}, {"solver": "lbfgs"}, {"early_stopping": True}]:
         model = scrygpu.MLPRegressor(**common, **endless, **params)
@@ -89,16 +90,17 @@ def test_a_real_signal_keeps_the_model_and_the_device(name, request):
 def test_an_interrupted_fit_equals_a_shorter_one(device, params, monkeypatch):
     X, y = data("regression")
     want = ours("regression", device, max_iter=3, **params).fit(X, y)
-    begin_epoch = Run.begin_epoch
+    epoch = Trainer.epoch
 
-    def interrupt_the_fourth(run):
-        if run.estimator.n_iter_ == 3:
+    def interrupt_the_fourth(trainer):
+        if trainer.runs[0].rows_seen == want.t_:
             raise KeyboardInterrupt
-        return begin_epoch(run)
+        return epoch(trainer)
 
-    monkeypatch.setattr(Run, "begin_epoch", interrupt_the_fourth)
+    monkeypatch.setattr(Trainer, "epoch", interrupt_the_fourth)
     with pytest.warns(UserWarning, match="Training interrupted by user"):
         got = ours("regression", device, max_iter=50, **params).fit(X, y)
+    monkeypatch.setattr(Trainer, "epoch", epoch)
     for model in (got, want):
         model.set_params(early_stopping=False).partial_fit(X, y)
     assert_same_fit(got, want, X, 0)
@@ -112,7 +114,7 @@ def test_an_interrupt_before_training_keeps_the_old_model(device, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Run, "__init__", interrupt)
+    monkeypatch.setattr(Trainer, "__init__", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], y)
     assert (parameters(model) == before).all()

@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import scrygpu
-from scrygpu._compat.legacy import PRIVATE_METHODS
+from scrygpu._compat.mlp.private import names
 
 pytestmark = UNCONVERGED
 each_class = pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
@@ -62,22 +62,19 @@ def test_every_argument_is_stored(name):
     assert getattr(scrygpu, name)(**given).get_params() == given
 
 
-@pytest.mark.parametrize("name", PRIVATE_METHODS)
-def test_the_private_methods_that_we_rely_on_exist(name):
-    right = type(getattr(scrygpu, name)().to_sklearn())
-    assert [method for method in PRIVATE_METHODS[name] if not hasattr(right, method)] == []
+def test_the_private_names_that_we_rely_on_exist():
+    assert names.missing is None
 
 
 @each_class
-def test_every_private_override_is_listed(name):
+def test_no_private_method_is_overridden(name):
     mine, right = getattr(scrygpu, name), getattr(plain, name)
     overridden = {
         method
         for method, function in inspect.getmembers(right, inspect.isfunction)
         if method[0] == "_" != method[1] and getattr(mine, method) is not function
     }
-    assert overridden
-    assert overridden <= set(PRIVATE_METHODS[name])
+    assert not overridden
 
 
 def test_a_grid_search_over_a_pipeline(device):

@@ -1,11 +1,13 @@
 """Several models in one trainer end as they would have alone."""
 
+import contextlib
+
 import pytest
 from mlp_support import UNCONVERGED, assert_same_fit, data, ours, sample_weights
 
 from scrygpu._algorithms.mlp.trainer import Trainer
-from scrygpu._compat.mlp.callbacks import Reporter
-from scrygpu._compat.mlp.fitting import prepare
+from scrygpu._compat.mlp.history import History
+from scrygpu._compat.mlp.preparing import prepared_fit
 from scrygpu._runtime.cpu import CPU
 
 pytestmark = UNCONVERGED
@@ -28,13 +30,18 @@ def check_together(task, device, window, **params):
     for model in alone:
         model.fit(X, y, weights)
 
-    prepared = [prepare(model, X, y, weights, False) for model in together]
-    runs = [own.run(Reporter(own.estimator, X, y, weights, 1)) for own in prepared]
-    trainer = Trainer(prepared[0].problem, runs, prepared[0].problem.table(device, window))
-    trainer.load()
-    while any(run.active for run in runs):
-        trainer.epoch()
-    trainer.finish()
+    with contextlib.ExitStack() as stack:
+        given = X, y, {"sample_weight": weights}
+        prepared = [stack.enter_context(prepared_fit(model, *given)) for model in together]
+        histories = {own.run: own for own in (History(each, device) for each in prepared)}
+        problem = prepared[0].problem
+        trainer = Trainer(problem, list(histories), problem.table(device, window))
+        trainer.state.load()
+        for epoch in trainer.epochs():
+            histories[epoch.run].end_epoch(epoch)
+        for history, result in zip(histories.values(), trainer.state.read(range(3)), strict=True):
+            history.finish(*result)
+            vars(history.prepared.estimator).update(vars(history.estimator))
 
     assert [model.n_iter_ for model in together] == [2, 6, 4]
     for got, want in zip(together, alone, strict=True):

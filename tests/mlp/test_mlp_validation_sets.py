@@ -178,4 +178,4 @@ def test_a_warm_start_is_held_only_to_a_comparable_loss(change):
     model = ours("regression", "cpu", warm_start=True, max_iter=30).fit(X, y)
     model.set_params(**change, max_iter=3).fit(X, y)
     assert model.best_loss_ == min(model.loss_curve_[-3:])
-    assert "_yardsticks" not in vars(model.to_sklearn())
+    assert "_criteria" not in vars(model.to_sklearn())

@@ -197,9 +197,9 @@ def test_ctrl_c_in_the_refit_keeps_its_model(monkeypatch):
     epoch = Trainer.epoch
 
     def interrupted(trainer):
-        epoch(trainer)
-        if len(trainer.runs[0].order) == len(X):
+        if len(trainer.runs[0].order) == len(X) == trainer.runs[0].rows_seen:
             raise KeyboardInterrupt
+        return epoch(trainer)
 
     monkeypatch.setattr(Trainer, "epoch", interrupted)
     with pytest.warns(UserWarning, match="interrupted by user"):

@@ -19,6 +19,7 @@ from sklearn.model_selection import GridSearchCV
 
 import scrygpu
 from scrygpu._algorithms.mlp import batch as _batch
+from scrygpu._algorithms.mlp.state import TrainingState
 from scrygpu._algorithms.mlp.trainer import Trainer
 from scrygpu._runtime.errors import DeviceMemoryError
 
@@ -69,13 +70,13 @@ def test_batches_are_cut_to_the_memory_limit(gpu, monkeypatch, room, batched):
         return scrygpu.GridSearchCV(model, grid, cv=2, refit=False, **LOSS).fit(wide, labels)
 
     want = search()
-    sizes, load = [], Trainer.load
+    sizes, load = [], TrainingState.load
 
-    def counted(trainer, *state):
-        sizes.append(len(trainer.runs))
-        load(trainer, *state)
+    def counted(state):
+        sizes.append(len(state.runs))
+        load(state)
 
-    monkeypatch.setattr(Trainer, "load", counted)
+    monkeypatch.setattr(TrainingState, "load", counted)
     gc.collect()
     limit = gpu.held_bytes + room
     with scrygpu.config_context(memory_limit=limit, strict=True), scrygpu.profile() as p:

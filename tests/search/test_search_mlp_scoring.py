@@ -132,7 +132,7 @@ def test_without_room_to_score_the_weights_come_back(monkeypatch):
     def crowded(*_):
         raise DeviceMemoryError("There is no room.")
 
-    monkeypatch.setattr(_scoring, "Validation", crowded)
+    monkeypatch.setattr(_scoring, "ForwardPass", crowded)
     compare("gpu", classifier("gpu"), STAGGERED, X, y, cv=SPLIT, scoring="neg_log_loss")
 
 

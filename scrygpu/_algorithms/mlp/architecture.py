@@ -4,33 +4,16 @@ import functools
 import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
 from scrygpu._kernels.mlp.hidden import AFFINE_ROWS, finish_cost
 from scrygpu._kernels.mlp.losses import loss_cost
 from scrygpu._kernels.mlp.output_layer import can_fuse_output_layer
-from scrygpu._kernels.products.activations import ACTIVATIONS, SLOPE_FROM_OUTPUT
+from scrygpu._kernels.products.activations import SLOPE_FROM_OUTPUT
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import HostArray
-
-_LOSS_OF_OUTPUT = {
-    "softmax": "softmax",
-    "logistic": "logistic",
-    "identity": "squared",
-    "exp": "poisson",
-}
-_ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
-
-PARAMETER_LISTS = ("coefs_", "intercepts_", "normalization_weights_")
-"""The attributes that hold a network's parameters, in the order of the flat buffer."""
-
-
-def parameters_of(estimator: Any) -> list[HostArray]:
-    """All the parameters, as arrays even if the user has assigned lists."""
-    return [np.asarray(x) for name in PARAMETER_LISTS for x in getattr(estimator, name, ())]
 
 
 @dataclass(frozen=True)
@@ -44,32 +27,6 @@ class Architecture:
     residual: bool = False
     dropout: tuple[float | tuple[float, ...], ...] = ()
     """For each hidden layer a rate, or a rate for each model. Or none at all."""
-
-    @staticmethod
-    def of(estimator: Any, dropout: tuple[float, ...] = ()) -> "Architecture":
-        """Read an initialised estimator. Its weights, not its parameters, give the widths."""
-        e = estimator
-        for name, allowed in (("activation", ACTIVATIONS), ("normalization", tuple(AFFINE_ROWS))):
-            if getattr(e, name) not in allowed:
-                raise ValueError(f"The {name!r} parameter cannot be {getattr(e, name)!r}.")
-        shapes, depth = [array.shape for array in parameters_of(e)], len(e.coefs_)
-        loss = _LOSS_OF_OUTPUT.get(e.out_activation_, "none")
-        architecture = Architecture(
-            (shapes[0][0], *(shape[-1] for shape in shapes[:depth])),
-            e.activation,
-            e.loss if loss == "squared" and e.loss in _ROBUST_LOSSES else loss,
-            e.normalization,
-            bool(e.residual),
-            dropout if any(dropout) else (),
-        )
-        if shapes[: 2 * depth] != architecture.shapes[: 2 * depth]:
-            raise ValueError(f"coefs_ and intercepts_ do not form a network: shapes {shapes}.")
-        if shapes != architecture.shapes:
-            raise ValueError(
-                f"normalization={e.normalization!r} is not what this model was fitted with. Set it "
-                "back, or fit again without warm_start."
-            )
-        return architecture
 
     @property
     def depth(self) -> int:
@@ -109,11 +66,6 @@ class Architecture:
         ends = list(accumulate(math.prod(shape) for shape in self.shapes))
         parts = zip(np.split(packed, ends[:-1]), self.shapes, strict=True)
         return [part.reshape(shape) for part, shape in parts]
-
-    def attributes(self, arrays: list[HostArray]) -> dict[str, list[HostArray]]:
-        """Sort arrays of ``shapes`` into the estimator's attributes."""
-        lists = arrays[: self.depth], arrays[self.depth : 2 * self.depth], arrays[2 * self.depth :]
-        return dict(zip(PARAMETER_LISTS[: 2 + bool(self.normalization)], lists, strict=False))
 
     def forward_cost(self, rows: int) -> Cost:
         products = sum((matmul_cost(1, rows, a, b) for a, b in pairwise(self.widths)), Cost())

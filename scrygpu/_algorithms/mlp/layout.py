@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from scrygpu._algorithms.mlp.architecture import Architecture
 from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._runtime.memory import round_up
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 
 # Every array starts on a cache line.
@@ -27,7 +28,7 @@ class Layout:
         if device.is_gpu:
             weights = self._shapes[: architecture.depth]
             self._padded[: len(weights)] = [(rows, row_pitch(cols)) for rows, cols in weights]
-        sizes = (-(-math.prod(shape) // _ALIGNMENT) * _ALIGNMENT for shape in self._padded)
+        sizes = (round_up(math.prod(shape), _ALIGNMENT) for shape in self._padded)
         *self._starts, self.size = [0, *accumulate(sizes)]
         self.penalised = self._starts[architecture.depth]
         """Where the weights end and the biases begin."""

@@ -15,6 +15,7 @@ from scrygpu._kernels.mlp.losses import Loss, loss_and_gradient, loss_slots
 from scrygpu._kernels.mlp.output_layer import output_layer, output_layer_slots
 from scrygpu._kernels.products.matmul import Epilogue, matmul
 from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import Device, DeviceArray, Program
 
 # Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
@@ -27,7 +28,7 @@ def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
     most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
     if not device.is_gpu:
         # A single chunk would take more memory than scikit-learn, which frees as it goes.
-        most = min(most, -(-rows // 2))
+        most = min(most, ceil_div(rows, 2))
     return min(rows, max(_FEWEST_ROWS, most))
 
 

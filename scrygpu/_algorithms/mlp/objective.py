@@ -1,20 +1,16 @@
 """The loss and gradient over a whole data set, for an optimiser that runs on the host."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize import OptimizeResult, minimize
 
 from scrygpu._algorithms.mlp.network import TrainableNetwork, chunk_rows
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._dispatch.legacy import place_and_build
 from scrygpu._kernels.mlp.minibatch import SETTING
-from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import Device, HostArray, Program
-
-# Placement cannot know when a fit will converge, so it counts on no more evaluations than this.
-_EVALUATIONS_COUNTED_ON = 50
 
 
 class Objective:
@@ -85,19 +81,31 @@ class Objective:
             self.best = loss, packed.copy()
         return loss, gradient
 
+    def minimize(
+        self,
+        start: HostArray,
+        options: dict[str, Any],
+        before: Callable[[HostArray], None],
+        after: Callable[[HostArray], bool],
+    ) -> OptimizeResult:
+        """Run SciPy's L-BFGS, which cannot yield, and so calls back with the current parameters.
 
-def placed_objective(estimator: Any, problem: Problem, on_cpu: bool = False) -> Objective:
-    """Build the objective of an initialised estimator, on the device that suits it."""
-    rows = problem.X.shape[0]
-    evaluation = problem.architecture.gradient_cost(rows) + Cost(
-        transfer_bytes=8 * problem.architecture.size, readbacks=1
-    )
-    evaluations = min(estimator.max_iter, estimator.max_fun, _EVALUATIONS_COUNTED_ON)
+        ``before`` precedes each evaluation. ``after`` follows each iteration, and says whether to
+        stop. If it does, the result has ``stopped``.
+        """
+        state = OptimizeResult(x=start, stopped=False)
 
-    def build(device: Device) -> Objective:
-        return largest_that_fits(
-            lambda size: Objective(device, problem, estimator.alpha, size), rows
+        def evaluate(packed: HostArray) -> tuple[float, HostArray]:
+            before(state.x)
+            return self(packed)
+
+        def accept(packed: HostArray) -> None:
+            state.x, state.stopped = packed, after(packed)
+            if state.stopped:
+                raise StopIteration
+
+        result = minimize(
+            evaluate, start, method="L-BFGS-B", jac=True, callback=accept, options=options
         )
-
-    job = problem.job(estimator, "fit", evaluation * evaluations)
-    return build(CPU) if on_cpu else place_and_build(job, estimator.device, build)
+        result.stopped = state.stopped
+        return result

@@ -1,52 +1,53 @@
 """Predicts a search's scoring rows on the GPU, from the weights that training has left there."""
 
 import contextlib
-import time
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from scrygpu._algorithms.mlp.forward import ForwardPass, padded_rows
 from scrygpu._algorithms.mlp.network import Network
-from scrygpu._algorithms.mlp.run import Query
 from scrygpu._algorithms.mlp.state import TrainingState
 from scrygpu._algorithms.mlp.table import Table
-from scrygpu._algorithms.mlp.validation import Validation, padded_rows
-from scrygpu._compat.mlp.predict import finish_outputs
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 
 
-def answer_queries(state: TrainingState, table: Table, models: Sequence[int]) -> None:
-    """Give these stopped models' queries their outputs, many models at a time.
+class Query(NamedTuple):
+    """The rows of its table that a model will be scored on."""
 
-    A query stays unanswered if its model's weights, moments or outputs are not all finite, or if
-    there is no room. That model is then read back, and fails or predicts as after a plain fit.
+    rows: HostArray
+    only_labels: bool
+    """Whether the number of the likeliest class will do."""
+
+
+def answer_queries(
+    state: TrainingState, table: Table, queries: dict[int, Query]
+) -> dict[int, HostArray]:
+    """Return these stopped models' raw outputs, or their labels, found many models at a time.
+
+    A model is left out if its weights, moments or outputs are not all finite, or there is no room.
     """
-    queries = {
-        model: run.query
-        for model in models
-        if (run := state.runs[model]).query and run.keeps_trained_weights and not run.error
-    }
-    waiting, start = list(queries.items()), time.perf_counter()
+    waiting, answers = list(queries.items()), dict[int, HostArray]()
+
+    def answer(count: int) -> None:
+        answers.update(_answer(state, table, dict(waiting[:count])))
+        del waiting[:count]
+
     with contextlib.suppress(DeviceMemoryError):
         while waiting:
-            count = largest_that_fits(
-                lambda n: _answer(state, table, dict(waiting[:n])), len(waiting)
-            )
-            del waiting[:count]
-    seconds = time.perf_counter() - start
-    for query in queries.values():
-        query.seconds = seconds / len(queries)
+            largest_that_fits(answer, len(waiting))
+    return answers
 
 
-def _answer(state: TrainingState, table: Table, queries: dict[int, Query]) -> int:
+def _answer(state: TrainingState, table: Table, queries: dict[int, Query]) -> dict[int, HostArray]:
     device, architecture = state.device, state.problem.architecture
     weights = state.trained_weights(list(queries))
     network = Network(device, architecture, state.layout.views(weights), 1, np.float32)
     rows = padded_rows([query.rows for query in queries.values()])
-    raw = Validation(table, network, rows).outputs_on_device()
+    raw = ForwardPass(table, network, rows).outputs_on_device()
 
     program, classes = Program(device), architecture.widths[-1]
     peaks = [_peaks(program, values) for values in (weights, raw, *state.moments)]
@@ -59,15 +60,11 @@ def _answer(state: TrainingState, table: Table, queries: dict[int, Query]) -> in
     program.run()
     answers, weight_peaks, output_peaks, *moment_peaks = device.read(answers, *peaks)
 
-    for place, (model, query) in enumerate(queries.items()):
-        largest = [weight_peaks[place], output_peaks[place], *(own[model] for own in moment_peaks)]
-        if np.isfinite(largest).all():
-            e, own = state.runs[model].estimator, answers[place, : len(query.rows)]
-            if as_labels:
-                query.outputs = _one_hot(own, classes)
-            else:
-                query.outputs = finish_outputs(own.astype(e.coefs_[0].dtype), e.out_activation_)
-    return len(queries)
+    return {
+        model: answers[i, : len(query.rows)]
+        for i, (model, query) in enumerate(queries.items())
+        if np.isfinite([weight_peaks[i], output_peaks[i], *(x[model] for x in moment_peaks)]).all()
+    }
 
 
 def _peaks(program: Program, values: DeviceArray) -> DeviceArray:
@@ -76,7 +73,3 @@ def _peaks(program: Program, values: DeviceArray) -> DeviceArray:
     out = program.device.empty((models, 1, 1))
     reduce(program, "magnitude", values.reshape((models, values.size // models, 1)), out)
     return out
-
-
-def _one_hot(labels: HostArray, classes: int) -> HostArray:
-    return np.asarray(labels[:, None] == np.arange(classes), np.int8)

@@ -8,33 +8,22 @@ import numpy as np
 from scipy import sparse
 
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._algorithms.mlp.run import Run, Seat
+from scrygpu._algorithms.mlp.run import Samples
 from scrygpu._algorithms.mlp.table import Table
-from scrygpu._compat.shared_fit import Rows
 from scrygpu._runtime.program import Device, HostArray
 
 
 class Stack:
-    """Add the runs and their queries, then :meth:`close`. All must agree in dtype and widths."""
+    """Collects rows and their labellings until :meth:`close`. All agree in dtype and widths."""
 
     def __init__(self) -> None:
         self._pieces: list[Any] = []
         self._count = 0
         self._row_of_number = np.zeros(0, np.intp)
         self._rows_of: dict[int, HostArray] = {}
-        self._labellings: list[tuple[Problem, HostArray, Seat]] = []
+        self._labellings: list[tuple[Problem, HostArray, Samples]] = []
         self._samples = 0
         self._tables: dict[str, Table] = {}
-
-    def seat(self, run: Run, problem: Problem, train: Rows, X_val: Any) -> None:
-        """Add the run's own ``problem``, whose X is ``train`` once checked."""
-        rows = self.add_rows(train, problem.X, train.numbers)
-        held = None
-        if run.held_out is not None and run.held_out.problem is problem:
-            held = rows[run.held_out.rows]
-        elif run.held_out is not None:
-            held = self.add_rows(X_val, run.held_out.problem.X)
-        run.seat = self._labelling(problem, rows)._replace(held_rows=held)
 
     def add_rows(self, owner: object, X: Any, numbers: HostArray | None = None) -> HostArray:
         """Return where the rows of ``X`` lie. They are added once for each ``owner`` and number."""
@@ -67,7 +56,7 @@ class Stack:
         weights = joined(
             [np.ones(len(p.targets), dtype) if p.weights is None else p.weights for p in problems]
         )
-        weights[[seat.filler for _, _, seat in self._labellings]] = 0
+        weights[[samples.filler for _, _, samples in self._labellings]] = 0
         self.problem = replace(
             problems[0],
             X=X,
@@ -91,13 +80,13 @@ class Stack:
         self._count += X.shape[0]
         return np.arange(self._count - X.shape[0], self._count)
 
-    def _labelling(self, problem: Problem, rows: HostArray) -> Seat:
-        """Runs with the same rows, targets and weights share their samples."""
-        for other, other_rows, seat in self._labellings:
+    def add_samples(self, problem: Problem, rows: HostArray) -> Samples:
+        """Label these rows as ``problem`` does. Equal labellings share their samples."""
+        for other, other_rows, samples in self._labellings:
             # A fold has the same targets for every run, but class_weight may differ.
             if other_rows is rows and np.array_equal(other.weights, problem.weights):  # type: ignore[arg-type]
-                return seat
-        seat = Seat(first=self._samples, filler=self._samples + len(rows))
-        self._labellings.append((problem, rows, seat))
-        self._samples = seat.filler + 1
-        return seat
+                return samples
+        samples = Samples(first=self._samples, filler=self._samples + len(rows))
+        self._labellings.append((problem, rows, samples))
+        self._samples = samples.filler + 1
+        return samples

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scrygpu._algorithms.mlp.architecture import parameters_of
 from scrygpu._algorithms.mlp.layout import Layout
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._algorithms.mlp.run import Run, for_each
+from scrygpu._algorithms.mlp.run import Run
 from scrygpu._kernels.arrays.copy import copy, gather_rows
-from scrygpu._runtime.program import Device, DeviceArray, Program
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 
 
 class TrainingState:
@@ -37,9 +36,10 @@ class TrainingState:
         return self._buffers[1 : 1 + self._moment_count]
 
     def load(self) -> None:
-        """Take the estimators' state. A new optimiser has no moments, and the buffers are zero."""
+        """Take the runs' starting state. A new optimiser's moments stay zero."""
         for model, run in enumerate(self.runs):
-            starts = (parameters_of(run.estimator), *run.optimizer.moments)
+            means, *squares = run.optimizer.moments
+            starts = (run.parameters, [x / run.optimizer.mean_unit for x in means], *squares)
             for buffer, arrays in zip(self._buffers, starts, strict=False):
                 if arrays:
                     self.layout.store(buffer[model], arrays)
@@ -59,34 +59,37 @@ class TrainingState:
 
     def trained_weights(self, models: Sequence[int]) -> DeviceArray:
         """Return the weights that these models end with, in a new array on the GPU."""
-        rows = [model + len(self.runs) * self.runs[model].improved for model in models]
+        rows = [model + len(self.runs) * self._is_kept(model) for model in models]
         return self._gather([self._buffers[0], self._buffers[-1]], rows)
 
-    def store(self, models: Sequence[int]) -> None:
-        """Bring these models' weights and moments back into their estimators, in one readback."""
-        architecture = self.problem.architecture
-        models = [model for model in models if not self.runs[model].error]
+    def current_weights(self, model: int) -> list[HostArray]:
+        """Read one model's parameters back, as the last epoch has left them."""
+        (flat,) = self.device.read(self._buffers[0][model])
+        return self.layout.arrays(flat, self.runs[model].parameters[0].dtype, copy=True)
+
+    def read(self, models: Sequence[int]) -> list[list[list[HostArray]]]:
+        """Return each of these models' final parameters and then its moments, in one readback."""
         wanted = [
             buffer[model]
             for model in models
-            for buffer in (self._buffers[-1 if self.runs[model].improved else 0], *self.moments)
+            for buffer in (self._buffers[-self._is_kept(model)], *self.moments)
         ]
-        values, each = self.device.read(*wanted), 1 + self._moment_count
-        state_of = {model: values[i * each : (i + 1) * each] for i, model in enumerate(models)}
+        values, results = iter(self.device.read(*wanted)), []
         # The CPU reads views, which would keep the other models' rows alive.
         are_views = not self.device.is_gpu and len(self.runs) > 1
+        for run in (self.runs[model] for model in models):
+            own = [
+                self.layout.arrays(next(values), run.parameters[0].dtype, copy=are_views)
+                for _ in range(1 + self._moment_count)
+            ]
+            for mean in own[1]:
+                np.multiply(mean, run.optimizer.mean_unit, mean)
+            results.append(own)
+        return results
 
-        def store(model: int) -> None:
-            run, e = self.runs[model], self.runs[model].estimator
-            self.problem.check_range(self.device, *state_of[model])
-            arrays, *moments = (
-                self.layout.arrays(flat, e.coefs_[0].dtype, copy=are_views)
-                for flat in state_of[model]
-            )
-            run.finish(architecture.attributes(arrays), moments)
-            e.device_ = self.device.kind
-
-        for_each(self.runs, store, models)
+    def _is_kept(self, model: int) -> bool:
+        """Whether the model's final weights lie among the best ones, and not the current ones."""
+        return self.runs[model].improved and not self.runs[model].is_best
 
     def _gather(self, buffers: Sequence[DeviceArray], rows: Sequence[int]) -> DeviceArray:
         device, program = self.device, Program(self.device)

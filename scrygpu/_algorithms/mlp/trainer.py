@@ -1,94 +1,45 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
-import contextlib
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from scrygpu._algorithms.mlp.architecture import Architecture
+from scrygpu._algorithms.mlp.forward import ForwardPass, padded_rows
 from scrygpu._algorithms.mlp.network import TrainableNetwork
 from scrygpu._algorithms.mlp.optimizer import plan_steps
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._algorithms.mlp.run import Run, for_each
+from scrygpu._algorithms.mlp.run import Epoch, Run
 from scrygpu._algorithms.mlp.state import TrainingState
 from scrygpu._algorithms.mlp.table import Table
-from scrygpu._algorithms.mlp.validation import Validation, padded_rows
-from scrygpu._compat.mlp.options import dropout_rates
-from scrygpu._dispatch.legacy import Job, place_and_build
 from scrygpu._kernels.arrays.copy import copy_chosen_rows
 from scrygpu._kernels.mlp import optimizers
 from scrygpu._kernels.mlp.minibatch import StepPlan, set_dropout_keys
 from scrygpu._kernels.products.activations import slope_dtype
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.errors import warn
 from scrygpu._runtime.gpu import SUBMIT_SECONDS
 from scrygpu._runtime.host import until_abandoned
 from scrygpu._runtime.interrupts import hold_interrupts
-from scrygpu._runtime.memory import largest_that_fits, spans
-from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.program import HostArray, Program
 
-# Placement cannot know when a fit will converge, so it counts on no more epochs than this.
-_EPOCHS_COUNTED_ON = 30
 _STEPS_BETWEEN_FLUSHES = 32
 
 
-def fit_stochastic(problem: Problem, run: Run, on_cpu: bool, outlives_ctrl_c: bool = True) -> None:
-    """Place, train and finish one run."""
-
-    def build(device: Device) -> Trainer:
-        return largest_that_fits(
-            lambda window: Trainer(problem, [run], problem.table(device, window)),
-            problem.X.shape[0],
-            run.batch_size,
-        )
-
-    if on_cpu:
-        trainer = build(CPU)
-    else:
-        trainer = place_and_build(training_job(problem, [run]), run.estimator.device, build)
-    trainer.load()
-    try:
-        while run.active:
-            trainer.epoch()
-    except KeyboardInterrupt:
-        if not outlives_ctrl_c:
-            raise
-        warn("Training interrupted by user.")
-    trainer.finish()
-    if run.error:
-        try:
-            raise run.error
-        finally:
-            run.error = None  # a cycle through its traceback would hold the device's memory
-
-
-def training_job(problem: Problem, runs: Sequence[Run]) -> Job:
-    """Describe the training of these runs in one trainer."""
-    first = runs[0]
-    steps = len(first.order) / first.batch_size
-    epoch = _step_cost(problem, runs) * steps
-    epoch += Cost(transfer_bytes=4 * len(first.order) * len(runs), readbacks=1)
-    epochs = 1 if first.incremental else min(first.estimator.max_iter, _EPOCHS_COUNTED_ON)
-    others = Cost(transfer_bytes=16 * problem.architecture.size * (len(runs) - 1))
-    method = "partial_fit" if first.incremental else "fit"
-    return problem.job(first.estimator, method, epoch * epochs + others)
-
-
-def _step_cost(problem: Problem, runs: Sequence[Run]) -> Cost:
-    one = problem.architecture.gradient_cost(runs[0].batch_size)
-    one += optimizers.optimizer_cost(problem.architecture.size, runs[0].optimizer.kernel)
-    return replace(one * len(runs), dispatches=one.dispatches)
+def step_cost(architecture: Architecture, batch_size: int, kernel: str, models: int) -> Cost:
+    one = architecture.gradient_cost(batch_size)
+    one += optimizers.optimizer_cost(architecture.size, kernel)
+    return replace(one * models, dispatches=one.dispatches)
 
 
 class Trainer:
     """Holds the weights and optimiser state beside a table, with the recorded training step.
 
     The runs share an architecture, a solver and the ``batch_size`` parameter. If they differ in
-    their numbers of rows, the shorter ones are padded with their seats' fillers.
+    their numbers of rows, the shorter ones are padded with their fillers.
     """
 
     def __init__(self, problem: Problem, runs: Sequence[Run], table: Table) -> None:
@@ -97,7 +48,7 @@ class Trainer:
         self.loss = problem.loss(table.targets, table.weights)
         architecture, dtype, models = problem.architecture, problem.dtype, len(runs)
         if architecture.dropout:
-            rates = (dropout_rates(run.estimator, architecture.depth - 1) for run in runs)
+            rates = (run.dropout for run in runs)
             architecture = replace(architecture, dropout=tuple(zip(*rates, strict=True)))
         lengths = np.array([[len(run.order)] for run in runs])
         rows, batch_size = int(lengths.max()), max(run.batch_size for run in runs)
@@ -111,7 +62,7 @@ class Trainer:
         self._counts = np.clip(lengths - self._firsts, 0, batch_size)
         """Each model's own rows in each of an epoch's steps."""
         self._batches = self._counts.max(axis=0)
-        self._order = np.repeat([[run.seat.filler] for run in runs], rows, axis=1)
+        self._order = np.repeat([[run.samples.filler] for run in runs], rows, axis=1)
         steps = len(self._firsts)
         if not table.resident:
             steps = min(steps, table.window // (models * batch_size))
@@ -129,16 +80,14 @@ class Trainer:
         )
         self._record(batch_size)
 
-    def _validation(self) -> Validation | None:
+    def _validation(self) -> ForwardPass | None:
         table, first = self.table, self.runs[0]
-        if first.held_out is not None and first.seat.held_rows is None:
-            rows = first.held_out.rows
-            own = first.held_out.problem.table(
-                self.device, len(rows) if table.resident else table.window
-            )
-            return Validation(own, self.network, rows[None])
-        held = padded_rows([run.seat.held_rows for run in self.runs])
-        return Validation(table, self.network, held) if held.size else None
+        if first.validation and first.samples.held_rows is None:
+            count = first.validation.X.shape[0]
+            own = first.validation.table(self.device, count if table.resident else table.window)
+            return ForwardPass(own, self.network, np.arange(count)[None])
+        held = padded_rows([run.samples.held_rows for run in self.runs])
+        return ForwardPass(table, self.network, held) if held.size else None
 
     def _record(self, batch_size: int) -> None:
         device, network, plan = self.device, self.network, self.plan
@@ -167,26 +116,29 @@ class Trainer:
         self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
         # Counted over the model's life, so that many short partial fits flush as one long fit does.
-        self._unflushed = self.runs[0].estimator.t_ // batch_size % _STEPS_BETWEEN_FLUSHES
-        seconds = device.rates.seconds(_step_cost(self.problem, self.runs))
+        self._unflushed = self.runs[0].rows_seen // batch_size % _STEPS_BETWEEN_FLUSHES
+        first, models = self.runs[0], len(self.runs)
+        cost = step_cost(
+            self.problem.architecture, first.batch_size, first.optimizer.kernel, models
+        )
+        seconds = device.rates.seconds(cost)
         self._burst = max(1, int(SUBMIT_SECONDS / seconds))
         if not device.is_gpu:
             self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
 
-    def load(self, earlier: TrainingState | None = None) -> None:
-        """Start from the estimators' state, or from where an earlier trainer left these runs."""
-        if earlier is None:
-            self.state.load()
-        else:
-            self.state.copy_from(earlier)
+    def epochs(self, least: float = 0) -> Iterator[Epoch]:
+        """Yield each active run's result after each epoch, while more than ``least`` are active."""
+        while sum(run.active for run in self.runs) > least:
+            yield from self.epoch()
 
-    def finish(self) -> None:
-        """Bring the weights and the optimiser's state back into the estimators."""
-        self.state.store(range(len(self.runs)))
-
-    def epoch(self) -> None:
-        """Train the active runs for one epoch, after which some may have stopped."""
-        for_each(self.runs, self._begin_epoch, self._active())
+    def epoch(self) -> list[Epoch]:
+        """Train the active runs for one epoch."""
+        self._keep_bests()
+        active = {model: run for model, run in enumerate(self.runs) if run.active}
+        for model, run in active.items():
+            if run.shuffler is not None:
+                run.shuffler.shuffle(run.order)
+            np.add(run.order, run.samples.first, self._order[model, : len(run.order)])
         totals = self._batch_weights()
         batch_size, room = self.plan.order.shape[2], self.plan.order.shape[1]
         sums = np.empty((*totals.shape, 2))
@@ -201,34 +153,17 @@ class Trainer:
                 logs = self.device.read(*self.plan.logs(steps))
             sums[:, part] = self.plan.sums(steps, *logs)
         losses, weighed = self._mean_losses(sums, totals), np.asarray(totals.any(axis=1))
-        self._new_bests: list[int] = []
-        try:
-            for_each(self.runs, partial(self._end_epoch, losses, raw, weighed), self._active())
-        finally:
-            if self._new_bests:
-                self._keep_bests()
-
-    def _active(self) -> list[int]:
-        return [model for model, run in enumerate(self.runs) if run.active]
-
-    def _begin_epoch(self, model: int) -> None:
-        run = self.runs[model]
-        run.reporter.begin_epoch(partial(self._snapshot, model))
-        np.add(run.begin_epoch(), run.seat.first, self._order[model, : len(run.order)])
-
-    def _snapshot(self, model: int) -> dict[str, Any]:
-        """Read one model's current weights back, as the attributes of a fitted estimator."""
-        e, architecture = self.runs[model].estimator, self.problem.architecture
-        (flat,) = self.device.read(self.network.parameters[model])
-        fitted = architecture.attributes(
-            self.network.layout.arrays(flat, e.coefs_[0].dtype, copy=True)
-        )
-        record = {
-            name: list(getattr(e, name))
-            for name in ("loss_curve_", "validation_scores_")
-            if getattr(e, name) is not None
-        }
-        return fitted | record | {"device_": self.device.kind}
+        for run in active.values():
+            run.rows_seen += len(run.order)
+        return [
+            Epoch(
+                run,
+                losses[model] if weighed[model] else None,
+                None if raw is None else raw[model],
+                partial(self.state.current_weights, model),
+            )
+            for model, run in active.items()
+        ]
 
     def _batch_weights(self) -> HostArray:
         """Each model's total sample weight in each step; zero for a model that has stopped."""
@@ -244,7 +179,7 @@ class Trainer:
         if self.problem.architecture.dropout:
             for run, own in zip(self.runs, settings, strict=True):
                 # Counting rows over the model's life gives each partial_fit masks of its own.
-                set_dropout_keys(own, run.estimator._dropout_seed, run.estimator.t_ + firsts)
+                set_dropout_keys(own, run.dropout_seed, run.rows_seen + firsts)
         self.plan.load(self.table.stage(samples), settings)
         full = len(batches) - int(batches[-1] != batches[0])
         bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
@@ -255,7 +190,7 @@ class Trainer:
             with hold_interrupts():
                 self._steps[batches[burst.start]].run(count)
                 for run, own in zip(self.runs, taken, strict=True):
-                    run.optimizer.count_steps(own)
+                    run.optimizer.steps_taken += own
             self._unflushed += count
             if self._unflushed >= _STEPS_BETWEEN_FLUSHES:
                 self._flush.run()
@@ -270,39 +205,12 @@ class Trainer:
             losses: HostArray = np.vecdot(steps, counts) / counts.sum(axis=1)
         return losses
 
-    def _end_epoch(
-        self, losses: HostArray, raw: HostArray | None, weighed: HostArray, model: int
-    ) -> None:
-        run, weights = self.runs[model], self.network.parameters
-        if not weighed[model]:
-            run.active = False
-            if run.incremental:
-                return  # a stream may well bring a call whose rows all weigh nothing
-            raise ValueError(
-                "sample_weight adds up to zero in every minibatch of the training set."
-            )
-        snapshot, loss, score = partial(self._snapshot, model), losses[model], None
-        self.problem.check_range(self.device, loss)
-        if run.held_out is not None and raw is not None:
-            own = raw[model, : len(run.held_out.rows)]
-            self.problem.check_range(self.device, own)
-            score = run.held_out.score(run.estimator, own, snapshot)
-        # Only a lone model outlives Ctrl-C, and so needs its record whole.
-        with hold_interrupts() if len(self.runs) == 1 else contextlib.nullcontext():
-            if run.end_epoch(loss, score):
-                self._new_bests.append(model)
-        # NaN weights never recover, so spare the user the remaining epochs.
-        diverged = math.isnan(loss) and run.held_out is None and not self._is_finite(weights[model])
-        if diverged or run.reporter.end_epoch(snapshot):
-            run.active = False
-
     def _keep_bests(self) -> None:
-        """One dispatch copies the weights of all the models that have improved."""
-        chosen = np.full((1, len(self.runs)), -1)
-        chosen[0, self._new_bests] = self._new_bests
-        with hold_interrupts():
-            self.device.write(self._chosen, chosen)
-            self._keep.run()
-
-    def _is_finite(self, values: DeviceArray) -> bool:
-        return bool(np.isfinite(self.device.read(values)[0]).all())
+        """Copy the weights of all the models that have just improved, in one dispatch."""
+        chosen = [model if run.is_best else -1 for model, run in enumerate(self.runs)]
+        if max(chosen) >= 0:
+            with hold_interrupts():
+                self.device.write(self._chosen, np.array([chosen]))
+                self._keep.run()
+                for run in self.runs:
+                    run.is_best = False

@@ -1,169 +1,148 @@
-"""A fit from end to end: check the input, initialise if need be, and hand over to a solver."""
+"""Fits one model: lists the routes, follows the solver on the chosen one, and takes the result."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn import config_context
 
-from scrygpu._algorithms.mlp.architecture import parameters_of
-from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._algorithms.mlp.run import Run, Seat
-from scrygpu._algorithms.mlp.trainer import fit_stochastic
-from scrygpu._compat.legacy import check_sample_weight
-from scrygpu._compat.mlp.callbacks import Reporter
-from scrygpu._compat.mlp.held_out import HeldOut
-from scrygpu._compat.mlp.lbfgs import fit_lbfgs
-from scrygpu._compat.mlp.options import (
-    check_combination,
-    dropout_rates,
-    forget_incomparable_bests,
-    weigh_classes,
-)
-from scrygpu._compat.mlp.overflow import fit_or_redo_on_cpu
-from scrygpu._kernels.mlp.hidden import AFFINE_ROWS
+from scrygpu._algorithms.mlp.objective import Objective
+from scrygpu._algorithms.mlp.problem import OVERFLOW
+from scrygpu._algorithms.mlp.trainer import Trainer, step_cost
+from scrygpu._compat.mlp import optimizers, options
+from scrygpu._compat.mlp.history import History
+from scrygpu._compat.mlp.model import attributes, is_best, mark_as_best, parameters_of
+from scrygpu._compat.mlp.preparing import Prepared, prepared_fit
+from scrygpu._compat.mlp.private import names, warn_as_sklearn
+from scrygpu._compat.mlp.routes import fit_routes
+from scrygpu._compat.steps import copy_with, fitting, leave_to_sklearn, plain_class, run
+from scrygpu._dispatch.route import Result, Route, no_gpu
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import PrecisionLost
+from scrygpu._runtime.memory import largest_that_fits
+from scrygpu._runtime.program import Device, HostArray
 
-_NO_VALIDATION_SET = (None, None, None)
-_LEARNT_BY_CHECKS = ("n_features_in_", "feature_names_in_", "classes_", "_label_binarizer")
-
-
-@dataclass
-class Prepared:
-    """A fit's checked input."""
-
-    estimator: Any
-    problem: Problem
-    given_X: Any
-    y: Any
-    """Two-dimensional, and binarised for a classifier."""
-    held_out: HeldOut | None
-    incremental: bool
-
-    @property
-    def op(self) -> str:
-        return f"{type(self.estimator).__name__}.{'partial_fit' if self.incremental else 'fit'}"
-
-    def run(self, reporter: Reporter) -> Run:
-        """Begin a stochastic fit, which draws the validation split if there is to be one."""
-        e, order, held_out = self.estimator, np.arange(self.y.shape[0]), self.held_out
-        seat = Seat()
-        if e.early_stopping and held_out is None:
-            order, held_out = HeldOut.split_off(e, self.problem, self.given_X, self.y)
-            seat = Seat(held_rows=held_out.rows)
-        return Run(e, order, held_out, reporter, self.incremental, seat)
-
-    def train(self, reporter: Reporter, on_cpu: bool, outlives_ctrl_c: bool = True) -> None:
-        """Train this model alone."""
-        reporter.rewind()
-        if self.estimator.solver == "lbfgs":
-            fit_lbfgs(self.estimator, self.problem, reporter, on_cpu)
-        else:
-            fit_stochastic(self.problem, self.run(reporter), on_cpu, outlives_ctrl_c)
+# Placement cannot know when a fit will converge, so it counts on no more than these.
+_EPOCHS_COUNTED_ON, _EVALUATIONS_COUNTED_ON = 30, 50
+_INTERRUPTED = "Training interrupted by user."
 
 
-def fit(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    incremental: bool,
-    validation: Any = _NO_VALIDATION_SET,
-) -> None:
-    """``validation`` is (X_val, y_val, sample_weight_val)."""
-    e = estimator
-    prepared = prepare(e, X, y, sample_weight, incremental, validation)
-    one_epoch = incremental and e.solver != "lbfgs"
-    reporter = Reporter(e, X, y, sample_weight, 1 if one_epoch else e.max_iter)
-    fit_or_redo_on_cpu(e, prepared.op, partial(prepared.train, reporter))
-    conclude(e, reporter)
+def fit(estimator: Result, X: Any, y: Any, method: str = "fit", **params: Any) -> Result:
+    """Serve ``fit`` or ``partial_fit``, whose other arguments are ``params``."""
+    if reason := names.missing:
+        given = {name: value for name, value in params.items() if value is not None}
+        with fitting(estimator) as e:
+            options.check_expressible(vars(e), training=True, reason=reason)
+            plain = partial(getattr(plain_class(type(e)), method), e, X, y, **given)
+            leave_to_sklearn(e, method, reason, plain)
+        return estimator
+    with prepared_fit(estimator, X, y, params, incremental=method != "fit") as prepared:
+        train(prepared)
+    return estimator
 
 
-def conclude(estimator: Any, reporter: Reporter) -> None:
-    if not all(np.isfinite(array).all() for array in parameters_of(estimator)):
-        # Word for word as scikit-learn's, which callers match on.
-        raise ValueError(
-            "Solver produced non-finite parameter weights. The input data may contain large "
-            "values and need to be preprocessed."
-        )
-    reporter.end_fit()
+def train(prepared: Prepared, *, outlives_ctrl_c: bool = True, overflowed: bool = False) -> None:
+    """Train one model into its working copy. ``overflowed`` says that a GPU has tried in vain."""
+    e, problem = prepared.estimator, prepared.problem
+
+    def on(device: Device) -> Any:
+        nonlocal overflowed
+        try:
+            if e.solver == "lbfgs":
+                return _by_lbfgs(prepared, device)
+            return _by_epochs(prepared, device, outlives_ctrl_c)
+        except PrecisionLost:
+            overflowed = True
+            raise
+
+    routes = fit_routes(e, problem, training_cost([prepared]), on)
+    if overflowed:
+        routes[0] = no_gpu(float64=OVERFLOW)
+    method = "partial_fit" if prepared.incremental else "fit"
+    with config_context(skip_parameter_validation=True):
+        vars(e).update(vars(run(e, method, routes, problem.X, random_state=e._random_state)))
+    # Only now is it a fallback. If float64 diverges as well, that is what the user needs to hear.
+    if overflowed and all(np.isfinite(x).all() for x in (getattr(e, "loss_", 0), *e.coefs_)):
+        run(e, method, [no_gpu(OVERFLOW), Route("cpu", Cost(), lambda _: None)])
 
 
-def prepare(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    incremental: bool,
-    validation: Any = _NO_VALIDATION_SET,
-    like: Prepared | None = None,
-) -> Prepared:
-    """``like`` is a fresh estimator's preparation for the same data, whose checks carry over."""
-    e, sizes = estimator, estimator.hidden_layer_sizes
-    hidden = list(sizes) if np.iterable(sizes) else [sizes]
-    if np.any(np.array(hidden) <= 0):
-        raise ValueError(f"hidden_layer_sizes must be > 0, got {hidden}.")
-    afresh = not hasattr(e, "coefs_") or not (e.warm_start or incremental)
-    hidden = hidden if afresh else [len(bias) for bias in e.intercepts_[:-1]]
-    check_combination(e, hidden)
-    _check_early_stopping(e, incremental, *validation)
+def training_cost(fits: Sequence[Prepared]) -> Cost:
+    """Estimate the arithmetic of one fit, or of several in one trainer."""
+    first, models = fits[0], len(fits)
+    e, architecture, rows = first.estimator, first.problem.architecture, len(first.order)
+    if e.solver == "lbfgs":
+        moved = Cost(transfer_bytes=8 * architecture.size, readbacks=1)
+        evaluations = min(e.max_iter, e.max_fun, _EVALUATIONS_COUNTED_ON)
+        return (architecture.gradient_cost(rows) + moved) * int(evaluations)
+    step = step_cost(architecture, first.batch_size, kernel_of(first), models)
+    epoch = step * (rows / first.batch_size) + Cost(transfer_bytes=4 * rows * models, readbacks=1)
+    epochs: int = 1 if first.incremental else min(e.max_iter, _EPOCHS_COUNTED_ON)
+    return epoch * epochs + Cost(transfer_bytes=16 * architecture.size * (models - 1))
 
-    if like is None:
-        checked_X, y = e._validate_input(X, y, incremental, reset=afresh)
-    else:
-        checked_X, y, learnt = like.problem.X, like.y, vars(like.estimator)
-        vars(e).update({name: learnt[name] for name in _LEARNT_BY_CHECKS if name in learnt})
-    y = y.reshape((-1, 1)) if y.ndim == 1 else y
-    weights = (
-        None
-        if sample_weight is None
-        else check_sample_weight(sample_weight, checked_X, dtype=float)
+
+def kernel_of(prepared: Prepared) -> str:
+    e = prepared.estimator
+    return optimizers.describe(e, optimizers.optimizer_for(e, prepared.incremental)).kernel
+
+
+def _by_epochs(prepared: Prepared, device: Device, outlives_ctrl_c: bool) -> Any:
+    history, problem = History(prepared, device), prepared.problem
+    trainer = largest_that_fits(
+        lambda window: Trainer(problem, [history.run], problem.table(device, window)),
+        problem.X.shape[0],
+        prepared.batch_size,
     )
-    e.n_outputs_, e._random_state = y.shape[1], check_random_state(e.random_state)
-    if afresh:
-        _initialise(e, y, [checked_X.shape[1], *hidden, y.shape[1]], checked_X.dtype)
-    if not incremental:
-        vars(e).pop("_class_totals", None)
-    rates = dropout_rates(e, len(hidden))
-    if any(rates) and not hasattr(e, "_dropout_seed"):
-        e._dropout_seed = int(e._random_state.randint(2**31 - 1))
-    problem = Problem.of(e, checked_X, y, weigh_classes(e, y, weights), rates)
-    held_out = None if validation[0] is None else HeldOut.given(e, *validation)
-    if afresh or not incremental:
-        forget_incomparable_bests(e, rates, None if held_out is None else held_out.digest())
-    return Prepared(e, problem, X, y, held_out, incremental)
+    trainer.state.load()
+    try:
+        history.begin()
+        for epoch in trainer.epochs():
+            history.end_epoch(epoch)
+    except KeyboardInterrupt:
+        if not outlives_ctrl_c:
+            raise
+        warn_as_sklearn(_INTERRUPTED)
+    history.finish(*trainer.state.read([0])[0])
+    return history.estimator
 
 
-def _initialise(estimator: Any, y: Any, widths: list[int], dtype: np.dtype[Any]) -> None:
-    # Under a solver that it does not know, scikit-learn would leave an earlier fit's record.
-    stale = ("_dropout_seed", "_class_totals", "normalization_weights_", "_no_improvement_count")
-    record = ("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_")
-    for name in (*stale, *record, "_best_normalization_weights", "_optimizer"):
-        vars(estimator).pop(name, None)
-    estimator._initialize(y, widths, dtype)
-    if rows := AFFINE_ROWS[estimator.normalization]:
-        # Gains of one, and offsets of zero.
-        identity = np.eye(rows, 1, dtype=dtype)
-        estimator.normalization_weights_ = [
-            identity.repeat(width, axis=1) for width in widths[1:-1]
-        ]
-        estimator._best_normalization_weights = list(estimator.normalization_weights_)
+def _by_lbfgs(prepared: Prepared, device: Device) -> Any:
+    """Return a trained copy of the estimator. For callbacks, an iteration counts as an epoch."""
+    problem, architecture = prepared.problem, prepared.problem.architecture
+    e, reporter = copy_with(prepared.estimator, device_=device.kind, n_iter_=0), prepared.reporter
+    reporter.restart(e)
+    objective = largest_that_fits(partial(Objective, device, problem, e.alpha), problem.X.shape[0])
 
+    def snapshot(packed: HostArray) -> dict[str, Any]:
+        return attributes(architecture, architecture.unravel(packed.copy()))
 
-def _check_early_stopping(
-    estimator: Any, incremental: bool, X_val: Any, y_val: Any, sample_weight_val: Any
-) -> None:
-    stochastic = estimator.solver != "lbfgs"
-    if estimator.early_stopping and incremental and stochastic:
-        raise ValueError("partial_fit does not support early_stopping=True")
-    given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-    named = [name for name, value in given.items() if value is not None]
-    if not named:
-        return
-    if missing := [name for name in ("X_val", "y_val") if name not in named]:
-        raise ValueError(f"{named[0]} is provided, but {missing[0]} was not provided.")
-    if not (estimator.early_stopping and stochastic):
-        raise ValueError(
-            "X_val and y_val serve early stopping, which needs early_stopping=True and a solver "
-            "other than 'lbfgs'."
-        )
+    def before(packed: HostArray) -> None:
+        # Only an evaluation shows that the last iteration was not the final one.
+        reporter.begin_epoch(partial(snapshot, packed))
+
+    def after(packed: HostArray) -> bool:
+        e.n_iter_ += 1
+        return reporter.end_epoch(partial(snapshot, packed))
+
+    start = np.concatenate([array.ravel() for array in parameters_of(e)])
+    limits = {"maxfun": e.max_fun, "maxiter": e.max_iter, "gtol": e.tol}
+    try:
+        result = objective.minimize(start, limits, before, after)
+        e.loss_, packed = result.fun, result.x
+        if not result.stopped:
+            e.n_iter_ = int(names.check_lbfgs_result("lbfgs", result, e.max_iter))
+    except KeyboardInterrupt:
+        if objective.best is None:
+            raise
+        e.loss_, packed = objective.best
+        warn_as_sklearn(_INTERRUPTED)
+    was_best = is_best(e)
+    vars(e).update(attributes(architecture, architecture.unravel(packed)))
+    if was_best:
+        mark_as_best(e)
+    # Where each array lies in the vector, as scikit-learn's inherited methods expect to find it.
+    ranges = list(pairwise([0, *accumulate(array.size for array in e.coefs_ + e.intercepts_)]))
+    e._coef_indptr = [(*own, w.shape) for own, w in zip(ranges, e.coefs_, strict=False)]
+    e._intercept_indptr = ranges[architecture.depth :]
+    return e

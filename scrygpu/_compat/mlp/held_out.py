@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,16 +18,19 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.mlp.architecture import PARAMETER_LISTS
+from scrygpu._algorithms.mlp.forward import finish_outputs
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._compat.legacy import check_sample_weight, pick_rows, takes_sample_weight
-from scrygpu._compat.mlp.predict import finish_outputs
+from scrygpu._compat.mlp.callbacks import Snapshot
+from scrygpu._compat.mlp.model import PARAMETER_LISTS, problem_of
+from scrygpu._compat.private import common
+from scrygpu._compat.steps import copy_with, on_device
+from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.mlp.losses import mean_loss
 from scrygpu._runtime.errors import warn
 from scrygpu._runtime.program import HostArray
 
-Snapshot = Callable[[], dict[str, Any]]
-"""Reads the current weights back, and returns them as the estimator's attributes."""
+VALIDATION_SET = ("X_val", "y_val", "sample_weight_val")
+_ROWS_IN_A_DIGEST = 16
 
 
 @dataclass
@@ -62,16 +66,21 @@ class HeldOut:
                 "Increase 'validation_fraction', or pass X_val and y_val."
             )
         source = given_X if hasattr(given_X, "columns") else problem.X
-        return kept, HeldOut(
-            problem, held, y[held], functools.cache(lambda: pick_rows(source, held))
-        )
+
+        def rows() -> Any:
+            if not isinstance(source, DeviceMatrix):
+                return common.pick_rows(source, held)
+            # A named scorer only hands them to the estimator, which knows its answer.
+            return source[held] if callable(estimator.scoring) else object()
+
+        return kept, HeldOut(problem, held, y[held], functools.cache(rows))
 
     @staticmethod
     def given(estimator: Any, X_val: Any, y_val: Any, sample_weight_val: Any) -> "HeldOut":
         """Check the user's own validation set against the initialised estimator."""
         e = estimator
         with _naming("X_val"):
-            X = validate_data(
+            X: Any = on_device(e, X_val, reset=False) or validate_data(
                 e, X_val, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False
             )
         y_val = y_val.toarray() if issparse(y_val) else y_val
@@ -95,12 +104,13 @@ class HeldOut:
         weights = None
         if sample_weight_val is not None:
             with _naming("sample_weight_val"):
-                weights = check_sample_weight(sample_weight_val, X, dtype=float)
-        return HeldOut(Problem.of(e, X, y, weights), np.arange(len(y)), y, lambda: X_val)
+                weights = common.check_sample_weight(sample_weight_val, y, dtype=float)
+        return HeldOut(problem_of(e, X, y, weights), np.arange(len(y)), y, lambda: X_val)
 
     def digest(self) -> str:
-        """Tells one ``X_val``, with its targets and weights, from another."""
+        """Tell one ``X_val``, with its targets and weights, from another."""
         X = self.problem.X
+        X = X[:_ROWS_IN_A_DIGEST] if isinstance(X, DeviceMatrix) else X
         values = (X.data, X.indices, X.indptr) if issparse(X) else X
         return str(joblib.hash((values, self.y, self.problem.weights), coerce_mmap=True))
 
@@ -111,7 +121,7 @@ class HeldOut:
         # R² would pick the weights that come nearest to the mean, not to the quantile.
         if e.scoring == "loss" or (e.scoring is None and e.loss == "quantile"):
             return -mean_loss(problem.loss(problem.targets, problem.weights), raw, self.rows)
-        outputs = finish_outputs(raw.astype(e.coefs_[0].dtype), e.out_activation_)
+        outputs = finish_outputs(raw.astype(np.asarray(e.coefs_[0]).dtype), e.out_activation_)
         if not (is_classifier(e) and e.scoring is None) and not np.isfinite(outputs).all():
             return math.nan
         if is_classifier(e):
@@ -120,7 +130,7 @@ class HeldOut:
             truth = self.y[:, 0] if self.y.shape[1] == 1 else self.y
         if e.scoring is not None:
             X, scorer, extra = self.given_X(), check_scoring(e, e.scoring), {}
-            if weights is not None and takes_sample_weight(scorer):
+            if weights is not None and _takes_sample_weight(scorer):
                 extra = {"sample_weight": weights}
             elif weights is not None and e.n_iter_ == 0:
                 warn("scoring takes no sample_weight, so the validation score is unweighted.")
@@ -131,9 +141,16 @@ class HeldOut:
         return float(r2_score(self.y, outputs, sample_weight=weights))
 
 
+def _takes_sample_weight(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
 @contextlib.contextmanager
 def _naming(argument: str) -> Iterator[None]:
-    """scikit-learn's checks would blame the training set's X, y or sample_weight."""
+    """Name the argument in errors, where scikit-learn's checks would blame the training set."""
     try:
         yield
     except ValueError as error:
@@ -141,10 +158,10 @@ def _naming(argument: str) -> Iterator[None]:
 
 
 def _stand_in(estimator: Any, X: Any, outputs: HostArray, snapshot: Snapshot) -> Any:
-    """An estimator that knows its outputs on ``X``, and fetches its weights only if asked."""
+    """Return a copy that knows its outputs on ``X``, and fetches its weights only if asked."""
     fetch = functools.cache(snapshot)
     lazy = {name: _Fetched(fetch, name) for name in PARAMETER_LISTS if hasattr(estimator, name)}
-    return estimator._twin(**lazy, _known_outputs=[(X, outputs)])
+    return copy_with(estimator, **lazy, _known_outputs=[(X, outputs)])
 
 
 @dataclass

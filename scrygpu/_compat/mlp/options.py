@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer_names
+from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 
-from scrygpu._compat.legacy import Interval, InvalidParameterError, StrOptions, validate_parameters
+from scrygpu._compat.mlp.held_out import VALIDATION_SET
+from scrygpu._compat.mlp.model import ROBUST_LOSSES, loss_shape
+from scrygpu._compat.private import SKLEARN_VERSION
 from scrygpu._kernels.products.activations import ACTIVATIONS, SLOPE_FROM_OUTPUT
 from scrygpu._runtime.program import HostArray
+
+# Before this, scikit-learn's regressor had one loss, and no parameter for it.
+_HAS_LOSS = SKLEARN_VERSION >= (1, 7)
 
 CONSTRAINTS = {
     "activation": [StrOptions(set(ACTIVATIONS))],
@@ -26,28 +32,31 @@ CONSTRAINTS = {
 }
 CLASSIFIER_CONSTRAINTS = CONSTRAINTS | {"class_weight": [dict, StrOptions({"balanced"}), None]}
 REGRESSOR_CONSTRAINTS = CONSTRAINTS | {
-    "loss": [StrOptions({"squared_error", "poisson", "absolute_error", "huber", "quantile"})],
+    "loss": [StrOptions({"squared_error", *ROBUST_LOSSES, *["poisson"] * _HAS_LOSS})],
     "quantile": [Interval(Real, 0, 1, closed="neither")],
     "delta": [Interval(Real, 0, None, closed="neither")],
 }
 
-DEFAULTS = {
+_SHARED = {
     "dropout": 0.0,
     "normalization": None,
     "residual": False,
     "weight_decay": 0.0,
     "scoring": None,
-    "class_weight": None,
-    "quantile": 0.5,
-    "delta": 1.0,
 }
+_FOR_LOSSES = {"quantile": 0.5, "delta": 1.0}
+_DEFAULTS = _SHARED | _FOR_LOSSES | {"class_weight": None}
+CLASSIFIER_DEFAULTS = _SHARED | {"class_weight": None, "device": "auto"}
+REGRESSOR_DEFAULTS = (
+    _SHARED | ({} if _HAS_LOSS else {"loss": "squared_error"}) | _FOR_LOSSES | {"device": "auto"}
+)
 # What scikit-learn has nearest to our own values. Only training tells them apart.
 _NEAREST = {
     "solver": {"adamw": "adam"},
     "learning_rate": {"cosine": "constant"},
-    "loss": dict.fromkeys(("absolute_error", "huber", "quantile"), "squared_error"),
+    "loss": dict.fromkeys(ROBUST_LOSSES, "squared_error"),
 }
-_PLAIN_YARDSTICKS = ((None,) * 3,) * 2
+_PLAIN_CRITERIA = ((None,) * 3,) * 2
 _OUR_STATE = (
     "_skl_callbacks",
     # The model that a callback gets in the middle of a fit has these three as well.
@@ -56,7 +65,7 @@ _OUR_STATE = (
     "_parent_callback_ctx",
     "_dropout_seed",
     "_class_totals",
-    "_yardsticks",
+    "_criteria",
     "_best_normalization_weights",
     "normalization_weights_",
 )
@@ -75,11 +84,15 @@ def dropout_rates(estimator: Any, hidden_layers: int) -> tuple[float, ...]:
     return tuple(float(rate) for rate in rates)
 
 
-def check_again(estimator: Any) -> None:
-    """scikit-learn checks parameters on the first partial_fit alone, but each one reads ours."""
-    values = ((getattr(estimator, name, default), default) for name, default in DEFAULTS.items())
-    if any(type(value) is not type(default) or value != default for value, default in values):
-        validate_parameters(estimator)
+def are_in_use(estimator: Any) -> bool:
+    """Whether any of our parameters has left its default."""
+    values = ((getattr(estimator, name, default), default) for name, default in _DEFAULTS.items())
+    return any(type(value) is not type(default) or value != default for value, default in values)
+
+
+def is_stochastic(estimator: Any) -> bool:
+    """Say whether a classifier has ``partial_fit``, with scikit-learn's reason if it has not."""
+    return bool(estimator.solver == "adamw" or estimator._check_solver())
 
 
 def check_combination(estimator: Any, hidden: list[int]) -> None:
@@ -111,10 +124,9 @@ def check_combination(estimator: Any, hidden: list[int]) -> None:
 def forget_incomparable_bests(
     estimator: Any, rates: tuple[float, ...], validation_digest: str | None
 ) -> None:
-    """A warm start that measures in another way must not be held to the last fit's record."""
+    """Drop the last fit's record where a warm start measures in another way."""
     e, state = estimator, vars(estimator)
-    shape = {"huber": "delta", "quantile": "quantile"}.get(e.loss)
-    loss = (e.loss, shape and state[shape]) if e.loss in _NEAREST["loss"] else None
+    loss = (e.loss, loss_shape(e) or None) if e.loss in ROBUST_LOSSES else None
     classes = copy.copy(state.get("class_weight"))
     # A scorer goes by its name, since it may not pickle or compare equal to its copy.
     scorer = None if e.scoring is None else getattr(e.scoring, "__qualname__", repr(e.scoring))
@@ -123,9 +135,9 @@ def forget_incomparable_bests(
         (loss, classes, rates if any(rates) else None),
         (watched_loss, scorer, validation_digest or classes),
     )
-    before = state.pop("_yardsticks", _PLAIN_YARDSTICKS)
-    if now != _PLAIN_YARDSTICKS:
-        e._yardsticks = now
+    before = state.pop("_criteria", _PLAIN_CRITERIA)
+    if now != _PLAIN_CRITERIA:
+        e._criteria = now
     records = (("best_loss_", np.inf), ("best_validation_score_", -np.inf))
     for (name, worst), old, new in zip(records, before, now, strict=True):
         if old != new and state.get(name) is not None:
@@ -162,21 +174,35 @@ def _given_weights(given: dict[Any, Any], classes: HostArray) -> HostArray:
     return by_class
 
 
+def check_expressible(state: dict[str, Any], *, training: bool, reason: str = "") -> None:
+    """Name an option without which scikit-learn would predict, or train, in another way."""
+    ours = [name for name in ("normalization", "residual") if state.get(name)]
+    if state["activation"] not in SLOPE_FROM_OUTPUT:
+        ours.append("activation")
+    if training:
+        values = {name: np.asarray(state[name], object) for name in _DEFAULTS if name in state}
+        ours += [name for name, value in values.items() if np.any(value != _DEFAULTS[name])]
+        ours += [name for name in _NEAREST if state[name] in _NEAREST[name]]
+    if ours:
+        message = f"scikit-learn's MLP cannot express {ours[0]}={state[ours[0]]!r}"
+        raise ValueError(f"{message}, and {reason}." if reason else f"{message}.")
+
+
 def as_sklearn_state(state: dict[str, Any]) -> dict[str, Any]:
     """Drop our options from the attributes, or name one that scikit-learn cannot express."""
-    inexpressible = [name for name in ("normalization", "residual") if state[name]]
-    if state["activation"] not in SLOPE_FROM_OUTPUT:
-        inexpressible.append("activation")
-    if "coefs_" not in state:
-        # With no weights to hand over, the way of training would be all that there is to convert.
-        ours = [
-            name
-            for name in DEFAULTS
-            if name in state and np.any(np.asarray(state[name], object) != DEFAULTS[name])
-        ]
-        inexpressible += ours + [name for name in _NEAREST if state[name] in _NEAREST[name]]
-    if inexpressible:
-        name = inexpressible[0]
-        raise ValueError(f"scikit-learn's MLP cannot express {name}={state[name]!r}.")
-    plain = {name: value for name, value in state.items() if name not in (*DEFAULTS, *_OUR_STATE)}
+    # With no weights to hand over, the way of training would be all that there is to convert.
+    check_expressible(state, training="coefs_" not in state)
+    plain = {name: value for name, value in state.items() if name not in (*_DEFAULTS, *_OUR_STATE)}
     return plain | {name: _NEAREST[name].get(state[name], state[name]) for name in _NEAREST}
+
+
+def without_our_requests(converted: Any) -> Any:
+    """Forget the metadata requests for arguments that scikit-learn's ``fit`` lacks."""
+    for name in VALIDATION_SET if hasattr(converted, "_metadata_request") else ():
+        converted._metadata_request.fit.requests.pop(name, None)
+    return converted
+
+
+def with_current_names(state: dict[str, Any]) -> dict[str, Any]:
+    """Rename what an earlier release's pickle holds."""
+    return {"_criteria" if name == "_yardsticks" else name: state[name] for name in state}

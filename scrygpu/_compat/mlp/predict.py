@@ -1,138 +1,84 @@
-"""Prediction: one recorded forward pass per chunk of rows."""
+"""The MLP's predictions."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.mlp.architecture import Architecture, parameters_of
-from scrygpu._algorithms.mlp.layout import Layout
-from scrygpu._algorithms.mlp.network import Network, chunk_rows
-from scrygpu._algorithms.mlp.problem import parameter_problem, stored_values, suit_to_sparse
-from scrygpu._algorithms.mlp.table import Table
-from scrygpu._algorithms.mlp.validation import Validation
-from scrygpu._dispatch.legacy import Job, fall_back, place_and_build
-from scrygpu._kernels.products.activations import logistic, softmax
-from scrygpu._kernels.products.matmul import SparseRows
-from scrygpu._kernels.products.padding import padded_zeros, write_padded
+from scrygpu._algorithms.mlp import forward
+from scrygpu._compat.mlp.model import architecture_of, parameters_of
+from scrygpu._compat.mlp.options import check_expressible
+from scrygpu._compat.mlp.private import names
+from scrygpu._compat.mlp.routes import network_routes, parameter_problem, stored_values
+from scrygpu._compat.steps import fitted, leave_to_sklearn, on_device, plain_class, run
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.precision import beyond_float32
-from scrygpu._runtime.program import Device, HostArray, Program
-
-_SPARSE_WINDOW = 2**14
-_UFUNCS: dict[str, Callable[..., HostArray]] = {"exp": np.exp, "tanh": np.tanh}
+from scrygpu._runtime.program import Device, HostArray
 
 
-def finish_outputs(raw: HostArray, out_activation: str) -> HostArray:
-    """Apply the output activation in place.
+def predict(estimator: Any, X: Any) -> Any:
+    e = fitted(estimator)
+    if names.missing:
+        return _by_sklearn(e, "predict", X, names.missing)
+    outputs = _outputs(e, X)
+    values = outputs.ravel() if outputs.shape[1] == 1 else outputs
+    if not is_classifier(e):
+        return values
+    binarizer = e._label_binarizer
+    if binarizer.y_type_ != "multiclass" or binarizer.sparse_input_:
+        return binarizer.inverse_transform(values)
+    # The binariser would check the outputs again, which takes longer than a small network.
+    return binarizer.classes_.take(outputs.argmax(axis=1), mode="clip")
 
-    The host does this, in the result's dtype, since float32 rounds confident chances to 0 or 1.
-    """
-    if out_activation == "softmax":
-        return softmax(raw)
-    if out_activation == "logistic":
-        return logistic(raw, raw)
-    if out_activation == "relu":
-        return np.maximum(raw, 0, out=raw)
-    return raw if out_activation == "identity" else _UFUNCS[out_activation](raw, raw)
+
+def predict_proba(estimator: Any, X: Any) -> Any:
+    e = fitted(estimator)
+    if names.missing:
+        return _by_sklearn(e, "predict_proba", X, names.missing)
+    chances = _outputs(e, X)
+    return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
 
-def predict_outputs(estimator: Any, X: Any) -> HostArray:
-    """Return the output layer's values for validated ``X``."""
-    architecture = Architecture.of(estimator)
-    arrays = parameters_of(estimator)
-    dtype = np.result_type(X.dtype, arrays[0].dtype)
-    rows = X.shape[0]
-    raw = np.empty((rows, architecture.widths[-1]), dtype)
-    moved = Cost(transfer_bytes=4 * (X.size + raw.size + architecture.size), readbacks=1)
-    job = Job(
-        f"{type(estimator).__name__}.predict",
-        "mlp",
-        architecture.forward_cost(rows) + moved,
-        dtype.itemsize,
-        obstacle=lambda _: beyond_float32(X=stored_values(X)) or parameter_problem(estimator),
-        fitted=True,
+def accuracy(y: Any, predicted: Any, sample_weight: Any) -> Any:
+    """Return ``accuracy_score``, whose checks take longer than a small network's forward pass."""
+    are_plain = are_integer_labels(y) and are_integer_labels(predicted)
+    if are_plain and sample_weight is None and len(y) == len(predicted):
+        return int(np.count_nonzero(y == predicted)) / len(y)
+    return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+def are_integer_labels(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "i"
+
+
+def _by_sklearn(e: Any, method: str, X: Any, reason: str) -> Any:
+    check_expressible(vars(e), training=False, reason=reason)
+    return leave_to_sklearn(e, method, reason, partial(getattr(plain_class(type(e)), method), e, X))
+
+
+def _outputs(e: Any, X: Any) -> HostArray:
+    for known, outputs in vars(e).get("_known_outputs", ()):
+        if X is known:
+            return np.array(outputs)
+    X = on_device(e, X, reset=False) or validate_data(
+        e, X, accept_sparse=["csr", "csc"], reset=False
     )
-    suit_to_sparse(job, X)
+    architecture, arrays, rows = architecture_of(e), parameters_of(e), X.shape[0]
+    raw = np.empty((rows, architecture.widths[-1]), np.result_type(X.dtype, arrays[0].dtype))
 
-    def forward(device: Device) -> bool:
-        chunk = chunk_rows(device, architecture, rows)
-        if device.is_gpu and issparse(X):
-            window = min(rows, _SPARSE_WINDOW)
-            largest_that_fits(
-                lambda size: _sparse_on_gpu(device, architecture, arrays, X, raw, size), window
-            )
-        elif device.is_gpu:
-            largest_that_fits(
-                lambda size: _on_gpu(device, architecture, arrays, X, raw, size), chunk
-            )
-        else:
-            _on_cpu(device, architecture, arrays, X, raw, chunk)
-        return device.is_gpu
+    def on(device: Device) -> None:
+        forward.predict(device, architecture, arrays, X, raw)
+        if device.is_gpu and raw.dtype != np.float32 and not np.isfinite(raw).all():
+            raise PrecisionLost("the network's values go beyond float32's range on this input")
 
-    on_gpu = place_and_build(job, estimator.device, forward)
-    if on_gpu and dtype != np.float32 and not np.isfinite(raw).all():
-        reason = "the network's values go beyond float32's range on this input"
-        forward(fall_back(job.op, estimator.device, reason))
-    return finish_outputs(raw, estimator.out_activation_)
+    def obstacle(_: Device) -> str | None:
+        return beyond_float32(X=stored_values(X)) or parameter_problem(e)
 
-
-def _on_cpu(
-    cpu: Device,
-    architecture: Architecture,
-    arrays: list[HostArray],
-    X: Any,
-    raw: HostArray,
-    chunk: int,
-) -> None:
-    parameters = [np.asarray(array, raw.dtype)[None] for array in arrays]
-    network = Network(cpu, architecture, parameters, chunk, raw.dtype)
-    X = X.tocsr() if issparse(X) and chunk < len(raw) else X
-    for part in spans(len(raw), chunk):
-        block = X if chunk == len(raw) else X[part]
-        x = SparseRows([block]) if issparse(X) else np.asarray(block, raw.dtype)[None]
-        program = Program(cpu)
-        network.forward(program, x, raw[None, part])
-        program.run()
-
-
-def _on_gpu(
-    gpu: Device,
-    architecture: Architecture,
-    arrays: list[HostArray],
-    X: Any,
-    raw: HostArray,
-    chunk: int,
-) -> None:
-    layout = Layout(architecture, gpu)
-    parameters = gpu.empty((1, layout.size))
-    network = Network(gpu, architecture, layout.views(parameters), chunk, np.float32)
-    x, out = padded_zeros(gpu, (1, chunk, X.shape[1])), gpu.empty((1, chunk, raw.shape[1]))
-    passes = {count: Program(gpu) for count in (chunk, len(raw) % chunk or chunk)}
-    for count, program in passes.items():
-        network.forward(program, x[:, :count], out[:, :count])
-    layout.store(parameters[0], arrays)
-    for part in spans(len(raw), chunk):
-        count = part.stop - part.start
-        write_padded(gpu, x[0, :count], X[part])
-        passes[count].run()
-        (raw[part],) = gpu.read(out[0, :count])
-
-
-def _sparse_on_gpu(
-    gpu: Device,
-    architecture: Architecture,
-    arrays: list[HostArray],
-    X: Any,
-    raw: HostArray,
-    window: int,
-) -> None:
-    table = Table(gpu, X.tocsr(), None, None, np.float32, window)
-    layout = Layout(architecture, gpu)
-    parameters = gpu.empty((1, layout.size))
-    network = Network(gpu, architecture, layout.views(parameters), 1, np.float32)
-    forward = Validation(table, network, np.arange(len(raw))[None])
-    layout.store(parameters[0], arrays)
-    raw[...] = forward.outputs()[0][0]
+    moved = Cost(transfer_bytes=4 * (X.size + raw.size + architecture.size), readbacks=1)
+    cost = architecture.forward_cost(rows) + moved
+    run(e, "predict", network_routes(X, cost, raw.itemsize, on, obstacle), X)
+    return forward.finish_outputs(raw, e.out_activation_)

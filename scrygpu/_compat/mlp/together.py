@@ -1,9 +1,10 @@
 """The MLP fits of a search: each begins and ends as a plain fit does, and all train at once."""
 
 import contextlib
-from collections.abc import Hashable, Sequence
+import contextvars
+import time
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,33 +12,30 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_random_state, validate_data
 
-from scrygpu._algorithms.mlp.batch import train_runs
-from scrygpu._algorithms.mlp.problem import Problem, rate_problem
-from scrygpu._algorithms.mlp.run import Query, Run
+from scrygpu._algorithms.mlp.batch import split_for_cpu, train_runs
+from scrygpu._algorithms.mlp.forward import finish_outputs
+from scrygpu._algorithms.mlp.problem import Problem
+from scrygpu._algorithms.mlp.run import Epoch, Run, Samples
+from scrygpu._algorithms.mlp.scoring import Query, answer_queries
 from scrygpu._algorithms.mlp.stack import Stack
-from scrygpu._algorithms.mlp.trainer import training_job
-from scrygpu._compat.legacy import callback_management_context, has_callbacks, validate_parameters
-from scrygpu._compat.mlp.best import forget_parameters
-from scrygpu._compat.mlp.callbacks import Reporter
-from scrygpu._compat.mlp.fitting import Prepared, conclude, prepare
-from scrygpu._compat.mlp.overflow import (
-    Float32OverflowError,
-    Start,
-    fit_or_redo_on_cpu,
-    redo_on_cpu,
-)
-from scrygpu._compat.shared_fit import Family, Fit, grouped, shared_by, value_key
-from scrygpu._dispatch.legacy import Job, give_up_on_gpu, place
-from scrygpu._runtime.errors import (
-    DeviceError,
-    DeviceFaultError,
-    DeviceMemoryError,
-    FallbackWarning,
-)
-from scrygpu._runtime.profile import note_decision
-from scrygpu._runtime.program import HostArray
+from scrygpu._algorithms.mlp.state import TrainingState
+from scrygpu._algorithms.mlp.table import Table
+from scrygpu._compat.mlp.fitting import kernel_of, train, training_cost
+from scrygpu._compat.mlp.held_out import VALIDATION_SET
+from scrygpu._compat.mlp.history import History
+from scrygpu._compat.mlp.model import BEST_LISTS
+from scrygpu._compat.mlp.preparing import Prepared, prepared_fit
+from scrygpu._compat.mlp.private import names
+from scrygpu._compat.mlp.routes import fit_routes, rate_problem
+from scrygpu._compat.shared_fit import Family, Fit, drop_frames, grouped, shared_by, value_key
+from scrygpu._compat.steps import run
+from scrygpu._dispatch.route import Route
+from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import DeviceError, DeviceMemoryError, FallbackWarning, PrecisionLost
+from scrygpu._runtime.host import parallel_map, thread_count
+from scrygpu._runtime.program import Device, HostArray
 
-_VALIDATION_SET = ("X_val", "y_val", "sample_weight_val")
 _SHAPE_A_STEP = ("hidden_layer_sizes", "activation", "normalization", "solver", "batch_size")
 
 
@@ -45,14 +43,47 @@ _SHAPE_A_STEP = ("hidden_layer_sizes", "activation", "normalization", "solver", 
 class _Member:
     fit: Fit
     prepared: Prepared
-    reporter: Reporter
-    start: Start
-    run: Run
+    ending: contextlib.ExitStack
+    """Stores the fit when it closes."""
+    draws: Any
+    """The state of its random generator before training."""
+    samples: Samples = field(default_factory=Samples)
     query_rows: list[HostArray] = field(default_factory=list)
+
+    def rewind(self) -> None:
+        self.prepared.estimator._random_state.set_state(self.draws)
+
+
+@dataclass
+class _Outcome:
+    """What one route of a batch has come to for one member."""
+
+    member: _Member
+    history: History
+    error: Exception | None = None
+    answers: HostArray | None = None
+    """Its raw outputs or labels on the rows of its queries, if a GPU has found them."""
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether anything will look at the model, beyond its answers."""
+        m = self.member
+        only_queried = m.fit.only_queried and len(m.query_rows) == len(m.fit.queries)
+        return self.answers is None or not only_queried or m.prepared.reporter.has_callbacks
+
+    def attempt(self, step: Callable[..., None], *args: Any) -> None:
+        """Take one of this model's steps. Its own error ends it alone."""
+        try:
+            step(*args)
+        except DeviceError:
+            raise
+        except Exception as error:
+            drop_frames(error)
+            self.history.run.active, self.error = False, error
 
 
 def _key(estimator: Any) -> Hashable | None:
-    if isinstance(estimator.solver, str) and estimator.solver == "lbfgs":
+    if names.missing or (isinstance(estimator.solver, str) and estimator.solver == "lbfgs"):
         return None
     return tuple(value_key(getattr(estimator, name)) for name in _SHAPE_A_STEP)
 
@@ -60,77 +91,71 @@ def _key(estimator: Any) -> Hashable | None:
 def _fit_together(fits: Sequence[Fit]) -> None:
     members: list[_Member] = []
     first_of_fold: dict[int, Prepared] = {}
-    with contextlib.ExitStack() as callbacks:
+    with contextlib.ExitStack() as unfinished:
         for fit in fits:
             with fit.alone():
-                if not fit.params.keys() <= {"sample_weight", *_VALIDATION_SET}:
-                    fit.estimator.fit(fit.train.X, fit.y, **fit.params)  # which words the error
-                validate_parameters(fit.estimator)
-                callbacks.enter_context(callback_management_context(fit.estimator))
                 members.append(_begin(fit, first_of_fold.get(id(fit.train))))
+                unfinished.push(members[-1].ending)
                 first_of_fold.setdefault(id(fit.train), members[-1].prepared)
         with sklearn.config_context(skip_parameter_validation=True):
             for group in grouped(members, _table_key):
+                stack = None
                 with shared_by([member.fit for member in group]):
-                    stack = _stacked(group)
-                for batch in grouped((m for m in group if not m.fit.error), _step_key):
-                    _train(batch, stack)
+                    stack = _stacked(group) if len(group) > 1 else None
+                for batch in grouped(group, _step_key):
+                    outcomes = None
+                    with shared_by([member.fit for member in batch]):
+                        outcomes = _train_as_one(batch, stack) if stack else None
+                    for i, member in enumerate(batch):
+                        with member.fit.alone():
+                            _conclude(member, outcomes[i] if outcomes else None)
 
 
 def _begin(fit: Fit, like: Prepared | None) -> _Member:
-    e, X, weights = fit.estimator, fit.train.X, fit.params.get("sample_weight")
-    validation = tuple(map(fit.params.get, _VALIDATION_SET))
-    if (seed := e.random_state) is None:
-        # Models that train side by side would otherwise take turns at NumPy's global generator.
-        e.random_state = check_random_state(None).randint(2**31 - 1)
-    with sklearn.config_context(skip_parameter_validation=True):
-        prepared = prepare(e, X, fit.y, weights, False, validation, like)
-        e.random_state = seed
-        reporter = Reporter(e, X, fit.y, weights, e.max_iter)
-        return _Member(fit, prepared, reporter, Start(e), prepared.run(reporter))
+    e, X, ending = fit.estimator, fit.train.X, contextlib.ExitStack()
+    if not fit.params.keys() <= {"sample_weight", *VALIDATION_SET}:
+        e.fit(X, fit.y, **fit.params)  # which words the error
+    # Models that train side by side would otherwise take turns at NumPy's global generator.
+    seed = check_random_state(None).randint(2**31 - 1) if e.random_state is None else None
+    prepared = ending.enter_context(prepared_fit(e, X, fit.y, fit.params, like=like, seed=seed))
+    return _Member(fit, prepared, ending, prepared.estimator._random_state.get_state(legacy=False))
 
 
 def _table_key(member: _Member) -> Hashable:
     problem, held_out = member.prepared.problem, member.prepared.held_out
     inputs = [problem.X] + ([held_out.problem.X] if held_out else [])
     layouts = frozenset((X.dtype, X.shape[1], issparse(X)) for X in inputs)
-    # Sparse and dense rows cannot share a table, so such a fit gets a key of its own.
-    mixed = len({issparse(X) for X in inputs}) > 1 and id(member)
-    return problem.dtype, layouts, problem.targets.dtype, problem.targets.shape[1:], mixed
+    # Only host rows of one kind can share a table, so any other fit gets a key of its own.
+    is_resident = any(isinstance(X, DeviceMatrix) for X in inputs)
+    apart = (is_resident or len({issparse(X) for X in inputs}) > 1) and id(member)
+    return problem.dtype, layouts, problem.targets.dtype, problem.targets.shape[1:], apart
 
 
 def _step_key(member: _Member) -> Hashable:
-    problem, e = member.prepared.problem, member.fit.estimator
+    problem, e = member.prepared.problem, member.prepared.estimator
     architecture = replace(problem.architecture, dropout=())
-    drops, kernel = bool(problem.architecture.dropout), member.run.optimizer.kernel
+    drops, kernel = bool(problem.architecture.dropout), kernel_of(member.prepared)
     return architecture, drops, problem.shape, kernel, e.batch_size, e.device, rate_problem(e)
 
 
-def _stacked(members: Sequence[_Member]) -> Stack | None:
-    if len(members) == 1:
-        return None
+def _stacked(members: Sequence[_Member]) -> Stack:
     stack, checked = Stack(), dict[int, Any]()
     for member in members:
-        fit, problem = member.fit, member.prepared.problem
-        stack.seat(member.run, problem, fit.train, fit.params.get("X_val"))
+        fit, problem, held_out = member.fit, member.prepared.problem, member.prepared.held_out
+        rows, held = stack.add_rows(fit.train, problem.X, fit.train.numbers), None
+        if held_out and held_out.problem is problem:
+            held = rows[held_out.rows]
+        elif held_out:
+            held = stack.add_rows(fit.params["X_val"], held_out.problem.X)
+        member.samples = stack.add_samples(problem, rows)._replace(held_rows=held)
         for query in () if fit.queries_are_copied else fit.queries:
             if id(query) not in checked:
-                checked[id(query)] = _checked_like(problem.X, fit.estimator, query.X)
+                checked[id(query)] = _checked_like(problem.X, member.prepared.estimator, query.X)
             if checked[id(query)] is None:
                 break
             member.query_rows.append(stack.add_rows(query, checked[id(query)], query.numbers))
-        member.run.query = _query(member)
     stack.close()
     return stack
-
-
-def _query(member: _Member) -> Query | None:
-    fit, rows = member.fit, member.query_rows
-    if not rows:
-        return None
-    only_queried = fit.only_queried and len(rows) == len(fit.queries)
-    needs_weights = not only_queried or has_callbacks(fit.estimator)
-    return Query(np.concatenate(rows), fit.only_predicts, needs_weights)
 
 
 def _checked_like(training_X: Any, estimator: Any, X: Any) -> Any:
@@ -144,77 +169,131 @@ def _checked_like(training_X: Any, estimator: Any, X: Any) -> Any:
     return X.astype(training_X.dtype, copy=False) if fits and same_kind else None
 
 
-def _train(batch: Sequence[_Member], stack: Stack | None) -> None:
-    fits, runs, own = [m.fit for m in batch], [m.run for m in batch], batch[0].prepared.problem
-    trained = False
-    if stack is not None:
-        problem = replace(stack.problem, architecture=own.architecture, shape=own.shape)
-        with shared_by(fits):
-            job = training_job(problem, runs)
-            job.op += f" (batch of {len(runs)})"
-            trained = _train_as_one(job, problem, runs, stack)
-    for member in batch:
-        if not member.fit.error:
-            with member.fit.alone():
-                _conclude(member, trained)
+def _train_as_one(batch: Sequence[_Member], stack: Stack) -> list[_Outcome] | None:
+    """Return the members' outcomes, or None if each must train alone."""
+    e, own = batch[0].prepared.estimator, batch[0].prepared.problem
+    problem = replace(stack.problem, architecture=own.architecture, shape=own.shape)
+    tried: list[Device] = []
 
+    def on(device: Device) -> list[_Outcome] | str:
+        for member in batch if tried else ():
+            member.rewind()
+        tried.append(device)
+        outcomes = [_Outcome(m, History(m.prepared, device, m.samples)) for m in batch]
+        try:
+            _train(problem, outcomes, stack.table(device))
+        except DeviceError as error:
+            stack.release()
+            if not isinstance(error, DeviceMemoryError):
+                raise
+            return f"no batch, so each model streams its rows alone. {error}"
+        return outcomes
 
-def _train_as_one(job: Job, problem: Problem, runs: Sequence[Run], stack: Stack) -> bool:
-    """Return whether the runs have trained. If not, each must start again alone."""
+    method, cost = f"fit (batch of {len(batch)})", training_cost([m.prepared for m in batch])
     try:
-        device = place(job, runs[0].estimator.device)
+        result = run(e, method, fit_routes(e, problem, cost, on), fitted=False)
     except (DeviceError, FallbackWarning):
-        return False  # the obstacle may lie in rows that only some of the fits train on
-    try:
-        train_runs(problem, runs, stack.table(device))
-    except DeviceMemoryError as error:
-        note_decision(job.op, device.kind, f"each model streams its rows alone. {error}")
-        fault = None
-    except DeviceFaultError as error:
-        fault = DeviceFaultError(str(error))
+        if tried:
+            raise
+        return None  # the obstacle may lie in rows that only some of the fits train on
+    if not isinstance(result, str):
+        return result
+    noted = Route("gpu", Cost(), lambda _: None, result)
+    return run(e, method, [noted, noted._replace(backend="cpu")], fitted=False, home=tried[-1])
+
+
+def _train(problem: Problem, outcomes: list[_Outcome], table: Table) -> None:
+    by_run = {outcome.history.run: outcome for outcome in outcomes}
+
+    def follow(runs: Sequence[Run]) -> None:
+        for outcome in map(by_run.__getitem__, runs):
+            outcome.attempt(outcome.history.begin)
+        for event in train_runs(problem, runs, table):
+            if isinstance(event, Epoch):
+                by_run[event.run].attempt(by_run[event.run].history.end_epoch, event)
+            else:
+                _collect(event, table, [by_run[own] for own in event.runs])
+            del event  # which holds device memory that the next trainer needs
+
+    if table.device.is_gpu:
+        follow(list(by_run))
+        return
+    config, settings = sklearn.get_config(), contextvars.copy_context()
+
+    def follow_quietly(runs: Sequence[Run]) -> None:
+        # One model's overflow must not raise in the step that it shares with the others.
+        with sklearn.config_context(**config), np.errstate(all="ignore"):
+            follow(runs)
+
+    in_turn = any(_runs_user_code(outcome.member.prepared) for outcome in outcomes)
+    threads = 1 if in_turn else min(thread_count(), len(outcomes))
+    parts = split_for_cpu(problem, list(by_run), threads)
+    if threads == 1:
+        for part in parts:
+            follow_quietly(part)
     else:
-        return True
-    stack.release()
-    if fault:
-        give_up_on_gpu(job.op, str(fault))
-    for run in runs:
-        run.error = fault
-    return False
+        parallel_map(lambda part: settings.copy().run(follow_quietly, part), parts)
 
 
-def _conclude(member: _Member, trained: bool) -> None:
-    e, op, error = member.fit.estimator, member.prepared.op, member.run.error
-    # A model cut short by Ctrl-C would be ranked as if it had finished.
-    train_alone = partial(member.prepared.train, member.reporter, outlives_ctrl_c=False)
-    if isinstance(error, DeviceFaultError):
-        member.start.restore()
-        train_alone(True)
-    elif not trained:
-        member.start.restore()
-        fit_or_redo_on_cpu(e, op, train_alone)
-    elif isinstance(error, Float32OverflowError):
-        member.start.restore()
-        redo_on_cpu(e, op, train_alone)
-    elif error:
-        raise error
-    query = member.run.query if trained and not error else None
-    if query and not member.run.needs_weights:
-        forget_parameters(e)  # the GPU has checked the trained ones
-    conclude(e, member.reporter)
-    if query:
-        _hand_over(member, query)
+def _runs_user_code(prepared: Prepared) -> bool:
+    """Whether it does, since such code may not be safe in threads, and printed lines would mix."""
+    e = prepared.estimator
+    return bool(e.verbose or callable(e.scoring) or prepared.reporter.has_callbacks)
 
 
-def _hand_over(member: _Member, query: Query) -> None:
-    """Let the estimator answer its scorer with the outputs that the GPU has found."""
-    fit = member.fit
-    fit.seconds["fit"] -= query.seconds
-    fit.seconds["score"] += query.seconds
-    if query.outputs is not None:
-        parts = np.split(query.outputs, np.cumsum([len(own) for own in member.query_rows[:-1]]))
-        fit.estimator._known_outputs = [
-            (rows.X, part) for rows, part in zip(fit.queries, parts, strict=False)
+def _collect(state: TrainingState, table: Table, outcomes: list[_Outcome]) -> None:
+    """Score the stopped models on their GPU, and read back those whose weights are needed."""
+    stopped = {
+        i: own for i, own in enumerate(outcomes) if not (own.history.run.active or own.error)
+    }
+    queries = {
+        i: Query(np.concatenate(own.member.query_rows), own.member.fit.only_predicts)
+        for i, own in stopped.items()
+        if state.device.is_gpu and own.member.query_rows and own.history.keeps_trained_weights
+    }
+    if queries:
+        # The CPU's route answers nothing, so that a fault costs a readback and not the training.
+        routes: list[Route[dict[int, HostArray]]] = [
+            Route("gpu", Cost(), lambda _: answer_queries(state, table, queries)),
+            Route("cpu", Cost(), lambda _: {}, "each model's own predict"),
         ]
+        e, start = outcomes[0].history.estimator, time.perf_counter()
+        answers = run(e, f"predict (batch of {len(queries)})", routes, home=state.device)
+        share = (time.perf_counter() - start) / len(queries)
+        for i in queries:
+            stopped[i].answers = answers.get(i)
+            stopped[i].member.fit.seconds["fit"] -= share
+            stopped[i].member.fit.seconds["score"] += share
+    wanted = [i for i, own in stopped.items() if own.needs_weights]
+    for i, result in zip(wanted, state.read(wanted), strict=True):
+        stopped[i].attempt(stopped[i].history.finish, *result)
+
+
+def _conclude(member: _Member, outcome: _Outcome | None) -> None:
+    """Store a member's fit, after training it alone if the batch has not served."""
+    fit, e = member.fit, member.prepared.estimator
+    with member.ending:
+        overflowed = outcome is not None and isinstance(outcome.error, PrecisionLost)
+        if error := fit.error or (outcome.error if outcome and not overflowed else None):
+            raise error
+        if outcome is None or overflowed:
+            member.rewind()
+            # A model cut short by Ctrl-C would be ranked as if it had finished.
+            train(member.prepared, outlives_ctrl_c=False, overflowed=overflowed)
+            return
+        vars(e).update(vars(outcome.history.estimator))
+    if outcome.answers is None:
+        return
+    if outcome.answers.ndim == 1:
+        outputs = np.asarray(outcome.answers[:, None] == np.arange(e.n_outputs_), np.int8)
+    else:
+        outputs = finish_outputs(outcome.answers.astype(e.coefs_[0].dtype), e.out_activation_)
+    parts = np.split(outputs, np.cumsum([len(own) for own in member.query_rows[:-1]]))
+    state = vars(fit.estimator)
+    state["_known_outputs"] = [(q.X, part) for q, part in zip(fit.queries, parts, strict=False)]
+    # Without a readback these are still the initial weights, from which nothing may answer.
+    for name in () if outcome.needs_weights else (*BEST_LISTS, *BEST_LISTS.values()):
+        state.pop(name, None)
 
 
 NETWORKS = Family(_key, _fit_together, joins_folds=True)

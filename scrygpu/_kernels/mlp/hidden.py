@@ -10,6 +10,7 @@ from scrygpu._kernels.mlp.losses import lanes_for
 from scrygpu._kernels.mlp.minibatch import SETTING, STEP_SETTINGS
 from scrygpu._kernels.products import activations
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -116,7 +117,7 @@ def _dispatch(program: Program, name: str, finish: Finish, tensors: dict[str, An
     program.dispatch(
         code,
         tensors | {"settings": finish.settings},
-        -(-models * count * lanes_for(width) // 256),
+        ceil_div(models * count * lanes_for(width), 256),
         finish_cost(models * count, width),
         models=models,
         count=count,

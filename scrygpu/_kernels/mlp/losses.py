@@ -10,6 +10,7 @@ from scrygpu._kernels.mlp.minibatch import SETTING, STEP_SETTINGS
 from scrygpu._kernels.products.activations import logistic
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -38,7 +39,7 @@ def loss_cost(rows: int, outputs: int) -> Cost:
 
 def loss_slots(device: Device, rows: int, outputs: int) -> int:
     """How many partial sums the loss of up to ``rows`` rows leaves for each model."""
-    return -(-rows * lanes_for(outputs) // _THREADS) if device.is_gpu else 1
+    return ceil_div(rows * lanes_for(outputs), _THREADS) if device.is_gpu else 1
 
 
 def loss_and_gradient(
@@ -114,7 +115,7 @@ def mean_loss(loss: Loss, raw: HostArray, rows: HostArray) -> float:
 
 def lanes_for(outputs: int) -> int:
     """Threads per row: a power of two."""
-    return min(_THREADS, 1 << (-(-outputs // _COLUMNS_PER_THREAD) - 1).bit_length())
+    return min(_THREADS, 1 << (ceil_div(outputs, _COLUMNS_PER_THREAD) - 1).bit_length())
 
 
 class _NumpyLoss:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import DTypeLike
 
+from scrygpu._runtime.memory import round_up
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 
 STEP_SETTINGS = (
@@ -139,7 +140,7 @@ def _in_one_buffer(device: Device, *arrays: tuple[tuple[int, ...], DTypeLike]) -
 def _workgroup_sum(terms: HostArray) -> HostArray:
     """Sum each row in a workgroup's order, so that no bit depends on where a readback falls."""
     with np.errstate(all="ignore"):
-        rounds = _padded(terms, -(-terms.shape[1] // 256) * 256).reshape(len(terms), -1, 256)
+        rounds = _padded(terms, round_up(terms.shape[1], 256)).reshape(len(terms), -1, 256)
         sums: HostArray = rounds.cumsum(axis=1)[:, -1]
         while (half := sums.shape[1] // 2) > 0:
             sums = sums[:, :half] + sums[:, half:]

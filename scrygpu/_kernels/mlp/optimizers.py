@@ -6,7 +6,7 @@ import numpy as np
 
 from scrygpu._kernels.mlp.minibatch import SETTING, STEP_SETTINGS, StepPlan
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -32,7 +32,7 @@ def optimizer_cost(size: int, solver: str) -> Cost:
 
 def square_slots(device: Device, size: int, itemsize: int) -> int:
     """How many partial sums of squared weights a step leaves for each model."""
-    return -(-size // (_PER_WORKGROUP if device.is_gpu else _PIECE_BYTES // itemsize))
+    return ceil_div(size, _PER_WORKGROUP if device.is_gpu else _PIECE_BYTES // itemsize)
 
 
 def optimizer_step(

@@ -3,6 +3,7 @@
 from scrygpu._kernels.mlp.losses import Loss, loss_arguments, loss_cost
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
@@ -19,7 +20,7 @@ def can_fuse_output_layer(rows: int, inputs: int, outputs: int) -> bool:
 
 def output_layer_slots(rows: int) -> int:
     """How many partial sums the loss of up to ``rows`` rows leaves for each model."""
-    return -(-rows // _ROWS_PER_GROUP)
+    return ceil_div(rows, _ROWS_PER_GROUP)
 
 
 def output_layer(
