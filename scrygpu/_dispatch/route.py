@@ -30,7 +30,7 @@ class Op(NamedTuple):
     """Why the result stays on ``home``, as an Array's does, which may then be the CPU. Only a
     rejected or barred shader moves such work."""
     spent_seconds: float = 0.0
-    """What the call has taken so far. The reason's times include it, and the choice does not."""
+    """What the call takes on any route. The reason's times include it, and the choice does not."""
 
     @property
     def needs(self) -> Needs:
