@@ -29,6 +29,8 @@ def check_dbscan(device, name, problem, share, algorithm="brute"):
     exact, seed = brute(name, X, X), problem[-1]
     eps, least = a_distance(exact, share / 4), 2 + seed % 7
     weights = np.random.default_rng(seed).integers(-1, 4, len(X)) if seed % 2 else None
+    if weights is not None and not weights.any():
+        weights[0] = 1  # scikit-learn refuses weights that are all zero
     np.fill_diagonal(exact, 0)
     want = cluster.DBSCAN(min_samples=least, metric="precomputed")
     want.fit(1.0 * (eps < exact), sample_weight=weights)

@@ -18,8 +18,9 @@ y = np.arange(len(X)) % 3
 
 
 @pytest.mark.quick_gpu
-@pytest.mark.parametrize("offset", [0, 1000])
-def test_arrays_are_searched_where_they_lie(gpu, offset):
+@pytest.mark.parametrize(("offset", "binding"), [(0, 2**24), (1000, 2**24), (1000, 10**5)])
+def test_arrays_are_searched_where_they_lie(gpu, monkeypatch, offset, binding):
+    monkeypatch.setattr(gpu, "max_elements", binding)
     rows, queries = (to_device(x + offset, "gpu") for x in (X, Y))
     want = KNeighborsClassifier(device="cpu").fit(X + offset, y)
     with scrygpu.profile() as p:

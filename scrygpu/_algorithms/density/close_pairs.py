@@ -56,7 +56,7 @@ def label_pairs(pairs: HostArray, count: int, min_samples: int) -> tuple[HostArr
 
 
 def _first_of_component(i: HostArray, j: HostArray, count: int) -> HostArray:
-    """Each round hooks every root under its lowest neighbour, which leaves few links apart."""
+    """Return each row's lowest connected row, by hooking roots under their lowest neighbours."""
     firsts = np.arange(count)
     while len(i):
         np.minimum.at(firsts, np.maximum(i, j), np.minimum(i, j))

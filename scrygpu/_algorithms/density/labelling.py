@@ -40,7 +40,7 @@ def label_by_density(
 
 
 def _recount_close_calls(mass: HostArray, i: HostArray, terms: HostArray, least: int) -> None:
-    """Where rounding decides, round as scikit-learn's ``np.sum`` does: ten times 0.1 makes 1."""
+    """Add again by scikit-learn's ``np.sum`` where rounding decides: ten times 0.1 makes 1."""
     starts = np.searchsorted(i, np.arange(len(mass) + 1))
     error = np.diff(starts) * np.bincount(i, np.abs(terms), len(mass)) * np.finfo(terms.dtype).eps
     for row in np.flatnonzero(np.abs(mass - least) <= error):

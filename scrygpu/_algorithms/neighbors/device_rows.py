@@ -7,6 +7,7 @@ import numpy as np
 from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
+from scrygpu._kernels.arrays.copy import gather_rows
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import single, typed
 from scrygpu._kernels.neighbors.distances import DevicePoints, power_sums
@@ -72,15 +73,18 @@ def scale_on_gpu(
         return None
     if p not in (1, 2, math.inf) or (centre is not None and (centre != np.float32(centre)).any()):
         return None
-    program = Program(gpu)
+    if order is None and centre is not None:
+        order = np.arange(len(X))  # the caller's rows are not ours to change
+    program, shards = Program(gpu), DeviceRows(gpu, X).shards
     try:
-        if order is not None or centre is not None:
-            copied = DeviceRows(gpu, X).gather(np.arange(len(X)) if order is None else order)
-            X = DeviceMatrix(gpu, copied)
+        if order is not None:
+            X = DeviceMatrix(gpu, gpu.large_zeros((len(order), X.shape[1]), np.float32))
         sums, origin = gpu.empty((len(X), 1)), gpu.zeros((1, X.shape[1]))
     except DeviceMemoryError:
         return None
     for rows, block in DeviceRows(gpu, X).blocks():
+        if order is not None:
+            gather_rows(program, shards, gpu.put(order[None, rows]), block[None])
         if centre is not None:
             formula = single("subtract", 2)
             steps = typed(formula, ("float32", "float32"))

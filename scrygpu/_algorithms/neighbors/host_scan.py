@@ -142,7 +142,7 @@ class HostScan:
 
     @property
     def _tile_size(self) -> int:
-        """Few features want the scores in the L2 cache; many want BLAS to have large operands."""
+        """Return the scores in a tile: an L2 cache's worth, or more for BLAS if rows are wide."""
         return 2**18 if self.rows.shape[1] < 128 else 2**20
 
 

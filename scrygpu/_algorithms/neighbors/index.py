@@ -170,7 +170,7 @@ class Index:
         return Pairs(part, i, j, None)
 
     def _patience(self, queries: int) -> float:
-        """How many doubtful pairs are cheaper to measure than a search in float64 would be."""
+        """Return how many doubtful pairs are cheaper to measure than a search in float64 is."""
         rows = len(self._rows)
         return queries * (256 + rows / MEASURING_COST) if self.metric.p == 2 else queries * rows
 

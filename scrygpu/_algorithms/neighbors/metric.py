@@ -83,7 +83,7 @@ class Metric:
         return units
 
     def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
-        """The (queries, rows) distances, from differences."""
+        """Measure the (queries, rows) distances, from differences."""
         distances = self._cdist(queries, rows)
         if len(redo := np.flatnonzero(self._is_out_of_range(distances))):
             i, j = np.divmod(redo, len(rows))
@@ -91,7 +91,7 @@ class Metric:
         return distances
 
     def between_pairs(self, queries: Matrix, i: HostArray, rows: Matrix, j: HostArray) -> HostArray:
-        """The distances from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
+        """Measure from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
         (queries, i), (rows, j) = fetched(queries, i), fetched(rows, j)
         distances, width = np.empty(len(i)), max(1, rows.shape[1])
 

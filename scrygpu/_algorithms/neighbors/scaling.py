@@ -41,7 +41,7 @@ class Points:
 
     @property
     def terms(self) -> HostArray:
-        """(points, 2): low and slack side by side, as kernels read them."""
+        """Return low and slack side by side, as kernels read them."""
         return np.column_stack([self.low, self.slack])
 
 
