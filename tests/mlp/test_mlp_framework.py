@@ -59,12 +59,14 @@ def test_an_array_trains_and_predicts_where_it_lies(gpu, monkeypatch, params, vi
 
 
 @slow
-def test_arrays_serve_as_a_validation_set_and_on_the_cpu(gpu, device):
+@pytest.mark.parametrize("asked", ["cpu", "gpu"])
+def test_arrays_serve_as_a_validation_set_and_on_the_cpu(gpu, asked):
     X, y = (np.float32(values) for values in data("regression"))
     got, want = (
-        ours("regression", device, early_stopping=True).fit(x, y, X_val=x[:40], y_val=y[:40])
+        ours("regression", asked, early_stopping=True).fit(x, y, X_val=x[:40], y_val=y[:40])
         for x in (to_device(X, "gpu"), X)
     )
+    assert got.device_ == asked
     assert_same_fit(got, want, X, 1e-6)
     assert_allclose(got.predict(to_device(X, "gpu")), want.predict(X), atol=1e-6)
 
@@ -80,7 +82,7 @@ def test_the_steps_work_on_scikit_learns_own_class():
 def test_a_moved_private_name_leaves_the_work_to_scikit_learn(monkeypatch):
     X, y = data("multiclass")
     got, want = pair("multiclass", "auto")
-    earlier = pickle.dumps(ours("multiclass", "cpu").fit(X, y))
+    earlier = pickle.dumps(ours("multiclass", "auto").fit(X, y))
     monkeypatch.setitem(vars(names), "missing", "a name has moved")
     with scrygpu.profile() as p:
         got = pickle.loads(pickle.dumps(got.fit(X, y))).partial_fit(X, y)

@@ -185,3 +185,21 @@ def test_after_a_fault_the_cpu_finishes(monkeypatch, estimator, grid, kernel, fa
         pytest.raises(scrygpu.DeviceError, match="It gave up"),
     ):
         search(estimator)
+
+
+def test_a_rejected_scoring_kernel_keeps_the_training(monkeypatch):
+    def failing(driver, code, *args):
+        if code.name == "reduce":
+            raise ShaderError("It gave up.", "any")
+        return prepare(driver, code, *args)
+
+    profiled(classifier("gpu"), ALPHAS, X, y, cv=SPLIT)  # which has the adapter checked
+    prepare = Driver.prepare
+    monkeypatch.setattr(Driver, "prepare", failing)
+    with scrygpu.config_context(strict=False), pytest.warns(scrygpu.FallbackWarning):
+        p = profiled(classifier("gpu"), ALPHAS, X, y, cv=SPLIT)
+    assert [d[:2] for d in p.decisions if "batch of" in d.op] == [
+        ("MLPClassifier.fit (batch of 2)", "gpu"),
+        ("MLPClassifier.predict (batch of 2)", "gpu"),
+        ("MLPClassifier.predict (batch of 2)", "cpu"),
+    ]

@@ -48,8 +48,8 @@ class Trainer:
         self.loss = problem.loss(table.targets, table.weights)
         architecture, dtype, models = problem.architecture, problem.dtype, len(runs)
         if architecture.dropout:
-            rates = (run.dropout for run in runs)
-            architecture = replace(architecture, dropout=tuple(zip(*rates, strict=True)))
+            rates = zip(*(run.dropout for run in runs), strict=True)
+            architecture = replace(architecture, dropout=tuple(rates))
         lengths = np.array([[len(run.order)] for run in runs])
         rows, batch_size = int(lengths.max()), max(run.batch_size for run in runs)
         self.network = TrainableNetwork(device, architecture, models, batch_size, dtype)
@@ -91,20 +91,15 @@ class Trainer:
 
     def _record(self, batch_size: int) -> None:
         device, network, plan = self.device, self.network, self.plan
-        update = Program(device)
+        update, first, architecture = Program(device), self.runs[0], self.problem.architecture
         if not device.is_gpu:
             # Scratch only grows, and keeps what it outgrew, so start with the widest layer's.
-            widest = max(self.problem.architecture.widths[1:-1], default=0)
-            dtype = slope_dtype(self.problem.architecture.activation, self.problem.dtype)
+            widest = max(architecture.widths[1:-1], default=0)
+            dtype = slope_dtype(architecture.activation, self.problem.dtype)
             update.scratch((len(self.runs), batch_size, widest), dtype)
+        kernel, penalised = first.optimizer.kernel, network.layout.penalised
         optimizers.optimizer_step(
-            update,
-            self.runs[0].optimizer.kernel,
-            network.parameters,
-            network.gradients,
-            self.moments,
-            network.layout.penalised,
-            plan,
+            update, kernel, network.parameters, network.gradients, self.moments, penalised, plan
         )
         spare: dict[str, Any] = {}
         self._steps = {}
@@ -116,13 +111,9 @@ class Trainer:
         self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)
         # Counted over the model's life, so that many short partial fits flush as one long fit does.
-        self._unflushed = self.runs[0].rows_seen // batch_size % _STEPS_BETWEEN_FLUSHES
-        first, models = self.runs[0], len(self.runs)
-        cost = step_cost(
-            self.problem.architecture, first.batch_size, first.optimizer.kernel, models
-        )
-        seconds = device.rates.seconds(cost)
-        self._burst = max(1, int(SUBMIT_SECONDS / seconds))
+        self._unflushed = first.rows_seen // batch_size % _STEPS_BETWEEN_FLUSHES
+        cost = step_cost(architecture, first.batch_size, kernel, len(self.runs))
+        self._burst = max(1, int(SUBMIT_SECONDS / device.rates.seconds(cost)))
         if not device.is_gpu:
             self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
 

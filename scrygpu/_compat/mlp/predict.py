@@ -19,6 +19,8 @@ from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.precision import beyond_float32
 from scrygpu._runtime.program import Device, HostArray
 
+_FEW_VALUES = 2**14
+
 
 def predict(estimator: Any, X: Any) -> Any:
     e = fitted(estimator)
@@ -55,6 +57,14 @@ def are_integer_labels(y: Any) -> bool:
     return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "i"
 
 
+def _is_plainly_valid(e: Any, X: Any) -> bool:
+    """Whether ``X`` is a few clean rows, whose usual checks would take most of the time."""
+    if type(X) is not np.ndarray or hasattr(e, "feature_names_in_") or X.dtype.kind != "f":
+        return False
+    fits = X.shape[1:] == (getattr(e, "n_features_in_", None),) and 0 < X.size <= _FEW_VALUES
+    return fits and bool(np.isfinite(X).all())
+
+
 def _by_sklearn(e: Any, method: str, X: Any, reason: str) -> Any:
     check_expressible(vars(e), training=False, reason=reason)
     return leave_to_sklearn(e, method, reason, partial(getattr(plain_class(type(e)), method), e, X))
@@ -64,9 +74,9 @@ def _outputs(e: Any, X: Any) -> HostArray:
     for known, outputs in vars(e).get("_known_outputs", ()):
         if X is known:
             return np.array(outputs)
-    X = on_device(e, X, reset=False) or validate_data(
-        e, X, accept_sparse=["csr", "csc"], reset=False
-    )
+    if not _is_plainly_valid(e, X):
+        formats = ["csr", "csc"]
+        X = on_device(e, X, reset=False) or validate_data(e, X, reset=False, accept_sparse=formats)
     architecture, arrays, rows = architecture_of(e), parameters_of(e), X.shape[0]
     raw = np.empty((rows, architecture.widths[-1]), np.result_type(X.dtype, arrays[0].dtype))
 

@@ -136,14 +136,24 @@ def _copy_attributes(source: Any, target: Any, wanted: tuple[str, ...]) -> None:
 
 
 def _validated(e: Any, X: Any, y: Any, incremental: bool, reset: bool) -> Any:
-    is_plain = is_classifier(e) and are_integer_labels(y) and not (incremental or e.warm_start)
-    if not is_plain or len(classes := np.unique(y)) < 2:
+    """Check the data as scikit-learn does, with a short cut for integer labels."""
+    classes = np.empty(0)
+    if is_classifier(e) and are_integer_labels(y) and not e.warm_start:
+        classes = e.classes_ if incremental else np.unique(y)
+        is_known = not incremental or (
+            are_integer_labels(classes)
+            and e._label_binarizer.y_type_ in ("binary", "multiclass")
+            and np.array_equal(classes, e._label_binarizer.classes_)
+            and np.isin(y, classes).all()
+        )
+        classes = classes if is_known else classes[:0]
+    if len(classes) < 2:
         return e._validate_input(X, y, incremental, reset)
     floats, formats = (np.float64, np.float32), ["csr", "csc"]
     X, y = validate_data(e, X, y, reset, accept_sparse=formats, multi_output=True, dtype=floats)
-    # Given all of y, the binariser would find its classes four times over.
-    e._label_binarizer = LabelBinarizer().fit(classes)
-    e.classes_ = e._label_binarizer.classes_
+    if not incremental:  # given all of y, the binariser would find its classes four times over
+        e._label_binarizer = LabelBinarizer().fit(classes)
+        e.classes_ = e._label_binarizer.classes_
     return X, y[:, None] == (classes if len(classes) > 2 else classes[1:])
 
 
