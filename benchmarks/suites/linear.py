@@ -26,11 +26,14 @@ class Model:
     params: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(f'{k}={v}' for k, v in self.params.items())})"
+        shown = {k: f"{len(v)} values" if np.ndim(v) else v for k, v in self.params.items()}
+        return f"{self.name}({', '.join(f'{k}={v}' for k, v in shown.items())})"
 
 
 LEAST_SQUARES, RIDGE = Model("linear_model", "LinearRegression"), Model("linear_model", "Ridge")
 LOGISTIC = Model("linear_model", "LogisticRegression", {"max_iter": ITERATIONS})
+LASSO_CV = Model("linear_model", "LassoCV")
+RIDGE_CV = Model("linear_model", "RidgeCV", {"alphas": np.logspace(-2, 4, 20).tolist()})
 PCA = Model("decomposition", "PCA", {"n_components": COMPONENTS})
 
 
@@ -47,6 +50,9 @@ def jobs(settings: Settings) -> Iterator[Job]:
         for data in (double, single):
             yield _job(f"{name}-{data.dtype}", settings, model, data)
     yield _job("logistic", settings, LOGISTIC, double, repeats=1)
+    third = double if settings.quick else FashionMNIST(settings.fashion_mnist, 20_000, "float64")
+    yield _job("lasso-cv", settings, LASSO_CV, third, repeats=1)
+    yield _job("ridge-cv", settings, RIDGE_CV, third, repeats=1)
     if settings.gpu:
         large = Blobs(*((3_000, 128) if settings.quick else (1_000_000, 512)), 10, "float32")
         yield _job("least-squares-large", settings, LEAST_SQUARES, large, repeats=1)
@@ -54,9 +60,9 @@ def jobs(settings: Settings) -> Iterator[Job]:
 
 
 def _job(name: str, settings: Settings, model: Model, data: Dataset, repeats: int = 2) -> Job:
-    # L-BFGS that stops early carries a GPU's float32 rounding into the answer.
+    # A solver that stops early carries a GPU's float32 rounding into the answer.
     on_cpu = TOLERANCES[data.dtype]
-    on_gpu = TOLERANCES["float32"] if model is LOGISTIC else on_cpu
+    on_gpu = {LOGISTIC.name: TOLERANCES["float32"], LASSO_CV.name: 1e-4}.get(model.name, on_cpu)
     fit = partial(_estimator, model, data)
     peers = [
         *settings.peer(
@@ -71,7 +77,8 @@ def _job(name: str, settings: Settings, model: Model, data: Dataset, repeats: in
             Contender("scikit-learn", partial(fit, "sklearn"), on_cpu),
             *settings.scrygpu(partial(fit, "scrygpu"), cpu_tolerance=on_cpu, gpu_tolerance=on_gpu),
             # The peers' L-BFGS takes other steps, so a capped fit has no equal answer to check.
-            *(() if model is LOGISTIC else peers),
+            # Neither peer cross-validates.
+            *(() if model in (LOGISTIC, LASSO_CV, RIDGE_CV) else peers),
         ],
         repeats=repeats,
     )

@@ -48,6 +48,7 @@ def test_lasso_takes_scikit_learns_steps(device):
     X, y = correlated()
     got, want = fit_both("Lasso", device, X, y, alpha=0.1)
     assert_same_fit(got, want, device)
+    assert_allclose(got.coef_, want.coef_, atol=1e-7, rtol=0)
     assert 0 < np.count_nonzero(got.coef_) < X.shape[1]
     assert_allclose(got.predict(X), want.predict(X), atol=1e-4)
 

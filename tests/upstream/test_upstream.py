@@ -5,11 +5,9 @@ import sys
 import pytest
 from upstream_harness import Expected, Suite, complaints, counts, run
 
-BOOSTING = ["ensemble.HistGradientBoostingClassifier", "ensemble.HistGradientBoostingRegressor"]
 SUITES = [
     Suite(
         "sklearn.cluster.tests.test_k_means",
-        swap=["cluster.KMeans"],
         least_share=0.97,
         failures={
             "test_transform[42-KMeans]": Expected(
@@ -21,7 +19,6 @@ SUITES = [
     ),
     Suite(
         "sklearn.neural_network.tests.test_mlp",
-        swap=["neural_network.MLPClassifier", "neural_network.MLPRegressor"],
         least_share=0.95,
         failures={
             "test_partial_fit_regression": Expected(
@@ -34,17 +31,11 @@ SUITES = [
     ),
     Suite(
         "sklearn.neighbors.tests.test_neighbors",
-        swap=[
-            "neighbors.NearestNeighbors",
-            "neighbors.KNeighborsClassifier",
-            "neighbors.KNeighborsRegressor",
-        ],
         least_share=0.97,
     ),
-    Suite("sklearn.cluster.tests.test_dbscan", swap=["cluster.DBSCAN"], least_share=0.97),
+    Suite("sklearn.cluster.tests.test_dbscan", least_share=0.97),
     Suite(
         "sklearn.linear_model.tests.test_base",
-        swap=["linear_model.LinearRegression"],
         least_share=0.95,
         failures={
             f"test_inplace_data_preprocessing[42-{weighted}-None]": Expected(
@@ -55,7 +46,6 @@ SUITES = [
     ),
     Suite(
         "sklearn.linear_model.tests.test_ridge",
-        swap=["linear_model.Ridge", "linear_model.LinearRegression"],
         least_share=0.97,
         failures={
             "test_ridge_fit_intercept_sparse_sag": Expected(
@@ -66,8 +56,27 @@ SUITES = [
         },
     ),
     Suite(
+        "sklearn.linear_model.tests.test_coordinate_descent",
+        least_share=0.97,
+        failures={
+            "test_enet_l1_ratio": Expected(
+                "It turns warnings into errors, and l1_ratio=0 on a GPU gets a FallbackWarning.",
+                error="needs an L1 penalty",
+                devices=("gpu",),
+            ),
+            **{
+                f"test_enet_cv_sample_weight_correctness[42-None-{centred}-ElasticNetCV]": Expected(
+                    "Weighted and repeated rows must give one mse_path_ to 1e-7, with tol=1e-6. "
+                    "Their float32 Gram matrices round differently, and they differ by about 1e-7.",
+                    error="Not equal to tolerance rtol=1e-07",
+                    devices=("gpu",),
+                )
+                for centred in (False, True)
+            },
+        },
+    ),
+    Suite(
         "sklearn.decomposition.tests.test_pca",
-        swap=["decomposition.PCA"],
         least_share=0.97,
         failures={
             f"test_pca_svd_solver_auto[{case}]": Expected(
@@ -85,7 +94,6 @@ SUITES = [
     ),
     Suite(
         "sklearn.linear_model.tests.test_logistic",
-        swap=["linear_model.LogisticRegression"],
         least_share=0.97,
         failures={
             "test_logistic_cv_multinomial_score": Expected(
@@ -104,7 +112,6 @@ SUITES = [
     ),
     Suite(
         "sklearn.ensemble._hist_gradient_boosting.tests.test_gradient_boosting",
-        swap=BOOSTING,
         least_share=0.95,
         failures={
             name: Expected(
@@ -121,17 +128,11 @@ SUITES = [
     ),
     Suite(
         "sklearn.ensemble._hist_gradient_boosting.tests.test_warm_start",
-        swap=BOOSTING,
         least_share=0.95,
     ),
     Suite(
         "sklearn.model_selection.tests.test_search",
-        swap=[
-            "model_selection.GridSearchCV",
-            "model_selection.RandomizedSearchCV",
-            "linear_model.Ridge",
-            "neighbors.KNeighborsClassifier",
-        ],
+        also_swap=("Ridge", "KNeighborsClassifier"),
         least_share=0.95,
     ),
 ]

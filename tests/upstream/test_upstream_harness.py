@@ -5,7 +5,6 @@ from upstream_harness import Case, Expected, Suite, complaints, counts, run
 
 SUITE = Suite(
     "sample",
-    swap=[],
     least_share=0.5,
     failures={"test_b": Expected("known", "Boom"), "test_a": Expected("float32", "", ("gpu",))},
 )
@@ -40,10 +39,15 @@ def test_a_run_swaps_every_form_of_import_and_records_each_case(tmp_path, monkey
     (tmp_path / "sample.py").write_text(SAMPLE)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("CI", "true")
-    cases = run("sample", ["neural_network.MLPRegressor"], "cpu", tmp_path)
+    cases = run("sample", ["MLPRegressor"], "cpu", tmp_path)
     assert [case.outcome for case in cases] == ["passed"] * 4 + ["skipped", "failed"]
     assert list(counts(cases).values()) == [6, 1, 3, 3, 0]
     assert "ValueError: Boom" in cases[-1].error
+
+
+def test_a_suite_swaps_the_registrys_estimators_of_its_package():
+    suite = Suite("sklearn.neural_network.tests.test_mlp", 1, also_swap=("Ridge",))
+    assert suite.swap == ["MLPClassifier", "MLPRegressor", "Ridge"]
 
 
 def test_listed_failures_and_skips_are_accepted():

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import sklearn
 
+from scrygpu._compat.registry import REGISTRY
+
 
 class Expected(NamedTuple):
     """Why a case fails, some words of its error, and the devices on which it does."""
@@ -23,13 +25,19 @@ class Expected(NamedTuple):
 @dataclass(frozen=True)
 class Suite:
     module: str
-    swap: list[str]
-    """Names under ``sklearn``, such as "cluster.KMeans"."""
     least_share: float
     """Of the cases that fit one of our estimators, how many must pass."""
     failures: dict[str, Expected] = field(default_factory=dict)
     """By the name of a case, or of a function for all of its cases."""
     slow_on: tuple[str, ...] = ("cpu", "gpu")
+    also_swap: tuple[str, ...] = ()
+    """Estimators from other packages than the module's own."""
+
+    @property
+    def swap(self):
+        """The names that the module gets ours for: all that the registry has in its package."""
+        package = self.module.split(".")[1]
+        return [*(e.name for e in REGISTRY.values() if e.module == package), *self.also_swap]
 
 
 class Case(NamedTuple):

@@ -14,6 +14,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import scrygpu
+from scrygpu._compat.registry import REGISTRY
 
 
 class StandIn:
@@ -30,11 +31,10 @@ class StandIn:
 
 
 def redirect_imports(test_module, names):
-    """Make ``test_module`` get our class for each name such as "cluster.KMeans"."""
+    """Make ``test_module`` get our class for each of these names in the registry."""
     packages = {}
-    for dotted in names:
-        package, name = dotted.split(".")
-        packages.setdefault(package, {})[name] = getattr(scrygpu, name)
+    for name in names:
+        packages.setdefault(REGISTRY[name].module, {})[name] = REGISTRY[name].ours
     stand_ins = {
         package: StandIn(importlib.import_module(f"sklearn.{package}"), replacements)
         for package, replacements in packages.items()
@@ -76,7 +76,7 @@ class Recorder:
 
 def pytest_addoption(parser):
     parser.addoption("--swap-in", help="the test module")
-    parser.addoption("--swap", action="append", help="a name under sklearn, such as cluster.KMeans")
+    parser.addoption("--swap", action="append", help="a name in the registry, such as KMeans")
     parser.addoption("--outcomes", type=Path, help="the JSON file to write")
 
 

@@ -12,7 +12,7 @@ from scrygpu._runtime.host import until_abandoned
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
-# A float32 Gram matrix is trusted to shrink the gap by this much before the data is read again.
+# A float32 Gram matrix is trusted to shrink the steps by this much before the data is read again.
 _GAIN_OF_A_PASS = 1e-6
 _MOST_PASSES = 12
 # Compiled code cannot be interrupted, so it returns after about this many multiplications.
@@ -30,7 +30,8 @@ class Settings(NamedTuple):
 class Descent:
     """The coefficients ``w`` of one target under one penalty, on their way to the optimum.
 
-    A ``seed`` of zero takes the coordinates in order, and any other draws them.
+    A ``seed`` of zero takes the coordinates in order, and any other draws them. If the steps fall
+    below ``pause`` before they reach ``tol``, it stops there for a more exact ``gradient``.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Descent:
         target: int,
         alpha: float,
         l1_ratio: float,
+        pause: float,
         seed: int,
         w: HostArray,
         gradient: HostArray,
@@ -51,26 +53,33 @@ class Descent:
         self._state = np.array([seed], np.int64)
         self.w, self.gradient = np.array(w, np.float64), np.array(gradient)
         self.sweeps, self.tolerance = 0, settings.tol * self._b_squares
-        self._tol_so_far = 1.0 if problem.is_rough else 0.0
-        self.advance(checks_first=settings.screens)
+        self._active, self._step = np.arange(len(w), dtype=np.int64), 0.0
+        self._pause = pause if problem.is_rough else 0.0
+        if not (settings.screens and self._sweep(0)):
+            self.advance()
 
-    def advance(self, *, checks_first: bool = False) -> None:
-        """Sweep as far as the Gram matrix can be trusted, or until ``max_iter``."""
+    def advance(self) -> None:
+        """Sweep until convergence, the next pause or ``max_iter``."""
+        self._pause *= self._pause > self._settings.tol
+        most = max(1, _WORK_OF_A_CALL // (len(self.w) + 32) ** 2)
+        for call in until_abandoned(spans(self._settings.max_iter - self.sweeps, most)):
+            if self._sweep(call.stop - call.start) or self._step < self._pause:
+                break
+        self._pause *= _GAIN_OF_A_PASS
+
+    def _sweep(self, most: int) -> bool:
         from scrygpu._algorithms.lasso import loops
 
-        problem, settings, width = self._problem, self._settings, len(self.w)
-        self._tol_so_far = max(settings.tol, self._tol_so_far * _GAIN_OF_A_PASS)
+        problem, settings = self._problem, self._settings
         system = problem.gram, problem.diagonal, self._cross, self._b_squares, self.w, self.gradient
-        active, rule = np.arange(width, dtype=np.int64), (self._tol_so_far, settings.screens)
-        calls = spans(settings.max_iter - self.sweeps, max(1, _WORK_OF_A_CALL // (width + 32) ** 2))
-        for call in until_abandoned(calls):
-            first, most = checks_first and not call.start, call.stop - call.start
-            done, kept, converged = loops.descend(
-                *system, active, self._state, *self._penalty, *rule, first, most
-            )
-            self.sweeps, active = self.sweeps + done, active[:kept]
-            if converged:
-                return
+        rule = settings.tol, settings.screens, self._pause, most
+        done, kept, self._step, converged = loops.descend(
+            *system, self._active, self._state, *self._penalty, *rule
+        )
+        self.sweeps += done
+        # Should the data refute the gap, then it has also refuted what was screened by it.
+        self._active = np.arange(len(self.w), dtype=np.int64) if converged else self._active[:kept]
+        return converged
 
     @property
     def gap(self) -> float:
@@ -88,18 +97,14 @@ class Descent:
     @property
     def is_doubtful(self) -> bool:
         """Whether the Gram matrix's rounding could move the objective by the tolerance."""
-        return self._stopped_early or self._rounding(self._problem.noise) > self.tolerance
+        return not self.is_finished or self._rounding(self._problem.noise) > self.tolerance
 
     @property
     def is_finished(self) -> bool:
-        if self.sweeps == self._settings.max_iter:
-            return True
+        """Whether it has converged as far as float64 can tell, or has no sweeps left."""
+        has_settled = self._step <= max(self._settings.tol, DOUBLE_NOISE)
         reachable = max(self.tolerance, self._rounding(DOUBLE_NOISE))
-        return self.gap <= reachable and not (self.sweeps and self._stopped_early)
-
-    @property
-    def _stopped_early(self) -> bool:
-        return self._tol_so_far > max(self._settings.tol, DOUBLE_NOISE)
+        return self.sweeps == self._settings.max_iter or (has_settled and self.gap <= reachable)
 
     def _rounding(self, noise: float) -> float:
         reach = np.sqrt(self._problem.diagonal) @ np.abs(self.w)
@@ -116,8 +121,10 @@ def solve(
 ) -> list[Descent]:
     """Fit each target from its row of ``start``. The gaps are those of the data in float64."""
     gradients = problem.cross - start @ problem.gram
+    # With an exact gradient from half-way on, the remaining sweeps wear down the rounding so far.
+    pause = max(settings.tol**0.5, _GAIN_OF_A_PASS)
     fits = [
-        Descent(problem, settings, target, alpha, l1_ratio, *point)
+        Descent(problem, settings, target, alpha, l1_ratio, pause, *point)
         for target, point in enumerate(zip(seeds, start, gradients, strict=True))
     ]
     if problem.is_rough:
@@ -131,7 +138,7 @@ def solve_path(
     """Fit the first target for each alpha, starting from the answer for the one before."""
     fits, point = [], (np.zeros(len(problem.gram)), problem.cross[0])
     for alpha, seed in zip(alphas.tolist(), seeds, strict=True):
-        fits.append(Descent(problem, settings, 0, alpha, l1_ratio, seed, *point))
+        fits.append(Descent(problem, settings, 0, alpha, l1_ratio, _GAIN_OF_A_PASS, seed, *point))
         point = fits[-1].w, fits[-1].gradient
     if problem.is_rough:
         # Reading the data for every alpha would cost more than the Gram matrix in float64.

@@ -93,9 +93,37 @@ def _sweep(
     return largest_step / largest if largest else 0.0
 
 
+@compiled("i8(f8[:, ::1], f8[::1], f8[::1], f8[::1], i8[::1], f8, f8, f8, f8)")
+def _screen(
+    gram: HostArray,
+    diagonal: HostArray,
+    w: HostArray,
+    gradient: HostArray,
+    active: HostArray,
+    l1: float,
+    l2: float,
+    gap: float,
+    factor: float,
+) -> int:
+    """Zero the coefficients that the gap proves zero. Move the rest forward, and count them."""
+    radius, kept = math.sqrt(2 * gap), 0
+    for turn in range(len(active)):
+        j = active[turn]
+        slack = l1 - factor * abs(gradient[j] - l2 * w[j])
+        if diagonal[j] and slack <= radius * math.sqrt(diagonal[j] + l2):
+            active[kept], active[turn] = j, active[kept]
+            kept += 1
+    for j in active[kept:]:
+        if w[j]:
+            for k in range(len(w)):
+                gradient[k] += w[j] * gram[j, k]
+            w[j] = 0
+    return kept
+
+
 @compiled(
-    "Tuple((i8, i8, b1))(f8[:, ::1], f8[::1], f8[::1], f8, f8[::1], f8[::1], i8[::1], i8[::1],"
-    " f8, f8, b1, f8, b1, b1, i8)"
+    "Tuple((i8, i8, f8, b1))(f8[:, ::1], f8[::1], f8[::1], f8, f8[::1], f8[::1], i8[::1], i8[::1],"
+    " f8, f8, b1, f8, b1, f8, i8)"
 )
 def descend(
     gram: HostArray,
@@ -111,37 +139,26 @@ def descend(
     positive: bool,
     tol: float,
     screens: bool,
-    checks_first: bool,
+    pause: float,
     most: int,
-) -> tuple[int, int, bool]:
-    """Sweep until the steps and the gap are both within ``tol``, or ``most`` times.
+) -> tuple[int, int, float, bool]:
+    """Sweep until the steps and the gap are within ``tol``, or the steps are below ``pause``.
 
-    A ``state`` of zero takes the coordinates in order, and any other draws them. Return the number
-    of sweeps, how many coordinates are left at the front of ``active``, and whether it converged.
+    A ``state`` of zero takes the coordinates in order, and any other draws them. If ``most`` is
+    zero, the gap is only checked. Return the number of sweeps, how many coordinates are left at the
+    front of ``active``, the last step, and whether it converged.
     """
-    for done in range(most + 1):
-        if done:
-            if _sweep(gram, diagonal, w, gradient, active, state, l1, l2, positive) > tol:
-                continue
-        elif not checks_first:
-            continue
-        gap, factor = duality_gap(cross, b_squares, w, gradient, l1, l2, positive)
-        if gap <= tol * b_squares:
-            return done, len(active), True
-        if not screens:
-            continue
-        # The dual's optimum lies within this radius, which proves that some coefficients are zero.
-        radius, kept = math.sqrt(2 * (abs(gap) + _GAP_ROUNDING * b_squares)), 0
-        for turn in range(len(active)):
-            j = active[turn]
-            slack = l1 - factor * abs(gradient[j] - l2 * w[j])
-            if diagonal[j] and slack <= radius * math.sqrt(diagonal[j] + l2):
-                active[kept], active[turn] = j, active[kept]
-                kept += 1
-        for j in active[kept:]:
-            if w[j]:
-                for k in range(len(w)):
-                    gradient[k] += w[j] * gram[j, k]
-                w[j] = 0
-        active = active[:kept]
-    return most, len(active), False
+    done, step = 0, 0.0
+    while True:
+        if done < most:
+            step = _sweep(gram, diagonal, w, gradient, active, state, l1, l2, positive)
+            done += 1
+        if step <= tol:
+            gap, factor = duality_gap(cross, b_squares, w, gradient, l1, l2, positive)
+            if gap <= tol * b_squares:
+                return done, len(active), step, True
+            if screens:
+                gap = abs(gap) + _GAP_ROUNDING * b_squares
+                active = active[: _screen(gram, diagonal, w, gradient, active, l1, l2, gap, factor)]
+        if done == most or step < pause:
+            return done, len(active), step, False

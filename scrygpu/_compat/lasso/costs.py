@@ -67,7 +67,7 @@ def estimate(estimator: Any, X: Any, y: HostArray, work: Work) -> Costs:
         sweeps = _sweeps_on_a_sample(estimator, X, y[:, 0], work, break_even)
     on_host = our_start + our_sweep * sweeps
     return Costs(
-        gram_fit_cost(rows, width, X.itemsize, solves) * work.grams + on_host,
+        gram_fit_cost(rows, width, X.itemsize, 2 * solves) * work.grams + on_host,
         gram * work.grams + on_host,
         their_start + their_sweep * sweeps,
     )
