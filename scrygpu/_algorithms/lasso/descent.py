@@ -1,6 +1,5 @@
 """Coordinate descent on a Gram matrix, which float64 finishes if that came from float32."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,35 +46,39 @@ class Descent:
         gradient: HostArray,
     ) -> None:
         self._problem, self._settings, self.target = problem, settings, target
-        self._cross, self._b_squares = problem.cross[target], problem.b_squares[target]
+        self._cross: HostArray = problem.cross[target]
+        self._b_squares = float(problem.b_squares[target])
         strength = alpha * problem.total_weight
         self._penalty = strength * l1_ratio, strength * (1 - l1_ratio), settings.positive
         self._state = np.array([seed], np.int64)
         self.w, self.gradient = np.array(w, np.float64), np.array(gradient)
         self.sweeps, self.tolerance = 0, settings.tol * self._b_squares
         self._active, self._step = np.arange(len(w), dtype=np.int64), 0.0
+        # The share of w that may be the Gram matrix's rounding, which each advance shrinks.
+        self._drift = 0.0
         self._pause = pause if problem.is_rough else 0.0
         if not (settings.screens and self._sweep(0)):
             self.advance()
 
     def advance(self) -> None:
         """Sweep until convergence, the next pause or ``max_iter``."""
-        self._pause *= self._pause > self._settings.tol
+        if self._pause <= self._settings.tol:
+            self._pause = 0.0
         most = max(1, _WORK_OF_A_CALL // (len(self.w) + 32) ** 2)
         for call in until_abandoned(spans(self._settings.max_iter - self.sweeps, most)):
             if self._sweep(call.stop - call.start) or self._step < self._pause:
                 break
         self._pause *= _GAIN_OF_A_PASS
+        self._drift = (self._drift or 1) * _GAIN_OF_A_PASS
 
     def _sweep(self, most: int) -> bool:
         from scrygpu._algorithms.lasso import loops
 
         problem, settings = self._problem, self._settings
-        system = problem.gram, problem.diagonal, self._cross, self._b_squares, self.w, self.gradient
+        system = problem.gram, problem.diagonal, self._cross, self._b_squares
+        state = self.w, self.gradient, self._active, self._state
         rule = settings.tol, settings.screens, self._pause, most
-        done, kept, self._step, converged = loops.descend(
-            *system, self._active, self._state, *self._penalty, *rule
-        )
+        done, kept, self._step, converged = loops.descend(*system, *state, *self._penalty, *rule)
         self.sweeps += done
         # Should the data refute the gap, then it has also refuted what was screened by it.
         self._active = np.arange(len(self.w), dtype=np.int64) if converged else self._active[:kept]
@@ -102,7 +105,7 @@ class Descent:
     @property
     def is_finished(self) -> bool:
         """Whether it has converged as far as float64 can tell, or has no sweeps left."""
-        has_settled = self._step <= max(self._settings.tol, DOUBLE_NOISE)
+        has_settled = max(self._step, self._drift) <= max(self._settings.tol, DOUBLE_NOISE)
         reachable = max(self.tolerance, self._rounding(DOUBLE_NOISE))
         return self.sweeps == self._settings.max_iter or (has_settled and self.gap <= reachable)
 
@@ -116,7 +119,7 @@ def solve(
     settings: Settings,
     alpha: float,
     l1_ratio: float,
-    seeds: Sequence[int],
+    seeds: HostArray,
     start: HostArray,
 ) -> list[Descent]:
     """Fit each target from its row of ``start``. The gaps are those of the data in float64."""
@@ -133,7 +136,7 @@ def solve(
 
 
 def solve_path(
-    problem: Problem, settings: Settings, alphas: HostArray, l1_ratio: float, seeds: Sequence[int]
+    problem: Problem, settings: Settings, alphas: HostArray, l1_ratio: float, seeds: HostArray
 ) -> list[Descent]:
     """Fit the first target for each alpha, starting from the answer for the one before."""
     fits, point = [], (np.zeros(len(problem.gram)), problem.cross[0])

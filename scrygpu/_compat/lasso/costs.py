@@ -5,6 +5,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet
 
 from scrygpu._compat.gram_routes import gram_fit_cost
@@ -52,7 +53,9 @@ def estimate(estimator: Any, X: Any, y: HostArray, work: Work) -> Costs:
     # About half of the coefficients move in a sweep, and each reads its row of the Gram matrix.
     on_gram = Cost(memory_bytes=4 * width**2)
     solves, path_solves = work.fits * targets, _WARM_SHARE * work.paths * work.alphas
-    their_start = (gram + one_pass * 4) * (0.8 * work.paths)
+    # Each path copies and multiplies four fifths of the rows, and stores the errors of the rest.
+    errors = Cost(memory_bytes=8 * rows * work.alphas)
+    their_start = (gram + one_pass * 4) * (0.8 * work.paths) + errors * (1.6 * work.paths)
     their_start += one_pass * (_PREPARING_PASSES * work.fits)
     their_sweep = one_pass * solves + on_gram * path_solves
     if not work.paths and estimator.precompute:
@@ -75,17 +78,22 @@ def estimate(estimator: Any, X: Any, y: HostArray, work: Work) -> Costs:
 
 def _sweeps_on_a_sample(estimator: Any, X: Any, y: HostArray, work: Work, most: int) -> int:
     """Fit at most an eighth of the rows, since only the data can tell how many sweeps it needs."""
+    if not isinstance(X, np.ndarray):  # it is on a GPU, where the job will stay
+        return most
     rows, width = X.shape
     picked = np.arange(0, rows, max(8, rows // max(8 * width, 2000)))
     # With too many columns for its rows, a sample would converge more slowly than the whole.
     columns = max(1, int(len(picked) / min(4, rows / width)))
-    sample, y = np.array(X[picked][:, :columns], np.float64, order="F"), y[picked]
+    sample, y = np.array(X[picked, :columns], np.float64, order="F"), y[picked]
     shared = {name: getattr(estimator, name) for name in ("fit_intercept", "tol", "positive")}
-    with warnings.catch_warnings(action="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        np.errstate(all="ignore"),
+    ):
         alpha = work.alpha or 0.01 * np.abs((y - y.mean()) @ sample).max() / len(y) / work.l1_ratio
         model = ElasticNet(alpha, l1_ratio=work.l1_ratio, max_iter=most, random_state=0, **shared)
         try:
-            return int(model.fit(sample, y).n_iter_)
+            return int(model.fit(sample, y).n_iter_) if alpha else 0
         except ValueError:  # NaN or overflow, which the fit itself reports
             return _FEWEST_SWEEPS
 

@@ -1,7 +1,7 @@
 """The fit of LassoCV and ElasticNetCV."""
 
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import get_config
@@ -19,10 +19,14 @@ from scrygpu._compat.private import SKLEARN_VERSION
 from scrygpu._compat.steps import fitting
 from scrygpu._runtime.program import HostArray
 
+Estimator = TypeVar("Estimator")
+
 _SMALLEST_ALPHA = float(np.finfo(np.float64).resolution)
 
 
-def fit_cv(estimator: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
+def fit_cv(
+    estimator: Estimator, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+) -> Estimator:
     """Fit a LassoCV or an ElasticNetCV, and return it. ``params`` are for its splitter."""
     with fitting(estimator) as e:
         alphas, ratios = _alphas_asked_for(e), np.atleast_1d(getattr(e, "l1_ratio", 1.0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,26 +17,28 @@ from scrygpu._compat.shared_fit import Family, Fit, grouped, value_key
 from scrygpu._compat.steps import fitting
 from scrygpu._runtime.program import HostArray
 
+Estimator = TypeVar("Estimator")
+
 
 @dataclass
 class _Shared:
     """What fits of the same data keep for one another."""
 
     fits_left: int = 1
-    costs: Costs | None = None
+    plan: str | Costs = ""
     design: Design | None = None
     problems: dict[float, Problem] = field(default_factory=dict)
     """By the precision of the Gram matrix."""
 
 
 def fit(
-    estimator: Any,
+    estimator: Estimator,
     X: Any,
     y: Any,
     sample_weight: Any = None,
     check_input: bool = True,
     shared: _Shared | None = None,
-) -> Any:
+) -> Estimator:
     """Fit a Lasso or an ElasticNet, and return it."""
     with fitting(estimator) as e:
         if reason := routes.why_not_ours(e, X, y) or _why_not_ours(e, check_input):
@@ -77,11 +79,11 @@ def _fit_checked(e: Any, X: Any, y: HostArray, weights: HostArray | None, shared
         own = None if weights is None else weights.astype(rows.dtype)
         return routes.sklearn_fit(e, changes, rows, y.astype(rows.dtype, "F"), own, False)
 
-    reason = routes.why_no_gram(X, weights)
     # Once there is a Gram matrix, the other fits follow the choice that led to it.
-    if not (reason or shared.problems):
-        shared.costs = estimate(e, X, targets, Work(alpha, l1_ratio, shared.fits_left))
-    routes.fit_checked(e, X, reason or shared.costs, from_gram, by_sklearn)
+    if not shared.problems:
+        work = Work(alpha, l1_ratio, shared.fits_left)
+        shared.plan = routes.why_no_gram(X, weights) or estimate(e, X, targets, work)
+    routes.fit_checked(e, X, shared.plan, from_gram, by_sklearn)
 
 
 def _start(e: Any, targets: int, width: int) -> HostArray:

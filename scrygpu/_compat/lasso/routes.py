@@ -41,9 +41,10 @@ def why_not_ours(e: Any, X: Any, y: Any) -> str | None:
     """Give the reason why only scikit-learn can fit this, as far as both kinds of fit go."""
     if reason := why_sklearn(NAMES, X, y):
         return reason
+    kind: type = type(e)
     for name in ("path", "_get_estimator"):
-        if getattr(type(e), name, None) is not getattr(plain_class(type(e)), name, None):
-            return f"{type(e).__name__} has its own {name}, which only scikit-learn's fit calls"
+        if getattr(kind, name, None) is not getattr(plain_class(kind), name, None):
+            return f"{kind.__name__} has its own {name}, which only scikit-learn's fit calls"
     if not isinstance(e.precompute, str | bool | np.bool_):
         return "precompute holds a Gram matrix already"
     return None
@@ -154,5 +155,5 @@ def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -
     elif e.warm_start and hasattr(other, "coef_"):
         other.coef_ = np.array(other.coef_)  # which it changes in place
     with config_context(skip_parameter_validation=True):
-        plain_class(type(e)).fit(other, *args, **kwargs)
+        plain_class(e.__class__).fit(other, *args, **kwargs)
     return Result({k: v for k, v in vars(other).items() if k.endswith("_") and k != "device_"})
