@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LOAD_SECONDS = 0.6
+LOAD_SECONDS = 0.7
 """To import Numba and read loops from its cache. Jobs count it even if that has happened, so that
 their route does not depend on what ran before."""
 

@@ -77,11 +77,11 @@ def estimate(estimator: Any, X: Any, y: HostArray, work: Work) -> Costs:
 
 
 def _sweeps_on_a_sample(estimator: Any, X: Any, y: HostArray, work: Work, most: int) -> int:
-    """Fit at most an eighth of the rows, since only the data can tell how many sweeps it needs."""
+    """Fit a sixteenth of the rows or fewer, since only the data can tell the number of sweeps."""
     if not isinstance(X, np.ndarray):  # it is on a GPU, where the job will stay
         return most
     rows, width = X.shape
-    picked = np.arange(0, rows, max(8, rows // max(8 * width, 2000)))
+    picked = np.arange(0, rows, max(16, rows // max(8 * width, 2000)))
     # With too many columns for its rows, a sample would converge more slowly than the whole.
     columns = max(1, int(len(picked) / min(4, rows / width)))
     sample, y = np.array(X[picked, :columns], np.float64, order="F"), y[picked]
