@@ -221,6 +221,7 @@ _ROWS = [
         },
         stored=_in_both_precisions("ridge", {"alpha": 0.5} | _CPU),
     ),
+    Row("RidgeCV", placed={"cv": 3}),
     Row("Lasso", {"alpha": 0.1}, goes=(500_000, 1024)),
     Row("ElasticNet", {"alpha": 0.1}, goes=(500_000, 1024)),
     Row("LassoCV", {"alphas": 5, "cv": 3}, **_ALONG_A_PATH),

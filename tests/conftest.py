@@ -119,7 +119,7 @@ def machine(monkeypatch, records_folder):
         )
         monkeypatch.setattr(_measuring, "_brief_gpu_rates", lambda _: speed or GPU_RATES[kind])
         monkeypatch.setattr(tuning, "cpu_rates", functools.cache(lambda: cpu))
-        monkeypatch.setattr("scrygpu._compat.least_squares.gram.CPU_RATES", cpu, raising=False)
+        monkeypatch.setattr("scrygpu._compat.gram_routes.CPU_RATES", cpu)
         return card
 
     return install

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scrygpu._compat.steps import plain_class
 from scrygpu._runtime.program import HostArray
 
 
@@ -16,11 +17,15 @@ def result_dtype(X: Any) -> np.dtype[Any]:
 
 
 def set_floats(estimator: Any, dtype: np.dtype[Any], **values: Any) -> None:
-    """Set float64 ``values`` as attributes of ``dtype``."""
-    exact = {name: np.asarray(value, np.float64) for name, value in values.items()}
-    for name, value in exact.items():
-        with np.errstate(over="ignore"):
-            setattr(estimator, name, value.astype(dtype, order="C")[()])
+    """Set attributes, in ``dtype`` for those ``values`` that are NumPy's floats."""
+    exact = {
+        name: np.asarray(value, np.float64)
+        for name, value in values.items()
+        if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f"
+    }
+    with np.errstate(over="ignore"):
+        rounded = {name: value.astype(dtype, order="C")[()] for name, value in exact.items()}
+    vars(estimator).update(values | rounded)
     estimator._float64 = exact if dtype == np.float32 else {}
 
 
@@ -30,3 +35,13 @@ def get_float64(estimator: Any, name: str) -> HostArray:
     if exact is not None and np.array_equal(exact.astype(np.float32), public):
         return np.asarray(exact)
     return np.asarray(public, np.float64)
+
+
+def plain_model(estimator: Any, **changes: Any) -> Any:
+    """Return an unfitted estimator of scikit-learn's own class, with the same parameters."""
+    kind = plain_class(type(estimator))
+    return kind(**{name: getattr(estimator, name) for name in kind._get_param_names()} | changes)
+
+
+def fitted_state(model: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(model).items() if name.endswith("_")}

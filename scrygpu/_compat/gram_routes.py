@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.least_squares.design import READABLE_DTYPES, Design, Gram, OutOfRange
@@ -37,7 +37,7 @@ def checked_regression(
     checks = {"dtype": READABLE_DTYPES, "y_numeric": True, "multi_output": True} | checks
     X, y = validate_data(estimator, given, y, ensure_all_finite=False, **checks)
     if X.dtype not in READABLE_DTYPES:
-        X = X.astype(np.float64)
+        X = check_array(X, dtype=np.float64)
     if sample_weight is not None:
         sample_weight = common.check_sample_weight(sample_weight, X, dtype=np.float64)
     return matrix or X, y, sample_weight

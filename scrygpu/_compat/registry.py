@@ -36,6 +36,7 @@ REGISTRY = {
         Entry("LinearRegression", "linear_model", "gram"),
         Entry("LogisticRegression", "linear_model", "logistic"),
         Entry("Ridge", "linear_model", "gram"),
+        Entry("RidgeCV", "linear_model", "gram"),
         Entry("pairwise_distances", "metrics", "distances"),
         Entry("GridSearchCV", "model_selection", ""),
         Entry("RandomizedSearchCV", "model_selection", ""),

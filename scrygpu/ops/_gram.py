@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scrygpu._algorithms.least_squares.streaming import gram_on_gpu, sum_over_blocks
-from scrygpu._dispatch.legacy import Job, effective_device, place_and_build
+from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.route import Op, gpu_or_cpu, refusal
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.least_squares import gram as kernel
 from scrygpu._runtime.cost import Cost
@@ -89,22 +90,21 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
     if is_plainly_for_cpu(requested, 2 * X.size * (width + targets), "gram"):
         return [total.astype(dtype, copy=False) for total in _on_cpu(X, y, dtype)]
     moved = Cost(transfer_bytes=4 * (X.size + y.size + width * width), readbacks=1)
-    job = Job("gram", "gram", kernel.gram_cost(rows, width, targets) + moved, dtype.itemsize)
-    if dtype != np.float32:
-        job.obstacle = lambda _: _range_problem(X, y)
-        if effective_device(requested) == "auto":
-            job.prefers_cpu = f"{dtype} stays {dtype}, and GPUs compute in float32"
 
     def compute(device: Device) -> list[HostArray]:
         if device.is_gpu and X.size and width * max(width, targets) > device.max_elements:
             sums = _by_plain_products(X, y, device.name)
         elif device.is_gpu and X.size:
-            sums = gram_on_gpu(device, lambda part: (X[part], y[part]), rows, width, targets)
+            sums = gram_on_gpu(device, X, lambda part: (X[part], y[part]), targets)
         else:
             sums = _on_cpu(X, y, dtype)
         return [total.astype(np.float32 if device.is_gpu else dtype, copy=False) for total in sums]
 
-    return place_and_build(job, requested, compute)
+    stays = f"{dtype} stays {dtype}, and GPUs compute in float32"
+    wider = {"refusal": refusal(slower=stays), "obstacle": lambda _: _range_problem(X, y)}
+    cost = kernel.gram_cost(rows, width, targets) + moved
+    routes = gpu_or_cpu(cost, compute, dtype.itemsize, **({} if dtype == np.float32 else wider))
+    return execute(Op("gram", "gram"), routes, requested)[0]
 
 
 def _by_plain_products(X: HostArray, y: HostArray, gpu: str) -> list[HostArray]:

@@ -9,10 +9,10 @@ from least_squares_support import assert_near, conditioned, reference
 from scipy import sparse
 
 import scrygpu
-from scrygpu._compat.least_squares.gram import gram_job
-from scrygpu._dispatch import placement as _placement
+from scrygpu._compat.gram_routes import gram_fit_cost
+from support import place
 
-NAMES = ["LinearRegression", "Ridge", "PCA"]
+NAMES = ["LinearRegression", "Ridge", "RidgeCV", "PCA"]
 each_estimator = pytest.mark.parametrize("name", NAMES)
 
 
@@ -90,11 +90,17 @@ BAD_REST = {
 }
 BAD = [
     *((name, {}, kind) for name in NAMES for kind in BAD_X),
-    *((name, {}, kind) for name in NAMES[:2] for kind in BAD_REST),
+    *((name, {}, kind) for name in NAMES[:3] for kind in BAD_REST),
     ("LinearRegression", {}, "negative_weight"),
     ("LinearRegression", {"tol": -1}, "good"),
     ("Ridge", {"alpha": -1}, "good"),
     ("Ridge", {"alpha": np.ones(2)}, "good"),
+    ("RidgeCV", {"alphas": [1, 0]}, "good"),
+    ("RidgeCV", {"alphas": [1, -1], "cv": 2}, "good"),
+    ("RidgeCV", {"alphas": [1, "a"]}, "good"),
+    ("RidgeCV", {"cv": 2, "store_cv_results": True}, "good"),
+    ("RidgeCV", {"cv": 2, "alpha_per_target": True}, "good"),
+    ("RidgeCV", {"cv": 5}, "wide"),
     ("PCA", {"n_components": 6}, "good"),
     ("PCA", {"n_components": 1.5}, "good"),
     ("PCA", {"n_components": "mle"}, "wide"),
@@ -115,7 +121,11 @@ def test_bad_input_gets_scikit_learns_error_and_keeps_the_fit(device, name, para
         model.to_sklearn().fit(*bad)
     with pytest.raises(wanted.type) as got, warnings.catch_warnings(action="error"):
         model.fit(*bad)
-    assert str(got.value).partition("\n")[0] == str(wanted.value).partition("\n")[0]
+    # scikit-learn's RidgeCV names a private class of its own, and the dtype of its own copy of X.
+    message = str(wanted.value).partition("\n")[0].replace("_RidgeGCV", "RidgeCV")
+    if kind == "float32_infinity":
+        message = message.replace("float64", "float32")
+    assert str(got.value).partition("\n")[0] == message
     assert vars(model).keys() == before.keys()
     assert all(value is before[key] for key, value in vars(model).items())
 
@@ -171,7 +181,8 @@ def open_discrete_gpu(machine):
     [(1000, 100, False), (10**8, 10, False), (10**7, 64, False), (10**6, 2048, True)],
 )
 def test_auto_counts_the_upload(open_discrete_gpu, rows, width, itemsize, on_gpu):
-    assert _placement.place(gram_job("fit", rows, width, itemsize, 3), "auto").is_gpu == on_gpu
+    cost = gram_fit_cost(rows, width, itemsize, 3)
+    assert place("gram", cost, on_cpu=cost.on_cpu(itemsize)).is_gpu == on_gpu
 
 
 @each_estimator

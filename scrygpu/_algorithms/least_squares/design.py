@@ -1,12 +1,21 @@
 """The centred and weighted data matrix, which is never stored, and its Gram matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scrygpu._algorithms.least_squares.streaming import Terms, gram_on_gpu, sum_over_blocks
+from scrygpu._algorithms.least_squares.streaming import (
+    Terms,
+    gram_in_place,
+    gram_on_gpu,
+    sum_over_blocks,
+)
+from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.memory import spans
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
 SINGLE_NOISE, DOUBLE_NOISE = 3e-7, 1e-15
@@ -17,6 +26,8 @@ READABLE_DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"
 """What blocks are read from without converting X first. Anything else becomes float64."""
 
 _SAMPLE = 127
+# An upload asks for its rows in pieces of twice this many elements.
+_THREADED_CAST = 2**20
 # Centring after the product may cancel this share of a column's sum of squares, and no more.
 _MOST_CANCELLED = 31 / 32
 
@@ -35,7 +46,7 @@ class Gram:
     noise: float
 
 
-def sample_rows(X: HostArray, among: HostArray | None = None) -> HostArray:
+def sample_rows(X: Any, among: HostArray | None = None) -> HostArray:
     """Return a few evenly spaced rows, in float64."""
     count = len(X) if among is None else len(among)
     picked = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp)
@@ -43,7 +54,7 @@ def sample_rows(X: HostArray, among: HostArray | None = None) -> HostArray:
 
 
 def middle(sample: HostArray) -> HostArray:
-    """Each column's median, as one of its own values, so that a constant column centres to zero."""
+    """Return each column's median as one of its values, so that a constant centres to zero."""
     median: HostArray = np.sort(sample, axis=0)[len(sample) // 2]
     return median
 
@@ -62,9 +73,10 @@ class Design:
     """
 
     def __init__(
-        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+        self, X: Any, y: HostArray | None, weights: HostArray | None, *, centred: bool
     ) -> None:
-        self.X, self.centred = np.asarray(X), centred
+        self.X: Any = X if isinstance(X, DeviceMatrix) else np.asarray(X)
+        self.centred = centred
         self.length, self.width = X.shape
         self.roots = np.ones(len(X)) if weights is None else np.sqrt(weights)
         self.weighted = weights is not None
@@ -75,13 +87,34 @@ class Design:
         self._grams: dict[tuple[str, bool], tuple[Gram, HostArray, HostArray]] = {}
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.length, self.width
+
+    @property
+    def is_on_device(self) -> bool:
+        return isinstance(self.X, DeviceMatrix)
+
+    @property
     def mean(self) -> HostArray:
-        """Known once :meth:`gram` has run."""
+        """The columns' means, once :meth:`gram` has run."""
         mean: HostArray = self.shift + self.remainder
         return mean
 
+    def fetch(self) -> Any:
+        """Return X on the host, to which it comes down once."""
+        if self.is_on_device:
+            note_float64_step("float32 is too rough for this result, so X is downloaded once")
+            self.X = np.asarray(self.X)
+        return self.X
+
+    def sum(self, terms: Callable[[HostArray, slice], Terms], *, heavy: bool) -> list[HostArray]:
+        """Add up ``terms(block, its rows)`` over all blocks, in float64."""
+        self.fetch()
+        return sum_over_blocks(lambda part: terms(self.block(part), part), *self.shape, heavy=heavy)
+
     def block(self, part: slice) -> HostArray:
-        """These rows of A, less the remainder of the centring."""
+        """Return these rows of A, less the remainder of the centring."""
+        self.fetch()
         if not (self.weighted or self.shift.any()):
             return np.asarray(self.X[part], np.float64)
         block = self.X[part].astype(np.float64)
@@ -96,6 +129,8 @@ class Design:
         Each is formed once. It holds for the shift that it was formed with, which comes back too.
         """
         key = (device.name, single)
+        if self.is_on_device and self.X.gpu is not device:
+            self.X = np.asarray(self.X)
         if key not in self._grams:
             self._grams[key] = self._form_gram(device, single), self.shift, self.remainder
         gram, self.shift, self.remainder = self._grams[key]
@@ -116,33 +151,40 @@ class Design:
             if last_try or (well_centred and (not single or _suit(sizes, squares))):
                 break
             self.shift, sizes = self.mean, np.sqrt(squares)
+            if self.is_on_device:
+                self.shift = self.shift.astype(np.float32).astype(np.float64)
         matrix -= np.outer(self.total_weight * self.remainder, self.remainder)
         squares = np.maximum(squares - cancelled, 0)
         return Gram(matrix, cross, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
 
     def products(self, directions: HostArray) -> Terms:
-        """With Z = A @ directions, return AᵀZ and ZᵀZ, in float64."""
+        """Return AᵀZ and ZᵀZ for Z = A @ directions, in float64."""
 
-        def terms(part: slice) -> Terms:
-            block = self.block(part)
-            z = self._times(block, part, directions)
+        def terms(block: HostArray, part: slice) -> Terms:
+            z = self.times(block, part, directions)
             return block.T @ z, z.T @ z, self.roots[part] @ z
 
-        heavy = directions.shape[1] > 16
-        back, own, sums = sum_over_blocks(terms, self.length, self.width, heavy=heavy)
+        back, own, sums = self.sum(terms, heavy=directions.shape[1] > 16)
         # Along a null direction Z is all rounding, and so does not add up to zero.
         back -= np.outer(self.remainder, sums)
         return back, own
 
+    def gram_along(self, directions: HostArray) -> HostArray:
+        """Return ZᵀZ alone."""
+
+        def terms(block: HostArray, part: slice) -> Terms:
+            return [(z := self.times(block, part, directions)).T @ z]
+
+        return self.sum(terms, heavy=True)[0]
+
     def gradient(self, coefficients: HostArray, targets: HostArray) -> HostArray:
         """Return Aᵀ(b − A @ coefficients) for these columns of b, in float64."""
 
-        def terms(part: slice) -> Terms:
-            block = self.block(part)
-            residual = self.b[part, targets] - self._times(block, part, coefficients)
+        def terms(block: HostArray, part: slice) -> Terms:
+            residual = self.b[part, targets] - self.times(block, part, coefficients)
             return block.T @ residual, self.roots[part] @ residual
 
-        back, sums = sum_over_blocks(terms, self.length, self.width, heavy=len(targets) > 16)
+        back, sums = self.sum(terms, heavy=len(targets) > 16)
         # The sums are only rounding, but a solve magnifies them by the condition number squared.
         return back - np.outer(self.remainder, sums)
 
@@ -151,7 +193,8 @@ class Design:
         exact = np.array_equal(self.shift, self.shift.astype(np.float32))
         return bool(self.X.dtype == np.float32 and not self.weighted and moderate and exact)
 
-    def _times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+    def times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+        """Return these rows of A @ directions, given their :meth:`block`."""
         product: HostArray = block @ directions
         product -= self.roots[part, None] * (self.remainder @ directions)
         return product
@@ -173,15 +216,13 @@ class Design:
     ) -> Terms:
         """Return the blocks' Gram matrix, their product with ``b``, and their columns' sums."""
         if not single:
-
-            def terms(part: slice) -> Terms:
-                block = self.block(part)
-                return block.T @ block, block.T @ b[part], roots[part] @ block
-
-            matrix, cross, sums = sum_over_blocks(terms, self.length, self.width, heavy=True)
+            matrix, cross, sums = self.sum(
+                lambda a, part: (a.T @ a, a.T @ b[part], roots[part] @ a), heavy=True
+            )
             squares = matrix.diagonal().copy()
         else:
-            matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
+            with np.errstate(all="ignore"):
+                matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
         parts = spans(self.length, _SAMPLE)
         vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
         if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
@@ -205,7 +246,7 @@ class Design:
                 np.multiply(block, scale, out=x[piece])
                 return np.einsum("ij,ij->j", block, block), roots[rows] @ block
 
-            moments = sum_over_blocks(convert, len(x), self.width, heavy=False)
+            moments = sum_over_blocks(convert, *x.shape, heavy=False, worth_threads=_THREADED_CAST)
             return x, (b[part] * b_scale).astype(np.float32), moments
 
         def terms(part: slice) -> Terms:
@@ -222,23 +263,25 @@ class Design:
             moments[...] += own
             return x, y
 
-        if device.is_gpu:
-            moments = np.zeros((2, self.width))
-            matrix, cross = gram_on_gpu(device, load, self.length, self.width, b.shape[1])
-            squares, sums = moments
+        if self.is_on_device:
+            unit = _to_unit(roots.max())
+            right = np.c_[b * b_scale, roots * unit]
+            matrix, cross = gram_in_place(self.X, self.shift, scale / unit, right)
+            squares, sums = matrix.diagonal() / scale / scale, cross[:, -1] / scale / unit
+            cross = cross[:, :-1]
+        elif device.is_gpu:
+            squares, sums = moments = np.zeros((2, self.width))
+            matrix, cross = gram_on_gpu(device, self, load, b.shape[1])
         else:
-            matrix, cross, squares, sums = sum_over_blocks(
-                terms, self.length, self.width, heavy=True
-            )
-        with np.errstate(all="ignore"):
-            return matrix / scale / scale[:, None], cross / scale[:, None] / b_scale, squares, sums
+            matrix, cross, squares, sums = sum_over_blocks(terms, *self.shape, heavy=True)
+        return matrix / scale / scale[:, None], cross / scale[:, None] / b_scale, squares, sums
 
 
 class TransposedDesign(Design):
     """Aᵀ, for data with more features than rows: its Gram matrix is the smaller AAᵀ."""
 
     def __init__(
-        self, X: HostArray, y: HostArray | None, weights: HostArray | None, *, centred: bool
+        self, X: Any, y: HostArray | None, weights: HostArray | None, *, centred: bool
     ) -> None:
         super().__init__(X, y, weights, centred=centred)
         self.width, self.length = X.shape
@@ -246,7 +289,7 @@ class TransposedDesign(Design):
 
     def block(self, part: slice) -> HostArray:
         # A block holds whole columns of X, so it can centre itself.
-        block = self.X[:, part].astype(np.float64)
+        block = self.fetch()[:, part].astype(np.float64)
         if not self._knows_mean:
             # Measured from one of the rows, so that a constant column centres to zero.
             first = block[np.argmax(self.roots)].copy()
@@ -266,7 +309,7 @@ class TransposedDesign(Design):
     def _form_gram(self, device: Device, single: bool) -> Gram:
         """Return AAᵀ, with b itself as the right-hand side."""
         with np.errstate(all="ignore"):
-            sizes = np.abs(self._centre(sample_rows(self.X.T).T)[0]).max(axis=1)
+            sizes = np.abs(self._centre(sample_rows(self.fetch().T).T)[0]).max(axis=1)
         nothing = np.empty((self.length, 0)), np.zeros(self.length)
         matrix, _, squares, _ = self._sweep(device, single, sizes, *nothing)
         if single and not _suit(sizes, squares):
@@ -274,23 +317,30 @@ class TransposedDesign(Design):
         self._knows_mean = True
         return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
 
-    def products(self, directions: HostArray) -> Terms:
-        def terms(part: slice) -> Terms:
-            block = self.block(part)
-            z = block @ directions
-            return block.T @ z, z.T @ z
+    def times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
+        product: HostArray = block @ directions
+        return product
 
-        return sum_over_blocks(terms, self.length, self.width, heavy=directions.shape[1] > 16)
+    def products(self, directions: HostArray) -> Terms:
+        def terms(block: HostArray, _: slice) -> Terms:
+            return block.T @ (z := block @ directions), z.T @ z
+
+        return self.sum(terms, heavy=directions.shape[1] > 16)
 
     def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:
         """Add Aᵀ @ step to ``coefficients``, and return A @ coefficients."""
 
-        def terms(part: slice) -> Terms:
-            block = self.block(part)
+        def terms(block: HostArray, part: slice) -> Terms:
             coefficients[part] += block @ step
             return [block.T @ coefficients[part]]
 
-        return sum_over_blocks(terms, self.length, self.width, heavy=step.shape[1] > 16)[0]
+        return self.sum(terms, heavy=step.shape[1] > 16)[0]
+
+
+def design_of(X: Any, y: HostArray, weights: HostArray | None, *, centred: bool) -> Design:
+    """Return the design whose Gram matrix is the smaller."""
+    kind = TransposedDesign if X.shape[1] > len(X) else Design
+    return kind(X, y.reshape(len(y), -1), weights, centred=centred)
 
 
 def _bring_into_range(b: HostArray) -> tuple[HostArray, HostArray]:
@@ -306,7 +356,7 @@ def _bring_into_range(b: HostArray) -> tuple[HostArray, HostArray]:
 
 
 def _to_unit(sizes: HostArray) -> HostArray:
-    """The powers of two that bring these sizes near one."""
+    """Return the powers of two that bring these sizes near one."""
     factors: HostArray = np.ldexp(1.0, np.clip(-np.frexp(sizes)[1], -500, 500))
     return factors
 

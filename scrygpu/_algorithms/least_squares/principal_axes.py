@@ -10,6 +10,7 @@ from scrygpu._runtime.program import HostArray
 
 # An axis is rough unless its eigenvalue is this many times the noise along it.
 _CLEARANCE = {4: 3e3, 8: 1e6}
+_PENALISED_CLEARANCE = {4: 1e5, 8: 1e7}
 # Axes this close to a wanted one, in units of noise, would mix with it and are measured too.
 _GUARD = 1e4
 # Below this share of the largest eigenvalue, an eigensolver is rougher than an SVD.
@@ -31,31 +32,55 @@ def principal_axes(
     trusted = gram.noise == DOUBLE_NOISE and not thorough and not drowned.any()
     if count == 0 or values[0] == 0 or trusted:
         return values, axes
-    noise = gram.noise * (np.square(axes) @ gram.squares) + DOUBLE_NOISE * values[0]
+    noise = _noise(gram, values, axes)
     if gram.noise > DOUBLE_NOISE and itemsize == 8:
         rough = values >= values[count - 1] - _GUARD * gram.noise * values[0]
     else:
         rough = values < _CLEARANCE[itemsize] * noise
     if not rough[:count].any():
         return values, axes
-    values, axes = _measure(design, np.maximum(values, noise), axes, rough, count)
+    values, axes = _measure(design, np.maximum(values, noise), axes, rough, values[count - 1])
     # One round resolves singular values down to about 1e-11 of the largest, and two do the rest.
     tiny = values < _GRADED**2 * values[0]
     if itemsize == 8 and gram.noise > DOUBLE_NOISE and tiny[:count].any():
-        values, axes = _measure(design, values, axes, tiny, count)
+        values, axes = _measure(design, values, axes, tiny, values[count - 1])
     return values, axes
 
 
-def _measure(
-    design: Design, values: HostArray, axes: HostArray, rough: HostArray, count: int
+def penalised_axes(
+    design: Design, gram: Gram, alpha: float, itemsize: int
 ) -> tuple[HostArray, HostArray]:
-    """Replace the rough axes' rows and columns of the rotated Gram matrix with float64's."""
-    back, own = design.products(axes[rough].T)
-    rotated = np.diag(values)
-    rotated[:, rough] = axes @ back
-    rotated[rough] = rotated[:, rough].T
-    rotated[np.ix_(rough, rough)] = own
-    if values[count - 1] > _GRADED * values[0]:
+    """Return eigenvalues and eigenvectors that give the inverse of AᵀA + αI, from this α up."""
+    values, axes = _eigen(gram.matrix)
+    noise = _noise(gram, values, axes)
+    rough = values + alpha < _PENALISED_CLEARANCE[itemsize] * noise
+    rough |= gram.noise > DOUBLE_NOISE and itemsize == 8
+    if values[0] == 0 or not rough.any():
+        return values, axes
+    return _measure(design, np.maximum(values, noise), axes, rough, values[-1] + alpha)
+
+
+def _noise(gram: Gram, values: HostArray, axes: HostArray) -> HostArray:
+    noise: HostArray = gram.noise * (np.square(axes) @ gram.squares) + DOUBLE_NOISE * values[0]
+    return noise
+
+
+def _measure(
+    design: Design, values: HostArray, axes: HostArray, rough: HostArray, least: float
+) -> tuple[HostArray, HostArray]:
+    """Replace the rough axes' rows and columns of the rotated Gram matrix with float64's.
+
+    Return its eigenvalues, which matter down to ``least``, and the axes.
+    """
+    if rough.all():
+        rotated = design.gram_along(axes.T)
+    else:
+        back, own = design.products(axes[rough].T)
+        rotated = np.diag(values)
+        rotated[:, rough] = axes @ back
+        rotated[rough] = rotated[:, rough].T
+        rotated[np.ix_(rough, rough)] = own
+    if least > _GRADED * values[0]:
         values, turn = _eigen(rotated)
         return values, turn @ axes
     # With its diagonal scaled to one the matrix is well conditioned, and so is its square root.

@@ -1,7 +1,6 @@
 """Least squares and ridge: solve with the factor, then refine against float64 residuals."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy import linalg
@@ -13,6 +12,7 @@ from scrygpu._algorithms.least_squares.design import (
 )
 from scrygpu._algorithms.least_squares.factor import Factor, factorise
 from scrygpu._runtime.errors import PrecisionLost
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 Solver = Callable[[HostArray], HostArray]
@@ -21,42 +21,53 @@ Solver = Callable[[HostArray], HostArray]
 _GOAL = {4: 1e-6, 8: 1e-13}
 _GOOD_ENOUGH = 1e-8
 _NEEDS_NO_REFINING = 1e-10
+# A factor this good gives a float32 result, and refining would take a download of X.
+_NEEDS_NO_DOWNLOAD = 3e-5
 _MOST_PASSES = 12
+_FACTOR_ELEMENTS = 2**24
 # Where ridge with no penalty counts a singular value as zero.
 _UNPENALISED_CUT = 1e-7
 
 
-@dataclass(frozen=True)
-class Solution:
-    coefficients: HostArray
-    """(features, targets), in float64."""
-    singular_values: HostArray | None = None
-    rank: int | None = None
+def minimum_norm(
+    design: Design, gram: Gram, cut: float, itemsize: int
+) -> tuple[HostArray, HostArray, int]:
+    """Solve least squares, counting singular values up to ``cut`` times the largest as zero.
 
-
-def minimum_norm(design: Design, gram: Gram, cut: float, itemsize: int) -> Solution:
-    """Solve least squares, counting singular values up to ``cut`` times the largest as zero."""
-    factor = factorise(design, gram, 0.0)
+    Return the (features, targets) coefficients, the singular values and the rank.
+    """
+    factor, count = factorise(design, gram, 0.0), design.b.shape[1]
     solve, values, rank = _truncated(factor, cut)
-    targets = np.arange(design.b.shape[1])
-    return Solution(_refine(design, gram, factor, solve, 0.0, targets, itemsize), values, rank)
+    solvers = {0.0: (factor, solve)}
+    return _refine(design, gram, solvers, np.zeros(count), np.arange(count), itemsize), values, rank
 
 
-def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> Solution:
-    """Solve ridge regression, with a penalty for each target. One Gram matrix serves them all."""
-    coefficients = np.empty((design.X.shape[1], len(alphas)))
-    for alpha in np.unique(alphas).tolist():
-        factor = factorise(design, gram, alpha)
-        solve: Solver = factor.solve
-        rank = design.width
-        if factor.nullity and not alpha:
-            solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
-        # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
-        if rank != design.width - factor.nullity:
-            raise PrecisionLost(f"X is too ill-conditioned to refine with alpha={alpha:g}")
-        targets = np.flatnonzero(alphas == alpha)
-        coefficients[:, targets] = _refine(design, gram, factor, solve, alpha, targets, itemsize)
-    return Solution(coefficients)
+def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> HostArray:
+    """Return a column of coefficients for each alpha. They take the targets in turn, repeatedly.
+
+    As many alphas as there is room for share each pass over X.
+    """
+    coefficients, distinct = (
+        np.empty((design.X.shape[1], len(alphas))),
+        sorted(set(alphas.tolist())),
+    )
+    for some in spans(len(distinct), max(1, _FACTOR_ELEMENTS // design.width**2)):
+        solvers = {alpha: _ridge_solver(design, gram, alpha) for alpha in distinct[some]}
+        own = np.flatnonzero((alphas >= min(solvers)) & (alphas <= max(solvers)))
+        targets = own % design.b.shape[1]
+        coefficients[:, own] = _refine(design, gram, solvers, alphas[own], targets, itemsize)
+    return coefficients
+
+
+def _ridge_solver(design: Design, gram: Gram, alpha: float) -> tuple[Factor, Solver]:
+    factor, rank = factorise(design, gram, alpha), design.width
+    solve: Solver = factor.solve
+    if factor.nullity and not alpha:
+        solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
+    # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
+    if rank != design.width - factor.nullity:
+        raise PrecisionLost(f"X is too ill-conditioned to refine with alpha={alpha:g}")
+    return factor, solve
 
 
 def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
@@ -84,14 +95,20 @@ def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
 def _refine(
     design: Design,
     gram: Gram,
-    factor: Factor,
-    solve: Solver,
-    alpha: float,
+    solvers: dict[float, tuple[Factor, Solver]],
+    alphas: HostArray,
     targets: HostArray,
     itemsize: int,
 ) -> HostArray:
     """Solve (G + αI) u = right. The unknown u is the coefficients, or if X is wide their duals."""
-    right = gram.cross[:, targets]
+
+    def solve(right: HostArray) -> HostArray:
+        out = np.empty_like(right)
+        for alpha, (_, solver) in solvers.items():
+            out[:, alphas == alpha] = solver(right[:, alphas == alpha])
+        return out
+
+    right, error = gram.cross[:, targets], max(factor.error for factor, _ in solvers.values())
     unknown = step = solve(right)
     # If X explains none of a target, the first correction is as large as the first step.
     first, last = _energy(step, right), np.full(len(targets), np.inf)
@@ -101,9 +118,12 @@ def _refine(
     whole = design.b_norms[targets]
     if wide:
         # Targets that X cannot fit at all have a first step that is only rounding.
-        whole = np.maximum(first, whole / (np.sqrt(gram.squares.sum() + alpha) or 1))
+        whole = np.maximum(
+            first, whole / np.where(size := np.sqrt(gram.squares.sum() + alphas), size, 1)
+        )
     stalled_at = _GOOD_ENOUGH * whole
-    converged = factor.error <= _NEEDS_NO_REFINING and not factor.floor
+    enough = _NEEDS_NO_DOWNLOAD if design.is_on_device else _NEEDS_NO_REFINING
+    converged = error <= enough and not any(factor.floor for factor, _ in solvers.values())
     for _ in range(_MOST_PASSES):
         if isinstance(design, TransposedDesign):
             residual = right - design.advance(coefficients, step)
@@ -111,11 +131,11 @@ def _refine(
             residual = design.gradient(unknown, targets)
         if converged:
             return (coefficients if wide else unknown) / design.b_scale[targets]
-        residual -= alpha * unknown
+        residual -= alphas * unknown
         step = solve(residual)
         unknown = unknown + step
         size = _energy(step, residual)
-        done = size * factor.error <= _GOAL[itemsize] * first
+        done = size * error <= _GOAL[itemsize] * first
         stalled = ~done & (size > last / 2)
         if not np.isfinite(size).all() or (size > stalled_at)[stalled].any():
             break
@@ -124,6 +144,6 @@ def _refine(
 
 
 def _energy(step: HostArray, residual: HostArray) -> HostArray:
-    """For each target, the size of a step in the norm that the system itself defines."""
+    """Return each target's size of step, in the norm that the system itself defines."""
     energy: HostArray = np.sqrt(np.abs((step * residual).sum(axis=0)))
     return energy

@@ -1,15 +1,18 @@
 """Sums over the rows of a matrix that is only ever held a block at a time."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from scrygpu._kernels.least_squares.gram import gram, span_count
-from scrygpu._kernels.products.padding import padded_zeros, read_padded, write_padded
+from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows
+from scrygpu._kernels.least_squares.centring import centre_and_weigh
+from scrygpu._kernels.least_squares.gram import accumulate, gram, span_count
+from scrygpu._kernels.products.padding import padded_zeros, read_padded
 from scrygpu._runtime.host import parallel_map, thread_count, until_abandoned
-from scrygpu._runtime.memory import largest_that_fits, spans
-from scrygpu._runtime.program import Device, HostArray, Program
+from scrygpu._runtime.memory import ceil_div, largest_that_fits, spans
+from scrygpu._runtime.program import HostArray, Program
 
 _CACHED_BLOCK = 2**17
 _TALLEST_BLOCK = 8192
@@ -17,18 +20,25 @@ _WORTH_THREADS = 2**22
 # From this width on BLAS threads well by itself, and a d x d sum for each thread would be large.
 _WIDE = 1024
 _GPU_CHUNK = 2**24
+# Where nothing refines the result, no float32 sum runs over more rows than this.
+_LONGEST_RUN = 1024
 
 Terms = Sequence[HostArray]
 
 
 def sum_over_blocks(
-    terms: Callable[[slice], Terms], rows: int, width: int, *, heavy: bool
+    terms: Callable[[slice], Terms],
+    rows: int,
+    width: int,
+    *,
+    heavy: bool,
+    worth_threads: int = _WORTH_THREADS,
 ) -> list[HostArray]:
     """Add up ``terms(block of rows)`` in float64, in a fixed order.
 
     ``heavy`` work multiplies matrices, and wants blocks taller than the cache would.
     """
-    alone = rows * width < _WORTH_THREADS or (heavy and width >= _WIDE)
+    alone = rows * width < worth_threads or (heavy and width >= _WIDE)
     threads = 1 if alone else thread_count()
     size = max(1, _CACHED_BLOCK // max(1, width))
     if heavy:
@@ -40,38 +50,57 @@ def sum_over_blocks(
         with np.errstate(all="ignore"):
             return _total(terms(slice(share.start + p.start, share.start + p.stop)) for p in parts)
 
-    return _total(parallel_map(add_up, spans(rows, -(-rows // threads))))
+    return _total(parallel_map(add_up, spans(rows, ceil_div(rows, threads))))
 
 
-def gram_on_gpu(
-    gpu: Device,
-    load: Callable[[slice], tuple[HostArray, HostArray]],
-    rows: int,
-    width: int,
-    targets: int,
-) -> list[HostArray]:
+def gram_on_gpu(gpu: Any, X: Any, load: Callable[[Any], Terms], targets: int) -> list[HostArray]:
     """Return float64 XᵀX and Xᵀy. ``load`` gives some rows of X and y, and gets each row once."""
+    length, width = X.shape
 
-    def allocate(chunk: int) -> list[Any]:
-        count = span_count(chunk, width)
-        shapes = (chunk, width), (chunk, targets), (count, width, width), (count, width, targets)
-        return [padded_zeros(gpu, shape) for shape in shapes]
+    def allocate(chunk: int) -> tuple[Any, ...]:
+        rows = DeviceRows(gpu, X, chunk, load, [((targets,), np.float32)], used_once=True)
+        return rows, _zeros(gpu, span_count(chunk, width), width, targets)
 
     # Never so much at once that the host's staging would come near a copy of X.
-    most = min(_GPU_CHUNK // width, max(rows // 16, 2 * _CACHED_BLOCK // width))
-    x, y, squares, crosses = largest_that_fits(allocate, min(rows, most))
+    most = min(_GPU_CHUNK // width, max(length // 16, 2 * _CACHED_BLOCK // width))
+    rows, partials = largest_that_fits(allocate, min(length, most))
 
-    def terms(part: slice) -> Terms:
-        count, program = part.stop - part.start, Program(gpu)
-        for target, values in zip((x, y), load(part), strict=True):
-            write_padded(gpu, target[:count], values)
-        gram(program, x[:count], None, squares)
-        gram(program, x[:count], y[:count], crosses)
+    def terms(_: slice, x: Any, y: Any) -> Terms:
+        program = Program(gpu)
+        for right, out in zip((None, y), partials, strict=True):
+            gram(program, x, right, out)
         program.run()
-        return [part.sum(axis=0, dtype=np.float64) for part in read_padded(gpu, squares, crosses)]
+        return [part.sum(axis=0, dtype=np.float64) for part in read_padded(gpu, *partials)]
 
     with np.errstate(all="ignore"):
-        return _total(map(terms, spans(rows, x.shape[0])))
+        return _total(itertools.starmap(terms, rows.blocks()))
+
+
+def gram_in_place(X: DeviceMatrix, shift: HostArray, scale: HostArray, y: HostArray) -> Terms:
+    """Return AᵀA and Aᵀy, where A is ``(X - shift) * scale`` times y's last column."""
+    gpu, (length, width), targets = X.gpu, X.shape, y.shape[1]
+
+    def add_up(chunk: int) -> Terms:
+        rows = DeviceRows(gpu, X, None, lambda part: (None, y[part]), [((targets,), np.float32)])
+        scratch, factors = padded_zeros(gpu, (chunk, width)), gpu.put(np.array([shift, scale]))
+        partials = _zeros(gpu, span_count(chunk, width), width, targets)
+        totals, latest = (_zeros(gpu, 1, width, targets) for _ in range(2))
+        for _, x, own in rows.blocks(chunk):
+            program, a = Program(gpu), scratch[: x.shape[0]]
+            centre_and_weigh(program, x, factors[0], factors[1], own[:, -1:], a)
+            for right, out, *sums in zip((None, own), partials, latest, totals, strict=True):
+                gram(program, a, right, out)
+                accumulate(program, out, *sums)
+            program.run()
+        return [total[0].astype(np.float64) for total in read_padded(gpu, *totals)]
+
+    most = min(length, _GPU_CHUNK // width)
+    return largest_that_fits(add_up, min(most, _LONGEST_RUN * span_count(most, width)))
+
+
+def _zeros(gpu: Any, count: int, width: int, targets: int) -> list[Any]:
+    """Return room for ``count`` each of XᵀX and Xᵀy."""
+    return [padded_zeros(gpu, (count, width, columns)) for columns in (width, targets)]
 
 
 def _total(all_terms: Any) -> list[HostArray]:

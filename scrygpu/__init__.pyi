@@ -1,0 +1,62 @@
+# Written by scripts/stubs.py.
+from scrygpu import ops
+from scrygpu._compat.patching import patch_sklearn, unpatch_sklearn
+from scrygpu._runtime.adapters import devices
+from scrygpu._runtime.config import config_context, get_config, set_config
+from scrygpu._runtime.errors import DeviceError, FallbackWarning
+from scrygpu._runtime.profile import profile
+from scrygpu.cluster import DBSCAN, KMeans
+from scrygpu.decomposition import PCA
+from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from scrygpu.linear_model import (
+    ElasticNet,
+    ElasticNetCV,
+    Lasso,
+    LassoCV,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeCV,
+)
+from scrygpu.metrics import pairwise_distances
+from scrygpu.model_selection import GridSearchCV, RandomizedSearchCV
+from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from scrygpu.neural_network import MLPClassifier, MLPRegressor
+from scrygpu.ops._array import Array, to_device
+
+__version__: str
+__all__ = [
+    "DBSCAN",
+    "PCA",
+    "Array",
+    "DeviceError",
+    "ElasticNet",
+    "ElasticNetCV",
+    "FallbackWarning",
+    "GridSearchCV",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
+    "NearestNeighbors",
+    "RandomizedSearchCV",
+    "Ridge",
+    "RidgeCV",
+    "config_context",
+    "devices",
+    "get_config",
+    "ops",
+    "pairwise_distances",
+    "patch_sklearn",
+    "profile",
+    "set_config",
+    "to_device",
+    "unpatch_sklearn",
+]

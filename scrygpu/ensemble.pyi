@@ -1,0 +1,84 @@
+# Written by scripts/stubs.py.
+from typing import Any, Self
+
+from sklearn import ensemble as plain
+
+from scrygpu._compat.base import DropIn
+
+class HistGradientBoostingClassifier(DropIn, plain.HistGradientBoostingClassifier):
+    device_: str
+    def __init__(
+        self,
+        loss: Any = "log_loss",
+        *,
+        learning_rate: Any = 0.1,
+        max_iter: Any = 100,
+        max_leaf_nodes: Any = 31,
+        max_depth: Any = None,
+        min_samples_leaf: Any = 20,
+        l2_regularization: Any = 0.0,
+        max_features: Any = 1.0,
+        max_bins: Any = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: Any = False,
+        early_stopping: Any = "auto",
+        scoring: Any = "loss",
+        validation_fraction: Any = 0.1,
+        n_iter_no_change: Any = 10,
+        tol: Any = 1e-07,
+        verbose: Any = 0,
+        random_state: Any = None,
+        class_weight: Any = None,
+        device: str = "auto",
+    ) -> None: ...
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self: ...
+
+class HistGradientBoostingRegressor(DropIn, plain.HistGradientBoostingRegressor):
+    device_: str
+    def __init__(
+        self,
+        loss: Any = "squared_error",
+        *,
+        quantile: Any = None,
+        learning_rate: Any = 0.1,
+        max_iter: Any = 100,
+        max_leaf_nodes: Any = 31,
+        max_depth: Any = None,
+        min_samples_leaf: Any = 20,
+        l2_regularization: Any = 0.0,
+        max_features: Any = 1.0,
+        max_bins: Any = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: Any = False,
+        early_stopping: Any = "auto",
+        scoring: Any = "loss",
+        validation_fraction: Any = 0.1,
+        n_iter_no_change: Any = 10,
+        tol: Any = 1e-07,
+        verbose: Any = 0,
+        random_state: Any = None,
+        device: str = "auto",
+    ) -> None: ...
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self: ...
