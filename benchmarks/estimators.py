@@ -147,6 +147,8 @@ _BOOSTING: Params = {
     "most_rows": 10_000,
     "gpu_tolerance": 0.1,
 }
+# The placement tests' data takes two sweeps, so a GPU gains only where both libraries form a Gram.
+_ONE_DESCENT: Params = {"placed": {"precompute": True}, "goes": (60_000, 2048)}
 _ALONG_A_PATH: Params = {"failed_checks_on_gpu": {_DENSE_WEIGHTS: _FLOAT32_SUMS}}
 _SEARCH: Params = {"stays": (100, 5), "goes": (5000, 784)}
 # The checks expect a bad input's own error, and not a report that all the fits failed.
@@ -222,8 +224,8 @@ _ROWS = [
         stored=_in_both_precisions("ridge", {"alpha": 0.5} | _CPU),
     ),
     Row("RidgeCV", placed={"cv": 3}),
-    Row("Lasso", {"alpha": 0.1}, goes=(500_000, 1024)),
-    Row("ElasticNet", {"alpha": 0.1}, goes=(500_000, 1024)),
+    Row("Lasso", {"alpha": 0.1}, **_ONE_DESCENT),
+    Row("ElasticNet", {"alpha": 0.1}, **_ONE_DESCENT),
     Row("LassoCV", {"alphas": 5, "cv": 3}, **_ALONG_A_PATH),
     Row("ElasticNetCV", {"alphas": 5, "cv": 3, "l1_ratio": [0.5, 1.0]}, **_ALONG_A_PATH),
     Row(

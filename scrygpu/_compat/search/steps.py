@@ -1,6 +1,5 @@
 """A search's steps. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
 
-import contextlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ from sklearn.base import BaseEstimator
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.search.backend import tasks_run_by
 from scrygpu._compat.search.batching import run_in_batches
-from scrygpu._compat.steps import fitting, plain_class
+from scrygpu._compat.steps import fitting, lending_state, plain_class
 from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
 from scrygpu.ops._array import Array
@@ -24,7 +23,7 @@ def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
     X, y = _on_host(op, X), _on_host(op, y)
     params = {name: _on_host(op, value) for name, value in params.items()}
     run = partial(run_in_batches, op, search)
-    with fitting(search, validate=False) as draft, _with_state(search, draft), tasks_run_by(run):
+    with fitting(search, validate=False) as e, lending_state(e, search), tasks_run_by(run):
         plain_class(search.__class__).fit(search, X, y, **params)
     return search
 
@@ -57,17 +56,6 @@ def nested_estimators(search: object) -> Iterator[DropIn]:
             todo += np.asarray(value).flat
         elif isinstance(value, BaseEstimator) or type(value).__module__.startswith("sklearn."):
             todo += getattr(value, "__dict__", {}).values()
-
-
-@contextlib.contextmanager
-def _with_state(search: object, draft: object) -> Iterator[None]:
-    """Lend the working copy's attributes to the search, which its callbacks know by identity."""
-    own = vars(search)
-    try:
-        search.__dict__ = vars(draft)
-        yield
-    finally:
-        search.__dict__ = own
 
 
 def _on_host(op: Op, data: Any) -> Any:
