@@ -1,7 +1,7 @@
 """The steps of LogisticRegression."""
 
 import contextlib
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,12 +17,14 @@ from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.glm import callbacks, parameters
 from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
-from scrygpu._compat.steps import fitting, on_device, run, why_sklearn
+from scrygpu._compat.steps import fitted, fitting, on_device, run, why_sklearn
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import Unsupported
 from scrygpu._runtime.program import Device, HostArray
+
+Model = TypeVar("Model")
 
 private = PrivateNames(
     advice="linear_model._logistic:_LOGISTIC_SOLVER_CONVERGENCE_MSG",
@@ -30,7 +32,7 @@ private = PrivateNames(
 )
 
 
-def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Any:
+def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Model:
     """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
     with fitting(estimator) as e, contextlib.ExitStack() as hooks:
         reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
@@ -49,6 +51,13 @@ def decision_function(estimator: Any, X: Any) -> Any:
     by_parent = plain.LogisticRegression.decision_function
     scores = linear_scores(estimator, "decision_function", X, lambda: by_parent(estimator, X))
     return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+def classify(estimator: Any, method: str, X: Any) -> Any:
+    """Call one of scikit-learn's methods that build on ``decision_function``."""
+    is_plain = isinstance(getattr(estimator, "classes_", None), np.ndarray)
+    e = estimator if is_plain else fitted(estimator)
+    return getattr(plain.LogisticRegression, method)(e, X)
 
 
 class _Fit:
@@ -211,9 +220,16 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the coefficients. An error keeps the earlier fit."""
-        fit(self, X, y, sample_weight, params)
-        return self
+        return fit(self, X, y, sample_weight, params)
 
     def decision_function(self, X: Any) -> Any:
         """Return each class's score, or for two classes the second one's."""
         return decision_function(self, X)
+
+    def predict(self, X: Any) -> Any:
+        """Return the likeliest class of each row."""
+        return classify(self, "predict", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability, in the order of ``classes_``."""
+        return classify(self, "predict_proba", X)
