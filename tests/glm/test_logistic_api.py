@@ -240,3 +240,41 @@ def test_a_warm_start_from_lists(device):
     model.coef_, model.intercept_ = model.coef_.tolist(), model.intercept_.tolist()
     assert_array_equal(model.predict(X), want)
     assert model.fit(X, y).n_iter_ == 0
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[1::2, 1:-2]], ids=["whole", "strided"])
+def test_an_array_is_used_where_it_lies(gpu, classes, view):
+    whole, y = labelled(classes, rows=4000, width=32)
+    whole = (whole + 1).astype(np.float32)
+    X, there = whole[view], scrygpu.to_device(whole, device="gpu")[view]
+    y = y[np.index_exp[view][0]]
+    with scrygpu.profile() as p:
+        got = LogisticRegression(C=0.01).fit(there, y)
+        chances = got.predict_proba(there)
+    assert got.device_ == "gpu"
+    assert max(p.bytes_uploaded, p.bytes_downloaded) < X.nbytes / 2
+    assert_array_equal(there.numpy(), X)
+    assert_allclose(chances, Plain(C=0.01).fit(X.astype(float), y).predict_proba(X), atol=2e-3)
+
+
+@pytest.mark.parametrize(("size", "tol"), [(1, 1e-10), (1e25, 1e-4)])
+def test_an_array_is_downloaded_once_where_float32_will_not_do(gpu, size, tol):
+    X, y = labelled(rows=4000, width=16)
+    X = (X * size).astype(np.float32)
+    there = scrygpu.to_device(X, device="gpu")
+    with scrygpu.profile() as p:
+        got = LogisticRegression(C=0.01, tol=tol, max_iter=500).fit(there, y)
+    assert X.nbytes < p.bytes_downloaded < 1.5 * X.nbytes
+    assert any("X is downloaded" in decision.reason for decision in p.decisions)
+    want = LogisticRegression(C=0.01, tol=tol, max_iter=500, device="gpu").fit(X, y)
+    assert_allclose(got.predict_proba(X), want.predict_proba(X), atol=1e-5)
+
+
+def test_an_array_on_the_cpu_or_with_bad_labels(gpu):
+    there = scrygpu.to_device(X, device="gpu")
+    got = LogisticRegression(device="cpu").fit(there, y)
+    assert_array_equal(got.coef_, Plain().fit(X.astype(np.float32), y).coef_)
+    for labels, complaint in ((y[1:], "inconsistent numbers"), (y * 0, "only one class")):
+        with pytest.raises(ValueError, match=complaint):
+            LogisticRegression().fit(there, labels)
