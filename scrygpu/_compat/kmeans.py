@@ -196,7 +196,7 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
             passes = Passes(shifted)
         return _best_of_starts(e, passes, origin, weights)
 
-    cost = fit_cost(*X.shape, e.n_clusters, e.max_iter, seeding=seeding) * starts
+    cost = fit_cost(len(X), X.shape[1], e.n_clusters, e.max_iter, seeding=seeding) * starts
     return _routes(e, X, cost, serve, "scikit-learn's KMeans")
 
 

@@ -15,7 +15,7 @@ from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.errors import PrecisionLost, Unsupported
 from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
@@ -105,7 +105,13 @@ class LogisticSolver:
 
     def solve_in_float64(self, report: Report) -> OptimizeResult:
         """Go on from the last step that was taken, if any."""
-        return self._descend(self._in_float64, _STALLED_IN_DOUBLE, report)
+        while True:
+            before = self._iterations
+            result = self._descend(self._in_float64, _STALLED_IN_DOUBLE, report)
+            # An outlier's curvature can stall L-BFGS far from the optimum, until it is forgotten.
+            ended = result.met_tol or result.stopped or result.settled
+            if ended or result.nit <= before + 1 or result.nit >= self._max_iter:
+                return result
 
     def _descend(self, evaluate: Evaluate, stalled: float, report: Report) -> OptimizeResult:
         """Run L-BFGS, and stop as scikit-learn does: on the gradient in the features' own units."""
@@ -140,7 +146,7 @@ class LogisticSolver:
             outcome = minimize(
                 in_units, flat, method="L-BFGS-B", jac=True, callback=accept, options=options
             )
-        except ArithmeticError:
+        except PrecisionLost:
             outcome, state.met_tol = OptimizeResult(status=2, message="overflow"), False
         # A line search that fails at the optimum has met rounding, and is no cause for a warning.
         done = state.met_tol or state.stopped or (outcome.status == 2 and state.settled)

@@ -175,7 +175,7 @@ class _Fit:
         weights: HostArray = common.check_sample_weight(self.sample_weight, y, dtype=np.float64)
         weighted = {"sample_weight": weights} if SKLEARN_VERSION >= (1, 7) else {}
         by_class = compute_class_weight(e.class_weight, classes=e.classes_, y=y, **weighted)
-        return weights * np.asarray(by_class)[np.searchsorted(e.classes_, y)]
+        return np.asarray(weights * by_class[np.searchsorted(e.classes_, y)])
 
 
 def _fit_by_sklearn(e: Any, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> None:
