@@ -76,6 +76,7 @@ class Listener:
 
     def setup(self, estimator, context):
         self.events.append("setup")
+        self.estimator = estimator
 
     def teardown(self, estimator, context):
         self.events.append("teardown")
@@ -99,6 +100,7 @@ def test_callbacks_hear_what_scikit_learns_do(device, fit_intercept, target):
         model.fit(X, target)
         plain.fit(X, target)
     assert got.events == want.events
+    assert got.estimator is model
     assert_allclose(got.scores, want.scores, atol=1e-4)
 
 

@@ -17,7 +17,7 @@ from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.glm import callbacks, parameters
 from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
-from scrygpu._compat.steps import fitted, fitting, on_device, run, why_sklearn
+from scrygpu._compat.steps import fitted, fitting, lending_state, on_device, run, why_sklearn
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.cost import Cost
@@ -35,6 +35,8 @@ private = PrivateNames(
 def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Model:
     """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
     with fitting(estimator) as e, contextlib.ExitStack() as hooks:
+        if _has_callbacks(e):
+            e = hooks.enter_context(lending_state(e, estimator))
         reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
         reason = reason or ("metadata for callbacks is scikit-learn's work" if metadata else None)
         reason = reason or (callbacks.private.missing if _has_callbacks(e) else None)
