@@ -34,9 +34,8 @@ private = PrivateNames(
 
 def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Model:
     """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
-    with fitting(estimator) as e, contextlib.ExitStack() as hooks:
-        if _has_callbacks(e):
-            e = hooks.enter_context(lending_state(e, estimator))
+    with fitting(estimator) as own, contextlib.ExitStack() as hooks:
+        e = hooks.enter_context(lending_state(own, estimator)) if _has_callbacks(own) else own
         reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
         reason = reason or ("metadata for callbacks is scikit-learn's work" if metadata else None)
         reason = reason or (callbacks.private.missing if _has_callbacks(e) else None)
