@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as plain
 from sklearn import model_selection
+from sklearn.exceptions import ConvergenceWarning
 
 import scrygpu
 from scrygpu._algorithms.least_squares.design import Design
@@ -126,6 +127,13 @@ def test_a_private_name_that_has_moved_leaves_the_fit_to_scikit_learn(gpu, monke
     with pytest.warns(scrygpu.FallbackWarning, match="has no sklearn.utils._gone"):
         got = scrygpu.LassoCV(alphas=3, device="gpu").fit(X, Y)
     assert_array_equal(got.coef_, plain.LassoCV(alphas=3).fit(X, Y).coef_)
+
+
+@pytest.mark.filterwarnings("ignore", "error:Objective did not converge::sklearn.linear_model")
+def test_a_filter_for_scikit_learns_module_catches_the_convergence_warning(monkeypatch):
+    prefer_gram(monkeypatch)
+    with pytest.raises(ConvergenceWarning, match="Duality gap"):
+        scrygpu.Lasso(0.01, max_iter=1).fit(X, Y)
 
 
 def test_lasso_is_an_elastic_net():

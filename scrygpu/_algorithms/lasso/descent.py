@@ -1,6 +1,6 @@
 """Coordinate descent on a Gram matrix, which float64 finishes if that came from float32."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,8 +77,8 @@ class Descent:
         problem, settings = self._problem, self._settings
         system = problem.gram, problem.diagonal, self._cross, self._b_squares
         state = self.w, self.gradient, self._active, self._state
-        rule = settings.tol, settings.screens, self._pause, most
-        done, kept, self._step, converged = loops.descend(*system, *state, *self._penalty, *rule)
+        rule: tuple[Any, ...] = *self._penalty, settings.tol, settings.screens, self._pause, most
+        done, kept, self._step, converged = loops.descend(*system, *state, *rule)
         self.sweeps += done
         # Should the data refute the gap, then it has also refuted what was screened by it.
         self._active = np.arange(len(self.w), dtype=np.int64) if converged else self._active[:kept]
