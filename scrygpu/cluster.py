@@ -4,9 +4,8 @@ from typing import Any, Self
 
 from sklearn import cluster as plain
 
-from scrygpu._compat import kmeans
+from scrygpu._compat import density, kmeans
 from scrygpu._compat.base import DropIn
-from scrygpu._compat.density import DBSCAN
 
 __all__ = ["DBSCAN", "KMeans"]
 
@@ -46,3 +45,21 @@ class KMeans(DropIn, plain.KMeans):
     def transform(self, X: Any) -> Any:
         """Return the distance from each row to each centre."""
         return kmeans.transform(self, X)
+
+
+class DBSCAN(DropIn, plain.DBSCAN):
+    """Cluster by density, with exact neighbourhoods, on any GPU.
+
+    The labels are scikit-learn's. A pair whose float64 distance is exactly ``eps`` counts as
+    neighbours. Memory does not grow with ``eps``.
+
+    Examples
+    --------
+    >>> from scrygpu import DBSCAN
+    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [9], [10]])
+    array([ 0,  0, -1,  1,  1])
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of ``X``. An error keeps the earlier fit."""
+        return density.fit(self, X, sample_weight)

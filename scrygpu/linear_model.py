@@ -1,13 +1,14 @@
 """Linear models on any GPU, with float64's answers."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from sklearn import linear_model as plain
 
 from scrygpu._compat.base import DropIn
-from scrygpu._compat.glm.logistic import LogisticRegression
-from scrygpu._compat.lasso.estimators import ElasticNet, ElasticNetCV, Lasso, LassoCV
+from scrygpu._compat.glm import logistic
+from scrygpu._compat.lasso import elastic_net
+from scrygpu._compat.lasso.cross_validation import fit_cv
 from scrygpu._compat.least_squares import regression, ridge_cv
 from scrygpu._compat.linear_prediction import linear_scores
 
@@ -84,3 +85,105 @@ class RidgeCV(_Regressor, plain.RidgeCV):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """Choose alpha, and fit the coefficients with it. An error keeps the earlier fit."""
         return ridge_cv.fit(self, X, y, sample_weight, **params)
+
+
+class ElasticNet(_Regressor, plain.ElasticNet):
+    """Least squares with L1 and L2 penalties, from a Gram matrix that any GPU can form.
+
+    It takes the steps of :class:`sklearn.linear_model.ElasticNet` in float64, and ``dual_gap_``
+    holds for the data in float64 on every device.
+
+    Examples
+    --------
+    >>> from scrygpu import ElasticNet
+    >>> ElasticNet(alpha=0.5, l1_ratio=1 / 3).fit([[0], [1], [2]], [0, 2, 4]).coef_.round(3)
+    array([1.167])
+    """
+
+    _shared_fits = elastic_net.ELASTIC_NETS
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit the coefficients. An error keeps the earlier fit."""
+        return elastic_net.fit(self, X, y, sample_weight, check_input)
+
+
+class Lasso(ElasticNet, plain.Lasso):
+    """Least squares with an L1 penalty, from a Gram matrix that any GPU can form.
+
+    It takes the steps of :class:`sklearn.linear_model.Lasso` in float64, and ``dual_gap_`` holds
+    for the data in float64 on every device.
+
+    Examples
+    --------
+    >>> from scrygpu import Lasso
+    >>> Lasso(alpha=0.5).fit([[0, 1], [1, 0], [2, 1]], [0, 2, 4]).coef_.round(3)
+    array([1.25, 0.  ])
+    """
+
+
+class ElasticNetCV(_Regressor, plain.ElasticNetCV):
+    """Elastic net with penalties chosen by cross-validation, on any GPU.
+
+    One Gram matrix for each fold serves every ``alpha`` and ``l1_ratio``. The grid, the errors and
+    the choice are those of :class:`sklearn.linear_model.ElasticNetCV` in float64.
+
+    Examples
+    --------
+    >>> from scrygpu import ElasticNetCV
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 2, 4, 6, 8, 10]
+    >>> float(ElasticNetCV(l1_ratio=[0.1, 0.9], cv=3).fit(X, y).l1_ratio_)
+    0.9
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose the penalties, and fit all rows with them. An error keeps the earlier fit."""
+        return fit_cv(self, X, y, sample_weight, params)
+
+
+class LassoCV(_Regressor, plain.LassoCV):
+    """Lasso with a penalty chosen by cross-validation, on any GPU.
+
+    One Gram matrix for each fold serves every ``alpha``. The grid, the errors and the choice are
+    those of :class:`sklearn.linear_model.LassoCV` in float64.
+
+    Examples
+    --------
+    >>> from scrygpu import LassoCV
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 2, 4, 6, 8, 10]
+    >>> LassoCV(cv=3).fit(X, y).coef_.round(3)
+    array([1.998])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose the penalty, and fit all rows with it. An error keeps the earlier fit."""
+        return fit_cv(self, X, y, sample_weight, params)
+
+
+class LogisticRegression(DropIn, plain.LogisticRegression):
+    """Binary and multinomial logistic regression, on any GPU.
+
+    It replaces :class:`sklearn.linear_model.LogisticRegression`. The "lbfgs" solver has a GPU
+    kernel, for an L2 penalty or none. scikit-learn serves the other solvers, and the CPU.
+
+    Examples
+    --------
+    >>> from scrygpu import LogisticRegression
+    >>> LogisticRegression().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
+    ['b']
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit the coefficients. An error keeps the earlier fit."""
+        return logistic.fit(self, X, y, sample_weight, params)
+
+    def decision_function(self, X: Any) -> Any:
+        """Return each class's score, or for two classes the second one's."""
+        return logistic.decision_function(self, X)
+
+    def predict(self, X: Any) -> Any:
+        """Return the likeliest class of each row."""
+        return logistic.classify(self, "predict", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability, in the order of ``classes_``."""
+        return logistic.classify(self, "predict_proba", X)

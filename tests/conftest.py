@@ -21,21 +21,6 @@ from scrygpu._runtime.shaders import kernel_files
 
 pytest_plugins = ["portability_plugin"]
 
-# Compiling shaders in software takes most of the quick tests' time. So only these modules, about
-# one for each family, run their device="gpu" cases there. The others' join the slow suite.
-QUICK_ON_A_GPU = {
-    "test_boosting_parity",
-    "test_exact_searches",
-    "test_histogram",
-    "test_kmeans",
-    "test_least_squares_accuracy",
-    "test_logistic_answers",
-    "test_mlp_parity",
-    "test_pca_accuracy",
-    "test_search_mlp",
-    "test_stored_models",
-}
-
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -127,9 +112,10 @@ def machine(monkeypatch, records_folder):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Compiling shaders in software is slow, so few estimators' GPU cases are quick tests."""
     for item in items:
         on_gpu = hasattr(item, "callspec") and item.callspec.params.get("device") == "gpu"
-        if on_gpu and item.path.stem not in QUICK_ON_A_GPU:
+        if on_gpu and not item.get_closest_marker("quick_gpu"):
             item.add_marker(pytest.mark.slow)
 
 

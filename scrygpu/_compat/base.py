@@ -1,21 +1,17 @@
 """The base class, which adds a device, pickles and conversion to scikit-learn's estimators."""
 
-import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
 
-from scipy.sparse import issparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import StrOptions
 
 from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.steps import plain_class
-from scrygpu._dispatch.route import SPARSE
 from scrygpu._runtime.config import DEVICE_NAMES, is_device_name
 
 FORMAT_VERSION = 1
@@ -41,9 +37,7 @@ class _DeviceName(StrOptions):
         return f"one of {DEVICE_NAMES}"
 
 
-DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
-
-
+_DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
 _DEVICE_DOCSTRING = """
 Parameters
 ----------
@@ -104,19 +98,6 @@ class DropIn(BaseEstimator):
         """Our estimators that this one holds."""
         return ()
 
-    def _twin(self, **changes: Any) -> Self:
-        """A shallow copy with these attributes changed. ``copy.copy`` would drop caches."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self), **changes)
-        return twin
-
-    @classmethod
-    def _plain_class(cls) -> Any:
-        return plain_class(cls)
-
-    def _plain_params(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._plain_class()().get_params()}
-
     def _sklearn_state(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("device", "device_", "_float64")}
 
@@ -152,12 +133,11 @@ def _derive_from_parent(cls: Any) -> None:
     own = vars(cls).get("_parameter_constraints", {})
     cls._parameter_constraints = parent._parameter_constraints | own
     if "device" in added:
-        cls._parameter_constraints |= DEVICE_CONSTRAINT
+        cls._parameter_constraints |= _DEVICE_CONSTRAINT
     if cls.__doc__ and parent.__doc__:
         device = [_DEVICE_DOCSTRING] if "device" in added else []
         cls.__doc__ = merged_docstring(parent.__doc__, cls.__doc__, *device)
-    if "__init__" not in vars(cls):
-        cls.__init__ = _constructor(cls, parent, added)
+    cls.__init__ = _constructor(cls, parent, added)
 
 
 def _constructor(cls: Any, parent: Any, added: dict[str, Any]) -> Callable[..., None]:
@@ -179,38 +159,3 @@ def _constructor(cls: Any, parent: Any, added: dict[str, Any]) -> Callable[..., 
 @functools.lru_cache(maxsize=256)
 def _parameter_names(kind: Any, constructor: object) -> tuple[str, ...]:
     return tuple(super(DropIn, kind)._get_param_names())
-
-
-def why_not_dense(X: Any) -> str | None:
-    """Give the reason why only scikit-learn can take this input, if there is one."""
-    if issparse(X):
-        return SPARSE
-    if get_config()["array_api_dispatch"]:
-        return "array_api_dispatch leaves the choice of device to the array's own library"
-    return None
-
-
-def checkpoint(estimator: object) -> Callable[[], None]:
-    """Return a function that undoes a fit, which may change lists but must replace the rest."""
-    before = dict(vars(estimator))
-    lists = [(value, value.copy()) for value in before.values() if type(value) is list]
-
-    def restore() -> None:
-        vars(estimator).clear()
-        vars(estimator).update(before)
-        # In place, because the user or another attribute may hold the same list.
-        for value, items in lists:
-            value[:] = items
-
-    return restore
-
-
-@contextlib.contextmanager
-def unchanged_on_error(estimator: object) -> Iterator[None]:
-    """Undo a fit that fails."""
-    restore = checkpoint(estimator)
-    try:
-        yield
-    except BaseException:
-        restore()
-        raise

@@ -1,17 +1,15 @@
 """The steps of DBSCAN."""
 
 import contextlib
-from typing import Any, Self, cast
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import cluster as plain
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.density.dbscan import dbscan
 from scrygpu._algorithms.neighbors.trees import TreeSearch
-from scrygpu._compat.base import DropIn
 from scrygpu._compat.neighbor_search import (
     check_radius_result_fits,
     fit_rows,
@@ -68,23 +66,3 @@ def _check_pairs_fit(e: Any, search: Any, X: Any) -> None:
             if not result_fits(8 * common.count_rows(X) ** 2):
                 search = search if hasattr(search, "n_samples_fit_") else search.fit(X)
                 check_radius_result_fits("DBSCAN.fit", search, X, e.eps, distances=False)
-
-
-class DBSCAN(DropIn, plain.DBSCAN):
-    """Cluster by density, with exact neighbourhoods, on any GPU.
-
-    The labels are scikit-learn's. A pair whose float64 distance is exactly ``eps`` counts as
-    neighbours. Memory does not grow with ``eps``.
-
-    Examples
-    --------
-    >>> from scrygpu import DBSCAN
-    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [9], [10]])
-    array([ 0,  0, -1,  1,  1])
-    """
-
-    __module__ = "scrygpu.cluster"
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of ``X``. An error keeps the earlier fit."""
-        return cast(Self, fit(self, X, sample_weight))

@@ -35,7 +35,7 @@ def _use_no_openmp_threads() -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def plain_class(kind: type) -> Any:
+def plain_class(kind: Any) -> Any:
     """Return the scikit-learn class in the registry from which ``kind`` descends."""
     return next(
         base

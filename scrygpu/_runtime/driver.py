@@ -22,6 +22,7 @@ from scrygpu._runtime.errors import DeviceError, DeviceLostError, DeviceMemoryEr
 from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu
+from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.shaders import Shader, shader
 from scrygpu._runtime.tensor import HostArray
 
@@ -141,8 +142,8 @@ class Driver:
             self.submit([Launch(pipeline, arguments, (0, 0))])
             self.wait()
         # Shaders number their workgroups across both dimensions and skip the surplus.
-        height = -(-groups // self.adapter.limits["max-compute-workgroups-per-dimension"])
-        return Launch(pipeline, arguments, (-(-groups // height), height))
+        height = ceil_div(groups, self.adapter.limits["max-compute-workgroups-per-dimension"])
+        return Launch(pipeline, arguments, (ceil_div(groups, height), height))
 
     def _buffer_of(self, params: bytes) -> Any:
         """Loops repeat their shapes, so recent arguments are kept. No shader can change them."""

@@ -19,7 +19,7 @@ from scrygpu._runtime.driver import Driver, Launch, Window
 from scrygpu._runtime.errors import DeviceMemoryError, ShaderError
 from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
-from scrygpu._runtime.memory import default_budget
+from scrygpu._runtime.memory import ceil_div, default_budget
 from scrygpu._runtime.shaders import Shader
 from scrygpu._runtime.tensor import HostArray, Tensor, dense_steps
 from scrygpu._runtime.tuning import gpu_tuning
@@ -95,7 +95,7 @@ class GpuDevice:
         given = np.dtype(dtype)
         stored = given if given == np.int8 else np.dtype("f4" if given.kind == "f" else "i4")
         # Whole vec4s, so that vector loads stay in bounds, and never none, which would abort.
-        elements = max(1, -(-math.prod(shape) * stored.itemsize // 16)) * 4
+        elements = max(1, ceil_div(math.prod(shape) * stored.itemsize, 16)) * 4
         if elements > most:
             raise DeviceMemoryError(
                 f"An array of shape {shape} takes {4 * elements:,} bytes, but {self.adapter} "
@@ -263,7 +263,7 @@ def _as_words(dense: Tensor) -> Tensor:
     """The 32-bit words in which a dense array lies."""
     if dense.dtype != np.int8:
         return dense
-    first, end = dense.offset // 4, -(-(dense.offset + dense.size) // 4)
+    first, end = dense.offset // 4, ceil_div(dense.offset + dense.size, 4)
     return Tensor(dense.buffer, np.dtype(np.int32), (end - first,), (1,), first)
 
 

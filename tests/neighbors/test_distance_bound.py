@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from distance_support import KINDS, METRICS, brute, make, metric_named, problems, reference
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import scrygpu
+from distance_support import KINDS, METRICS, brute, make, metric_named, problems, reference
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.neighbors.distances import DevicePoints, Shortlists, propose
 from scrygpu._runtime.cpu import CPU

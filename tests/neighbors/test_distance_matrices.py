@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from distance_support import KINDS, METRICS, brute, make, no_shortcut, problems
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics
 
 import scrygpu
+from distance_support import KINDS, METRICS, brute, make, no_shortcut, problems
 from scrygpu import FallbackWarning, ops, pairwise_distances, to_device
 from scrygpu._algorithms.neighbors.metric import WIDEST
 

@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from distance_support import METRICS, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import KDTree
 
 import scrygpu
+from distance_support import METRICS, make
 from scrygpu import DBSCAN, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from scrygpu._runtime import adapters
 

@@ -1,7 +1,7 @@
 """The steps of LogisticRegression."""
 
 import contextlib
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_X_y, validate_data
 
 from scrygpu._algorithms.glm.logistic import LogisticSolver, Report, fit_cost
 from scrygpu._algorithms.glm.scaling import is_badly_scaled
-from scrygpu._compat.base import DropIn
 from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.glm import callbacks, parameters
 from scrygpu._compat.linear_prediction import linear_scores
@@ -202,35 +201,3 @@ def _becomes_float32(X: Any) -> bool:
     dtypes = list(getattr(X, "dtypes", [getattr(X, "dtype", None)]))
     numeric = bool(dtypes) and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
     return numeric and np.result_type(*dtypes) == np.float32
-
-
-class LogisticRegression(DropIn, plain.LogisticRegression):
-    """Binary and multinomial logistic regression, on any GPU.
-
-    It replaces :class:`sklearn.linear_model.LogisticRegression`. The "lbfgs" solver has a GPU
-    kernel, for an L2 penalty or none. scikit-learn serves the other solvers, and the CPU.
-
-    Examples
-    --------
-    >>> from scrygpu import LogisticRegression
-    >>> LogisticRegression().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
-    ['b']
-    """
-
-    __module__ = "scrygpu.linear_model"
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit the coefficients. An error keeps the earlier fit."""
-        return fit(self, X, y, sample_weight, params)
-
-    def decision_function(self, X: Any) -> Any:
-        """Return each class's score, or for two classes the second one's."""
-        return decision_function(self, X)
-
-    def predict(self, X: Any) -> Any:
-        """Return the likeliest class of each row."""
-        return classify(self, "predict", X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's probability, in the order of ``classes_``."""
-        return classify(self, "predict_proba", X)

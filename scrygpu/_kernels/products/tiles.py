@@ -70,8 +70,8 @@ HALF = Tile(64, 32, depth=16, blocks=1)
 SMALL = Tile(32, 32, depth=32, blocks=1, slices=4)
 """For products whose output is too small to fill a GPU with the other tiles."""
 CANDIDATE_TILES = {
-    "large": (LARGE, Tile(128, 64, 16, 2), Tile(128, 64, 8, 2), Tile(64, 64, 16, 2), MEDIUM),
-    "medium": (MEDIUM, Tile(64, 64, 16, 2), Tile(32, 64, 16, 1), HALF),
+    "large": (LARGE, Tile(128, 64, 8, 2), Tile(64, 64, 8, 2), MEDIUM),
+    "medium": (MEDIUM, Tile(64, 64, 8, 2), Tile(32, 64, 16, 1), HALF),
 }
 """What `scrygpu tune` tries in place of each default. All add a product's terms in one order."""
 
