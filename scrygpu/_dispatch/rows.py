@@ -134,7 +134,7 @@ class DeviceRows:
 
     def _allocate(self, X: Any) -> list[Tensor]:
         gpu = self.gpu
-        pitch = max(1, abs(X.tensor.steps[0])) if self.in_place else row_pitch(self.width)
+        pitch = max(1, abs(X.tensor.strides[0])) if self.in_place else row_pitch(self.width)
         # A binding that starts within a buffer loses up to 64 elements to its alignment.
         most = max(1, (gpu.max_elements - 64 * self.in_place) // max(1, pitch, self.width))
         self._parts = list(spans(self.window, most if self.is_resident else self.window))

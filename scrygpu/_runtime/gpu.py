@@ -21,7 +21,7 @@ from scrygpu._runtime.handles import Handle
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import ceil_div, default_budget
 from scrygpu._runtime.shaders import Shader
-from scrygpu._runtime.tensor import HostArray, Tensor, dense_steps
+from scrygpu._runtime.tensor import HostArray, Tensor, dense_strides
 from scrygpu._runtime.tuning import gpu_tuning
 
 SUBMIT_SECONDS = 0.1
@@ -114,7 +114,7 @@ class GpuDevice:
             buffer = self.driver.create_buffer(4 * elements)
             self._new_bytes += 4 * elements
             profile.note_held_bytes(self.driver.registry.held_bytes)
-        return Tensor(buffer, stored, shape, dense_steps(shape))
+        return Tensor(buffer, stored, shape, dense_strides(shape))
 
     def _room(self) -> str:
         left = f"leaves {4 * self.free_elements():,}"
@@ -188,7 +188,7 @@ class GpuDevice:
             shared = (w for w in windows.values() if w.buffer is tensor.buffer)
             window = windows.get(name) or next(shared, None)
             start = window.offset // tensor.dtype.itemsize if window else 0
-            views[name] = (tensor.offset - start, *(0, 0, 0, *tensor.steps)[-3:])
+            views[name] = (tensor.offset - start, *(0, 0, 0, *tensor.strides)[-3:])
         packed = shader.pack({"groups": groups, **views, **params})
         try:
             with self.driver.exclusive():

@@ -82,7 +82,7 @@ class Program:
     ) -> None:
         """Record a GPU step of ``groups`` workgroups.
 
-        ``tensors`` go to the shader's bindings of the same names, and their offsets and steps to
+        ``tensors`` go to the shader's bindings of the same names, and their offsets and strides to
         its ``View`` fields. ``params`` fill the other fields.
         """
         if groups:

@@ -48,7 +48,7 @@ class Shader:
         for name, kind in self.fields:
             if kind in ("View", "Axes", "Words"):
                 data += bytes(-len(data) % 16)
-                # Negative steps wrap, as the shader's index arithmetic does.
+                # Negative strides wrap, as the shader's index arithmetic does.
                 data += struct.pack("<" + _FORMATS[kind], *(v % 2**32 for v in values[name]))
             else:
                 data += struct.pack("<" + _FORMATS[kind], values[name])

@@ -100,8 +100,8 @@ def _is_read_only(x: Any) -> bool:
     """Whether ``x`` may not be written, as an Array that repeats an element may not."""
     if not isinstance(x, Array):
         return not x.flags.writeable
-    steps = x._data.steps if x._device.is_gpu else x._data.strides
-    return x.size > 0 and any(n > 1 and not step for n, step in zip(x.shape, steps, strict=True))
+    axes = zip(x.shape, x._data.strides, strict=True)
+    return x.size > 0 and any(n > 1 and not stride for n, stride in axes)
 
 
 def _checked_shape(op: str, inputs: dict[str, Any], outs: dict[str, Any]) -> tuple[int, ...]:

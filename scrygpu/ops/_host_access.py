@@ -43,5 +43,5 @@ def _words_under(x: Array) -> tuple[Tensor, HostArray, HostArray]:
     if not data.size:
         return span, np.empty(0, np.int32), np.empty(data.shape, data.dtype)
     (words,) = x._device.read(span)
-    offset, strides = data.offset * size - 4 * first, [step * size for step in data.steps]
+    offset, strides = data.offset * size - 4 * first, [stride * size for stride in data.strides]
     return span, words, np.ndarray(data.shape, data.dtype, words, offset, strides)

@@ -124,7 +124,7 @@ def _axis_to_cut(gpu: GpuDevice, arrays: Sequence[Labelled]) -> tuple[str, int] 
     for x in unbindable or arrays:
         for axis, label in x.axes():
             lengths[label] = length = x.array.shape[axis]
-            gains[label] += length * abs(x.array.steps[axis]) if unbindable else x.array.size
+            gains[label] += length * abs(x.array.strides[axis]) if unbindable else x.array.size
     return next(((label, lengths[label]) for label, gain in gains.most_common(1) if gain), None)
 
 

@@ -11,7 +11,7 @@
 struct Params {
     lengths: Axes,
 {% for x in arrays %}
-    {{ x.name }}_steps: Axes,
+    {{ x.name }}_strides: Axes,
     {{ x.name }}: View,
 {% endfor %}
 {% for x in loaded %}
@@ -78,11 +78,11 @@ fn places_of(numbers: vec4<u32>) -> Places {
         let position = rest - outer * along(p.lengths, axis);
         rest = outer;
 {% for x in arrays %}
-        places.{{ x.name }} += position * along(p.{{ x.name }}_steps, axis);
+        places.{{ x.name }} += position * along(p.{{ x.name }}_strides, axis);
 {% endfor %}
     }
 {% for x in arrays %}
-    places.{{ x.name }} += rest * p.{{ x.name }}_steps.low.x;
+    places.{{ x.name }} += rest * p.{{ x.name }}_strides.low.x;
 {% endfor %}
     return places;
 }

@@ -33,14 +33,14 @@ struct Params {
 const DOUBTFUL = -1;
 const ABOVE_ALL = 1.0e38;
 
-// The standings of four rows.
-struct Race {
+// The two lowest scores of each of four rows.
+struct Top2 {
     best: vec4<f32>,
     second: vec4<f32>,
-    leader: vec4<u32>,
+    argmin: vec4<u32>,
 }
 
-var<workgroup> leaders: array<vec4<u32>, {{ tile.threads }}>;
+var<workgroup> argmins: array<vec4<u32>, {{ tile.threads }}>;
 
 // Centres past the last one have sums of zero, and so score too much to count.
 fn low_of(centre: u32) -> f32 {
@@ -48,28 +48,28 @@ fn low_of(centre: u32) -> f32 {
     return select(ABOVE_ALL, terms.x, centre < p.n);
 }
 
-fn enter(race: Race, centre: u32, scores: vec4<f32>) -> Race {
-    return Race(
-        min(race.best, scores),
-        min(race.second, max(race.best, scores)),
-        select(race.leader, vec4(centre), scores < race.best),
+fn insert(top: Top2, centre: u32, scores: vec4<f32>) -> Top2 {
+    return Top2(
+        min(top.best, scores),
+        min(top.second, max(top.best, scores)),
+        select(top.argmin, vec4(centre), scores < top.best),
     );
 }
 
-// Merges one row's standings from the threads that start at `first`.
+// Merges one row's lowest scores from the threads that start at `first`.
 fn finish(row: u32, first: u32, lane: u32) {
     var best = ABOVE_ALL;
     var second = ABOVE_ALL;
-    var leader = 0u;
+    var argmin = 0u;
     for (var other = first; other < first + {{ tile.across }}u; other++) {
         let score = tile_a[other / {{ tile.rows // 4 }}u][other % {{ tile.rows // 4 }}u][lane];
         second = min(min(second, tile_b[other / {{ tile.cols // 4 }}u][other % {{ tile.cols // 4 }}u][lane]), max(best, score));
-        leader = select(leader, leaders[other][lane], score < best);
+        argmin = select(argmin, argmins[other][lane], score < best);
         best = min(best, score);
     }
-    let slack = centre_terms[p.centre_terms.offset / 2u + leader].y
+    let slack = centre_terms[p.centre_terms.offset / 2u + argmin].y
         + row_terms[p.row_terms.offset / 2u + row].y;
-    let label = select(DOUBTFUL, i32(leader), best + slack < second);
+    let label = select(DOUBTFUL, i32(argmin), best + slack < second);
     if label == DOUBTFUL || label != labels[p.labels.offset + row] {
         labels[p.labels.offset + row] = label;
         let place = p.listed.offset + 2u * atomicAdd(&count[0], 1u);
@@ -87,7 +87,7 @@ fn work(group: u32, thread: u32) {
     let k_begin = 0u;
     let k_end = p.k;
 {% for i in range(tile.blocks) %}
-    var race_{{ i }} = Race(vec4(ABOVE_ALL), vec4(ABOVE_ALL), vec4(0u));
+    var top_{{ i }} = Top2(vec4(ABOVE_ALL), vec4(ABOVE_ALL), vec4(0u));
 {% endfor %}
 
 {% include "lib/tile_prefetch.wgsl" %}
@@ -99,7 +99,7 @@ fn work(group: u32, thread: u32) {
             let centre_{{ j }} = origin_b + 4u * quad_b + {{ 4 * j * tile.across }}u + c;
             let low_{{ j }} = low_of(centre_{{ j }});
 {% for i in range(tile.blocks) %}
-            race_{{ i }} = enter(race_{{ i }}, centre_{{ j }}, low_{{ j }} - 2.0 * vec4(sum_{{ i }}_0_{{ j }}.x, sum_{{ i }}_1_{{ j }}.x, sum_{{ i }}_2_{{ j }}.x, sum_{{ i }}_3_{{ j }}.x));
+            top_{{ i }} = insert(top_{{ i }}, centre_{{ j }}, low_{{ j }} - 2.0 * vec4(sum_{{ i }}_0_{{ j }}.x, sum_{{ i }}_1_{{ j }}.x, sum_{{ i }}_2_{{ j }}.x, sum_{{ i }}_3_{{ j }}.x));
 {% for r in range(4) %}
             sum_{{ i }}_{{ r }}_{{ j }} = sum_{{ i }}_{{ r }}_{{ j }}.yzww;
 {% endfor %}
@@ -111,9 +111,9 @@ fn work(group: u32, thread: u32) {
     // The operands' tiles are free now, and fresh memory for the scores would pass 16 KiB.
 {% for i in range(tile.blocks) %}
     {
-        tile_a[thread / {{ tile.rows // 4 }}u][thread % {{ tile.rows // 4 }}u] = race_{{ i }}.best;
-        tile_b[thread / {{ tile.cols // 4 }}u][thread % {{ tile.cols // 4 }}u] = race_{{ i }}.second;
-        leaders[thread] = race_{{ i }}.leader;
+        tile_a[thread / {{ tile.rows // 4 }}u][thread % {{ tile.rows // 4 }}u] = top_{{ i }}.best;
+        tile_b[thread / {{ tile.cols // 4 }}u][thread % {{ tile.cols // 4 }}u] = top_{{ i }}.second;
+        argmins[thread] = top_{{ i }}.argmin;
         workgroupBarrier();
         let row = origin_a + {{ 4 * i * tile.down }}u + thread;
         if thread < {{ 4 * tile.down }}u && row < p.m {

@@ -65,7 +65,7 @@ fn distances(row: u32, scores: vec4<f32>, slacks: vec4<f32>) -> Bounds {
 }
 
 {% if listing %}
-fn sift(row: u32, trial: Bounds) {
+fn list_if_closer(row: u32, trial: Bounds) {
     let known = closest[p.closest.offset / 2u + row];
     if trial.lower.x < known.y {
         listed[p.listed.offset + atomicAdd(&count[0], 1u)] = row;
@@ -115,7 +115,7 @@ fn work(group: u32, thread: u32) {
             if row < end && trial < p.n {
                 let bounds = distances(row, lows - 2.0 * sum_0_{{ r }}_0, slacks);
 {% if listing %}
-                sift(row, bounds);
+                list_if_closer(row, bounds);
 {% else %}
                 total = add_gains(total, row, bounds);
 {% endif %}

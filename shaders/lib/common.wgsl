@@ -1,4 +1,4 @@
-// Where a tensor lies in its buffer, and the steps of its last three axes, in elements.
+// Where a tensor lies in its buffer, and the strides of its last three axes, in elements.
 struct View {
     offset: u32,
     batch: u32,

@@ -12,8 +12,8 @@
 const BOOLEAN = 1u;
 
 struct Params {
-    // `low` has the steps of (batch, key head, query head, query); `high.x` is that of the keys.
-    mask_steps: Axes,
+    // `low` has the strides of (batch, key head, query head, query); `high.x` is that of the keys.
+    mask_strides: Axes,
     a: View,
     b: View,
     v: View,
@@ -77,8 +77,8 @@ fn scores_of(products: vec4<f32>, batch: u32, row: u32, first_key: u32, end: u32
     var hidden = (keys >= vec4(end)) | (lead > vec4(p.ahead)) | (lead < vec4(-p.behind));
     var scores = products * p.scale;
     if p.mask_kind != 0u {
-        let terms = p.mask_steps.low * vec4(batch / p.heads, batch % p.heads, row / p.queries, row % p.queries);
-        let i = p.mask.offset + terms.x + terms.y + terms.z + terms.w + min(keys, vec4(p.n - 1u)) * p.mask_steps.high.x;
+        let terms = p.mask_strides.low * vec4(batch / p.heads, batch % p.heads, row / p.queries, row % p.queries);
+        let i = p.mask.offset + terms.x + terms.y + terms.z + terms.w + min(keys, vec4(p.n - 1u)) * p.mask_strides.high.x;
         let bits = vec4(mask[i.x], mask[i.y], mask[i.z], mask[i.w]);
         hidden |= bits == vec4(select(MINUS_INFINITY, 0u, p.mask_kind == BOOLEAN));
         scores += select(bitcast<vec4<f32>>(bits), vec4(0.0), p.mask_kind == BOOLEAN);

@@ -7,8 +7,8 @@
 
 struct Params {
 {% include "lib/window_fields.wgsl" %}
-    // `low` has the steps between positions, channels, groups and images.
-    out_steps: Axes,
+    // `low` has the strides between positions, channels, groups and images.
+    out_strides: Axes,
     b: View,
     bias: View,
     out: View,
@@ -31,7 +31,7 @@ struct Params {
 
 // Stores one channel at four positions in a row.
 fn store(group: u32, row: u32, channel: u32, sums: vec4<f32>) {
-    let steps = p.out_steps.low;
+    let strides = p.out_strides.low;
     if channel < p.n {
         var values = sums;
         if p.k_begin == 0u && p.biased == 1u {
@@ -41,7 +41,7 @@ fn store(group: u32, row: u32, channel: u32, sums: vec4<f32>) {
 {% for lane in range(1 if aligned_out else 4) %}
         if row + {{ lane }}u < p.m {
             let own = row + {{ lane }}u;
-            let start = p.out.offset + own % volume(p.out_size) * steps.x + channel * steps.y + group * steps.z + own / volume(p.out_size) * steps.w;
+            let start = p.out.offset + own % volume(p.out_size) * strides.x + channel * strides.y + group * strides.z + own / volume(p.out_size) * strides.w;
 {% if aligned_out %}
             if p.k_begin > 0u {
                 values += load_out(start, 4u);

@@ -28,7 +28,7 @@ fn work(group: u32, thread: u32) {
     let own = place_of(p.first_group + group, thread);
     let image = own.outer / p.channels;
     let channel = own.outer % p.channels;
-    let plane = channel * p.source_steps.high.x + image * p.source_steps.high.z;
+    let plane = channel * p.source_strides.high.x + image * p.source_strides.high.z;
     let corner = corner_of(own.inner);
     let padding = {{ "float_of(MINUS_INFINITY)" if kind == "max" else "0.0" }};
     var total: f32 = padding;

@@ -8,9 +8,9 @@
 struct Params {
     // (low, high) for each of this dispatch's `pairs`, which begin at `first_pair`.
     frequencies: Words,
-    // `low` has the steps of (batch, position, head, element).
-    source_steps: Axes,
-    out_steps: Axes,
+    // `low` has the strides of (batch, position, head, element).
+    source_strides: Axes,
+    out_strides: Axes,
     source: View,
     out: View,
     size: u32,
@@ -38,9 +38,9 @@ fn cosine_and_sine(turn: u32) -> vec2<f32> {
     return select(near, -near, quadrant >= 2u);
 }
 
-fn place(offset: u32, steps: vec4<u32>, index: vec4<u32>) -> vec2<u32> {
-    let terms = steps * index;
-    return offset + terms.x + terms.y + terms.z + terms.w + vec2(0u, p.half * steps.w);
+fn place(offset: u32, strides: vec4<u32>, index: vec4<u32>) -> vec2<u32> {
+    let terms = strides * index;
+    return offset + terms.x + terms.y + terms.z + terms.w + vec2(0u, p.half * strides.w);
 }
 
 fn work(group: u32, thread: u32) {
@@ -55,8 +55,8 @@ fn work(group: u32, thread: u32) {
     let frequency = select(both.xy, both.zw, pair % 2u == 1u);
     let position = p.first_position + index.y;
     let turn = cosine_and_sine(position * frequency.y + u32(f32(position) * f32(frequency.x) * 2.3283064e-10));
-    let read_at = place(p.source.offset, p.source_steps.low, index);
-    let write_at = place(p.out.offset, p.out_steps.low, index);
+    let read_at = place(p.source.offset, p.source_strides.low, index);
+    let write_at = place(p.out.offset, p.out_strides.low, index);
     let x = vec2(source[read_at.x], source[read_at.y]);
     out[write_at.x] = x.x * turn.x - x.y * turn.y;
     out[write_at.y] = x.x * turn.y + x.y * turn.x;

@@ -163,7 +163,7 @@ def test_no_two_threads_store_to_one_vector(backend):
     for start, stop, rows in itertools.product(range(4), range(4, 9), (1, 2)):
         for x in (block[:, ::rows, start:stop], replace(block[..., :stop], offset=start)):
             if (iterator := TensorIterator.of([x])).vectors:
-                places = x.offset + np.tensordot(x.steps, np.indices(x.shape), 1)
+                places = x.offset + np.tensordot(x.strides, np.indices(x.shape), 1)
                 runs = places.reshape(iterator.runs, iterator.run)
                 assert (runs % 4 == (iterator.phase + np.arange(iterator.run)) % 4).all()
                 assert np.unique(runs // 4).size == iterator.runs * iterator.per_run

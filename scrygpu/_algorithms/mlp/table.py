@@ -97,7 +97,7 @@ class Table:
             return picked
         compressed = isinstance(self.shards[0], DeviceCsr)
         is_whole = program.on_gpu and len(self.shards) == 1 and not compressed
-        if is_whole and self.shards[0].steps[1] == 1:
+        if is_whole and self.shards[0].strides[1] == 1:
             return Gathered(self.shards[0], rows)
         shape = (models, count, row_pitch(self.width) if program.on_gpu else self.width)
         if "picked" not in spare:

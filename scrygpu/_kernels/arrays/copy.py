@@ -58,7 +58,7 @@ def gather_rows(
 ) -> None:
     """Record ``out[m, i] = concatenate(shards)[rows[m, i]]``.
 
-    On a GPU the shards have one set of steps, and all but the last have the same number of rows.
+    On a GPU the shards have one set of strides, and all but the last have the same number of rows.
     """
     if not program.on_gpu:
         _gather_rows_numpy(program, shards, rows, out)

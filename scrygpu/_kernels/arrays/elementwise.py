@@ -60,7 +60,7 @@ def elementwise(
     inputs = [x.broadcast_to(shape) if isinstance(x, Tensor) else x for x in inputs]
     if not outputs[0].is_dense:
         # Any order of the elements will do, so follow the first output through memory.
-        axes = sorted(range(len(shape)), key=lambda axis: -abs(outputs[0].steps[axis]))
+        axes = sorted(range(len(shape)), key=lambda axis: -abs(outputs[0].strides[axis]))
         inputs = [x.transpose(axes) if isinstance(x, Tensor) else x for x in inputs]
         outputs = [out.transpose(axes) for out in outputs]
         shape = outputs[0].shape
@@ -79,14 +79,14 @@ def elementwise(
     if len(tensors) > program.gpu.driver.most_bindings:
         _step_by_step(program, formula, steps, inputs, outputs)
         return
-    runs = merge_axes(shape, *(x.steps for x in tensors.values()))
+    runs = merge_axes(shape, *(x.strides for x in tensors.values()))
     if len(runs) > _MAX_AXES:
         for i in range(shape[0]):
             own = [x[i] if isinstance(x, Tensor) else x for x in inputs]
             elementwise(program, formula, steps, own, [out[i] for out in outputs])
         return
     padded = zip(*runs, *[(0,) * (1 + len(tensors))] * (_MAX_AXES - len(runs)), strict=True)
-    params |= zip(["lengths", *(f"{name}_steps" for name in tensors)], padded, strict=True)
+    params |= zip(["lengths", *(f"{name}_strides" for name in tensors)], padded, strict=True)
     arrays = tuple(
         _Array(
             name,

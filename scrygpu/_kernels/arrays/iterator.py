@@ -21,7 +21,7 @@ class TensorIterator(NamedTuple):
     def of(outputs: Sequence[Tensor], inputs: int = 1) -> "TensorIterator":
         """Plan for outputs of one shape, in a kernel that reads this many arrays."""
         out = outputs[0]
-        runs = merge_axes(out.shape, *(x.steps for x in outputs))
+        runs = merge_axes(out.shape, *(x.strides for x in outputs))
         run = runs[-1][0] if runs else 1
         # A lone input needs a second turn for two loads to be in flight.
         iterator = TensorIterator(out.size, run, out.offset % 4, True, 2 if inputs == 1 else 1)
@@ -32,16 +32,16 @@ class TensorIterator(NamedTuple):
 
     def lines_up(self, x: Tensor) -> bool:
         """Whether each vec4 of the outputs has its elements in one vec4 of ``x``, and in place."""
-        *outer, (length, step) = merge_axes(x.shape, x.steps) or [(1, 1)]
-        if step != 1 or x.offset % 4 != self.phase or any(step % 4 for _, step in outer):
+        *outer, (length, stride) = merge_axes(x.shape, x.strides) or [(1, 1)]
+        if stride != 1 or x.offset % 4 != self.phase or any(stride % 4 for _, stride in outer):
             return False
         return length == self.run or (self.phase == 0 and min(length, self.run) % 4 == 0)
 
     def rows_line_up(self, table: Tensor) -> bool:
         """Whether any choice of rows lines up, where they lie along ``table``'s last axis."""
-        *outer, step = table.steps
+        *outer, stride = table.strides
         width = table.shape[-1]
-        if step != 1 or table.offset % 4 or self.phase or any(step % 4 for step in outer):
+        if stride != 1 or table.offset % 4 or self.phase or any(stride % 4 for stride in outer):
             return False
         return width == self.run or width % 4 == 0
 

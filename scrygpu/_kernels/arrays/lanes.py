@@ -61,13 +61,13 @@ class Lanes(NamedTuple):
 def lies_along(x: Tensor) -> bool:
     """Whether an element is nearer in memory to the next of its line than to the next line."""
     outer, _, inner = x.shape
-    return outer * inner == 1 or abs(x.steps[1]) <= abs(x.steps[2 if inner > 1 else 0])
+    return outer * inner == 1 or abs(x.strides[1]) <= abs(x.strides[2 if inner > 1 else 0])
 
 
 def is_aligned(x: Tensor, axis: int) -> bool:
     """Whether each line along ``axis`` is dense, and begins a vec4."""
-    others = (step for i, step in enumerate(x.steps) if i != axis and x.shape[i] > 1)
-    return x.steps[axis] == 1 and not any(number % 4 for number in (x.offset, *others))
+    others = (stride for i, stride in enumerate(x.strides) if i != axis and x.shape[i] > 1)
+    return x.strides[axis] == 1 and not any(number % 4 for number in (x.offset, *others))
 
 
 def power_of_two_from(number: int) -> int:

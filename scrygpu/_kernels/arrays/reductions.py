@@ -22,7 +22,7 @@ _ALIGNED, _SHIFTED, _STRIDED = range(3)
 def reduce(program: Program, kind: str, x: Tensor, out: Tensor, divisor: float = 1) -> None:
     """Record "sum", "max", "min", "magnitude" (the largest) or "argmax" into (outer, 1, inner)."""
     x, origins = as_words(program, x, x.dtype if kind == "argmax" else out.dtype), None
-    if x.shape[0] > 1 and (x.shape[2] == 1 or abs(x.steps[0]) < abs(x.steps[2])):
+    if x.shape[0] > 1 and (x.shape[2] == 1 or abs(x.strides[0]) < abs(x.strides[2])):
         # The shader looks for neighbouring lines along the last axis.
         x, out = x.transpose((2, 1, 0)), out.transpose((2, 1, 0))
     while True:
@@ -66,7 +66,7 @@ def _reading(x: Tensor, axis: int) -> int:
     """How shaders/arrays/lib/load_four.wgsl can load four neighbours along ``axis``."""
     if is_aligned(x, axis):
         return _ALIGNED
-    return _SHIFTED if x.steps[axis] == 1 else _STRIDED
+    return _SHIFTED if x.strides[axis] == 1 else _STRIDED
 
 
 def scan(program: Program, x: Tensor, out: Tensor, *, exclusive: bool) -> None:

@@ -187,11 +187,11 @@ def _assign_numpy(
     listed: HostArray,
 ) -> None:
     scores = _scores(rows, centres)
-    leaders, best = scores.argmin(axis=1), scores.min(axis=1)
-    scores[np.arange(len(rows)), leaders] = np.inf
-    sure = best + (centres.terms[leaders, 1] + rows.terms[:, 1]) < scores.min(axis=1)
-    news = np.flatnonzero(~sure | (leaders != labels))
-    labels[:] = np.where(sure, leaders, DOUBTFUL)
+    nearest, best = scores.argmin(axis=1), scores.min(axis=1)
+    scores[np.arange(len(rows)), nearest] = np.inf
+    sure = best + (centres.terms[nearest, 1] + rows.terms[:, 1]) < scores.min(axis=1)
+    news = np.flatnonzero(~sure | (nearest != labels))
+    labels[:] = np.where(sure, nearest, DOUBTFUL)
     _append(count, listed, np.column_stack([news, labels[news]]))
 
 

@@ -61,7 +61,7 @@ def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: Devi
     across = ceil_div(n, tile.cols)
     tiles = across * (across + 1) // 2 if y is None else tile.covering(m, n)
     right = x if y is None else y
-    is_vector = y is not None and n == 1 and y.steps[0] == 1
+    is_vector = y is not None and n == 1 and y.strides[0] == 1
     loaders, operands = load_operands(
         program, tile, x.mT[None], right[None], a_along_depth=False, b_along_depth=is_vector
     )

@@ -110,7 +110,7 @@ def attention(
         has_totals=has_totals or merges,
         divides=not merges,
         mask_kind=_NO_MASK if mask is None else _BOOLEAN if options.mask_is_boolean else _ADDED,
-        mask_steps=(*(mask.steps if mask else [0] * 5), 0, 0, 0),
+        mask_strides=(*(mask.strides if mask else [0] * 5), 0, 0, 0),
         heads=heads,
         queries=queries,
         first_query=first_query,

@@ -59,12 +59,15 @@ class Geometry(NamedTuple):
         )
         return slice(max(0, first), max(0, first + own.reach[axis])), own
 
-    def params(self, x: Tensor, outer_steps: tuple[int, int, int]) -> dict[str, Any]:
+    def params(self, x: Tensor, outer_strides: tuple[int, int, int]) -> dict[str, Any]:
         """The uniforms of shaders/network_ops/lib/window_fields.wgsl."""
         rank = len(self.kernel)
-        fields = self._asdict() | {"source_size": x.shape[-rank:], "source_steps": x.steps[-rank:]}
+        fields = self._asdict() | {
+            "source_size": x.shape[-rank:],
+            "source_strides": x.strides[-rank:],
+        }
         return {
-            name: (*[int(name != "padding")] * (3 - rank), *values, 0, *outer_steps, 0)
+            name: (*[int(name != "padding")] * (3 - rank), *values, 0, *outer_strides, 0)
             for name, values in fields.items()
         }
 
@@ -76,7 +79,7 @@ def conv(
     (images, groups, n, *_), k = out.shape, math.prod(weight.shape[2:])
     m, tile = images * math.prod(at.out_size), HALF if n <= HALF.cols else MEDIUM
     weight = reshaped(program, weight, (groups, n, k))
-    if weight.steps[2] != 1:
+    if weight.strides[2] != 1:
         weight = dense_copy(program, weight)
     loaders = (
         Loader("a", 1, "m", tile.rows, along_depth=False, source="windows"),
@@ -92,13 +95,13 @@ def conv(
             {"source": x, "b": weight, "bias": bias or weight, "out": out},
             groups * tile.covering(m, n),
             matmul_cost(groups, m, terms.stop - terms.start, max(n, tile.cols)),
-            out_steps=(*out.steps[::-1], 0, 0, 0, 0),
+            out_strides=(*out.strides[::-1], 0, 0, 0, 0),
             biased=bias is not None,
             m=m,
             n=n,
             k_begin=terms.start,
             k_end=terms.stop,
-            **at.params(x, (x.steps[2], x.steps[1], x.steps[0])),
+            **at.params(x, (x.strides[2], x.strides[1], x.strides[0])),
         )
 
 
@@ -117,7 +120,7 @@ def pool(program: Program, kind: str, at: Geometry, x: Tensor, out: Tensor) -> N
         Cost(_TAP_WORK * out.size * taps, 4 * (x.size + out.size), dispatches=1),
         channels=x.shape[1],
         **lanes.params,
-        **at.params(x, (x.steps[1], 0, x.steps[0])),
+        **at.params(x, (x.strides[1], 0, x.strides[0])),
     )
     if lanes.spans > 1:
         partials, joined = target.reshape((out.size, lanes.spans, 1)), program.gpu.empty(out.shape)

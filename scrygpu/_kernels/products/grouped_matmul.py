@@ -23,7 +23,7 @@ def grouped_matmul(
     (m, n), (count, k, _) = out.shape, weights.shape
     ordered, lines = program.gpu.empty((1, m), np.int32), program.gpu.empty((1, m), np.int32)
     topk(program, as_words(program, group)[None], ordered, lines, largest=False)
-    x = x if x.steps[1] == 1 else dense_copy(program, x)
+    x = x if x.strides[1] == 1 else dense_copy(program, x)
     loaders, tensors = load_operands(program, MEDIUM, Gathered(x, lines), weights)
     tensors["lines"] = lines[0]
     row_tiles = ceil_div(m, MEDIUM.rows)

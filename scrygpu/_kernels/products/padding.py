@@ -17,9 +17,9 @@ def row_pitch(width: int) -> int:
 
 def is_aligned(x: Tensor) -> bool:
     """Whether each row is contiguous and starts on a vector."""
-    *outer, (width, step) = zip(x.shape, x.steps, strict=True)
-    starts = (x.offset, *(step for length, step in outer if length > 1))
-    return (width <= 1 or step == 1) and not any(start % 4 for start in starts)
+    *outer, (width, stride) = zip(x.shape, x.strides, strict=True)
+    starts = (x.offset, *(stride for length, stride in outer if length > 1))
+    return (width <= 1 or stride == 1) and not any(start % 4 for start in starts)
 
 
 def padded_zeros(gpu: Device, shape: tuple[int, ...]) -> DeviceArray:

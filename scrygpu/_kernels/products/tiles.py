@@ -176,7 +176,7 @@ def load_operands(
         raise ValueError("Column sums need a transposed left operand.")
     tensors = {"a": left, "lines": lines}
     if isinstance(b, Quantized):
-        values = b.values if b.values.steps[-1] == 1 else dense_copy(program, b.values)
+        values = b.values if b.values.strides[-1] == 1 else dense_copy(program, b.values)
         tensors |= {"b": values, "scale": b.scale}
         right, right_along_depth, source = None, False, "int8"
     else:
@@ -214,6 +214,6 @@ def _lines(program: Program, x: Tensor, *, usual: bool) -> tuple[Tensor, bool]:
     """
     for along_depth in (usual, not usual):
         view = x if along_depth else x.mT
-        if view.steps[-1] == 1 or view.shape[-1] <= 1 or view.size == 0:
+        if view.strides[-1] == 1 or view.shape[-1] <= 1 or view.size == 0:
             return view, along_depth
     return dense_copy(program, x if usual else x.mT), usual

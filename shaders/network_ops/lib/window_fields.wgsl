@@ -5,6 +5,6 @@
     stride: Axes,
     padding: Axes,
     dilation: Axes,
-    // `high` has the steps between channels, groups and images.
-    source_steps: Axes,
+    // `high` has the strides between channels, groups and images.
+    source_strides: Axes,
     source: View,

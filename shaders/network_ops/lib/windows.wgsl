@@ -25,8 +25,8 @@ fn reach_of(tap: u32) -> vec3<u32> {
 // `plane` is where a channel of an image begins.
 fn value_at(plane: u32, spot: vec3<u32>, padding: f32) -> f32 {
     if all(spot < p.source_size.low.xyz) {
-        let steps = spot * p.source_steps.low.xyz;
-        return source[p.source.offset + plane + steps.x + steps.y + steps.z];
+        let strides = spot * p.source_strides.low.xyz;
+        return source[p.source.offset + plane + strides.x + strides.y + strides.z];
     }
     return padding;
 }

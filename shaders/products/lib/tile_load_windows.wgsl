@@ -13,12 +13,12 @@ struct Windows {
 
 fn windows_of(thread: u32, group: u32, origin: u32) -> Windows {
     let rows = min(origin + thread % {{ x.width // 4 }}u * 4u + vec4(0u, 1u, 2u, 3u), vec4(p.m - 1u));
-    let steps = p.source_steps.high;
+    let strides = p.source_strides.high;
 {% for lane in range(4) %}
     let corner{{ lane }} = corner_of(rows[{{ lane }}] % volume(p.out_size));
 {% endfor %}
     return Windows(
-        p.source.offset + group * steps.y + rows / volume(p.out_size) * steps.z,
+        p.source.offset + group * strides.y + rows / volume(p.out_size) * strides.z,
 {% for axis in "xyz" %}
         vec4(corner0.{{ axis }}, corner1.{{ axis }}, corner2.{{ axis }}, corner3.{{ axis }}),
 {% endfor %}
@@ -34,10 +34,10 @@ fn fetch_a(slot: u32, group: u32, origin: u32, k0: u32, k_end: u32, windows: Win
     let depth = k0 + slot / {{ x.width // 4 }}u;
     let reach = reach_of(depth % volume(p.kernel));
     var inside = vec4(depth < k_end);
-    var i = windows.images + depth / volume(p.kernel) * p.source_steps.high.x;
+    var i = windows.images + depth / volume(p.kernel) * p.source_strides.high.x;
 {% for axis in "xyz" %}
     inside &= windows.{{ axis }} + reach.{{ axis }} < vec4(p.source_size.low.{{ axis }});
-    i += (windows.{{ axis }} + reach.{{ axis }}) * p.source_steps.low.{{ axis }};
+    i += (windows.{{ axis }} + reach.{{ axis }}) * p.source_strides.low.{{ axis }};
 {% endfor %}
     i = select(vec4(0u), i, inside);
     return Fetched_a(vec4(source[i.x], source[i.y], source[i.z], source[i.w]), inside);
