@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 NOT_A_GPU = "software adapter: not a GPU's timing"
 MATMUL, MLP, HUNDRED_FITS = "matmul.square", "mlp.fashion-float32", "search.mlp-100-fits"
+LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 QUEUED = "queued GFLOP/s"
 
 
@@ -67,6 +68,7 @@ def _in_plain_fits(results: Results) -> tuple[float, str]:
 
 
 _FIT = "MLPClassifier((256, 128)) on Fashion-MNIST, speed-up over"
+_CV = "on 20,000 Fashion-MNIST rows, speed-up over scikit-learn"
 TARGETS = (
     Target(
         "matmul at 4096^3, share of cuBLAS float32 (TF32 off)",
@@ -78,6 +80,8 @@ TARGETS = (
     Target(f"{_FIT} scikit-learn", MLP, _speed_up_over("scikit-learn"), 20, "{:.2f}x"),
     Target(f"{_FIT} eager PyTorch on CUDA", MLP, _speed_up_over("PyTorch cuda"), 2, "{:.2f}x"),
     Target("100 small MLP fits, in units of one", HUNDRED_FITS, _in_plain_fits, 3, "{:.2f}", True),
+    Target(f"LassoCV {_CV}", LASSO_CV, _speed_up_over("scikit-learn"), 10, "{:.2f}x"),
+    Target(f"RidgeCV {_CV}", RIDGE_CV, _speed_up_over("scikit-learn"), 10, "{:.2f}x"),
 )
 
 

@@ -12,9 +12,9 @@ from benchmarks.offline.parts import Part
 
 # The benchmark's clock starts after its imports, and it must end in time to save what it has.
 _BENCHMARK_MARGIN = 5
-_OP_TESTS = ["ops/test_op_table.py", "ops/test_histogram.py", "boosting/test_fixed_point.py"]
+_OP_TESTS = ["ops/test_op_table.py", "ops/test_histogram.py", "trees/test_fixed_point.py"]
 # A pack has no room for pandas.
-_OP_TESTS += ["boosting/test_boosting_parity.py"] if importlib.util.find_spec("pandas") else []
+_OP_TESTS += ["trees/test_boosting_parity.py"] if importlib.util.find_spec("pandas") else []
 _OPS = ("elementwise", "reductions", "softmax", "attention", "conv")
 
 
@@ -60,13 +60,14 @@ def measurements(pack: Path, *, software: bool) -> list[Part]:
         _python("tune", 45, "-m", "scrygpu", "tune"),
         benchmark("matmul", 45, targets.MATMUL, repeats=5, torch=True),
         benchmark("mlp", 75, targets.MLP, repeats=2, torch=True),
-        benchmark("hundred-fits", 25, targets.HUNDRED_FITS, repeats=5, torch=False),
+        benchmark("hundred-fits", 20, targets.HUNDRED_FITS, repeats=5, torch=False),
         kernel_times("kernel-times-core", 35, "floor", "mlp", "matmul"),
-        tests("kernel-tests", 50, "kernels", few="test_mlp_kernels or test_gram_kernel"),
-        kernel_times("kernel-times-rest", 40, "neighbors", "kmeans", "gram", "boosting", "ops"),
-        tests("op-tests", 30, *_OP_TESTS, few="test_fixed_point"),
+        tests("kernel-tests", 40, "kernels", few="test_mlp_kernels or test_gram_kernel"),
+        benchmark("linear-cv", 30, targets.LASSO_CV, targets.RIDGE_CV, torch=False),
+        kernel_times("kernel-times-rest", 35, "neighbors", "kmeans", "gram", "boosting", "ops"),
+        tests("op-tests", 25, *_OP_TESTS, few="test_fixed_point"),
         # From here on, parts live mostly on the time that the others leave.
-        benchmark("neighbors", 20, "neighbors.fashion-many", torch=True),
+        benchmark("neighbors", 15, "neighbors.fashion-many", torch=True),
         benchmark("boosting", 15, "boosting", torch=False),
         benchmark("linear", 15, "linear.ridge-float32", "linear.pca-float32", torch=True),
         benchmark("ops", 15, *(f"ops.{name}" for name in _OPS), torch=True),

@@ -26,11 +26,11 @@ from scrygpu._algorithms.neighbors.pairwise import (
     distance_matrix,
 )
 from scrygpu._compat.private import PrivateNames, common
+from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
 from scrygpu._dispatch.route import SPARSE, Route, refusal
 from scrygpu._kernels.kmeans.passes import assign_cost
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.errors import warn
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
@@ -57,7 +57,8 @@ def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
             leave_to_sklearn(e, "fit", reason, lambda: _fit_by_sklearn(e, X, sample_weight))
         elif best := run(e, "fit", _fit_routes(e, X, sample_weight), X):
             if (distinct := np.count_nonzero(np.bincount(best.labels))) < e.n_clusters:
-                warn(
+                warn_as_sklearn(
+                    KMeans,
                     f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
                     f"({e.n_clusters}). Possibly due to duplicate points in X.",
                     ConvergenceWarning,

@@ -145,7 +145,7 @@ def expand_index(key: Any, ndim: int) -> list[int | slice | None]:
 
 
 def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
-    """Join neighbouring axes that every view walks evenly. Gives (length, *strides) for each run."""
+    """Join neighbouring axes that every view walks evenly, into runs of (length, *strides)."""
     runs: list[tuple[int, ...]] = []
     for length, *own in zip(shape, *strides, strict=True):
         if length == 1:

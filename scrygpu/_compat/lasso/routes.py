@@ -1,13 +1,12 @@
 """What single and cross-validated fits share: their checks, their routes and their results."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import enet_path
+from sklearn.linear_model import ElasticNet
 from sklearn.utils import assert_all_finite, check_random_state
 
 from scrygpu._algorithms.lasso.descent import Descent, Settings
@@ -16,6 +15,7 @@ from scrygpu._compat.fitted_floats import result_dtype, set_floats
 from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_routes
 from scrygpu._compat.lasso.costs import Costs
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames
+from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, leave_to_sklearn, plain_class, run, why_sklearn
 from scrygpu._dispatch.route import by_sklearn, no_gpu
 from scrygpu._runtime import jit
@@ -133,16 +133,11 @@ def fit_checked(
     if "mse_path_" in attributes:
         e.mse_path_ = e.mse_path_.astype(result_dtype(X))
     for gap, tolerance in unconverged:
-        _warn_of_gap(gap, tolerance)
-
-
-def _warn_of_gap(gap: float, tolerance: float) -> None:
-    """Warn from scikit-learn's module, which users' filters may name."""
-    message = (
-        "Objective did not converge. Raise max_iter or alpha, or scale the features. "
-        f"Duality gap: {gap:.6e}, tolerance: {tolerance:.3e}"
-    )
-    warnings.warn_explicit(message, ConvergenceWarning, __file__, 1, enet_path.__module__)
+        message = (
+            "Objective did not converge. Raise max_iter or alpha, or scale the features. "
+            f"Duality gap: {gap:.6e}, tolerance: {tolerance:.3e}"
+        )
+        warn_as_sklearn(ElasticNet, message, ConvergenceWarning)
 
 
 def fit_unchecked(e: Any, reason: str, *args: Any, **kwargs: Any) -> None:

@@ -5,11 +5,11 @@ It also keeps ``_optimizer``, ``_random_state``, ``_label_binarizer``, ``_best_c
 can go on training.
 """
 
-import sys
-import warnings
+import functools
 
-from sklearn import neural_network as plain
+from sklearn.neural_network import MLPClassifier
 
+from scrygpu._compat import sklearn_warnings
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames
 
 HAS_CALLBACKS = SKLEARN_VERSION >= (1, 9)
@@ -29,9 +29,4 @@ names = PrivateNames(
     **_FOR_CALLBACKS if HAS_CALLBACKS else {},
 )
 
-
-def warn_as_sklearn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Give one of scikit-learn's own warnings from its module, which users' filters may name."""
-    module = sys.modules[plain.MLPClassifier.__module__]
-    registry = vars(module).setdefault("__warningregistry__", {})
-    warnings.warn_explicit(message, category, str(module.__file__), 1, module.__name__, registry)
+warn_as_sklearn = functools.partial(sklearn_warnings.warn_as_sklearn, MLPClassifier)
