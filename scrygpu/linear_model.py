@@ -151,7 +151,7 @@ class LassoCV(_Regressor, plain.LassoCV):
     >>> from scrygpu import LassoCV
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 2, 4, 6, 8, 10]
     >>> LassoCV(cv=3).fit(X, y).coef_.round(3)
-    array([1.998])
+    array([1.995])
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

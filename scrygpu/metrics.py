@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from sklearn import metrics as plain
+
+from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.neighbors.pairwise import distances
 
 __all__ = ["pairwise_distances"]
@@ -37,3 +40,8 @@ def pairwise_distances(
            [5., 0.]])
     """
     return distances(X, Y, metric, device, kwds, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite)
+
+
+if pairwise_distances.__doc__:  # python -OO strips docstrings
+    _parent = plain.pairwise_distances.__doc__
+    pairwise_distances.__doc__ = merged_docstring(_parent, pairwise_distances.__doc__)

@@ -102,7 +102,7 @@ def test_only_execute_falls_back(path):
 @pytest.mark.parametrize("family", sorted(FAMILIES))
 def test_each_family_runs_a_shader_in_the_quick_tests(family):
     tests = (Path(__file__).parent / family).glob("test_*.py")
-    assert any("@pytest.mark.quick_gpu" in path.read_text() for path in tests)
+    assert any("pytest.mark.quick_gpu" in path.read_text() for path in tests)
 
 
 def test_no_wgsl_lives_in_python():

@@ -12,6 +12,7 @@ from least_squares_support import (
     targets_for,
 )
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_regression
 from threadpoolctl import threadpool_limits
 
 each_model = pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
@@ -34,6 +35,15 @@ def test_condition_numbers(device, name, shape, power):
         y = targets_for(rng, X)
         got, want = check_regression(name, device, X, y, may_fall_back=power > 5)
         assert_near(got.coef_, want.coef_, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("Ridge", {"alpha": 1e-16}), ("RidgeCV", {"alphas": [1e-16]})]
+)
+def test_a_vanishing_penalty_on_singular_float32_data(device, name, params):
+    X, y = (a.astype(np.float32) for a in make_regression(50, 50, bias=10, random_state=42))
+    got = fit(name, device, X, y, may_fall_back=True, **params)
+    assert_near(got.coef_, reference("LinearRegression", X, y.astype(float)).coef_, 1e-5)
 
 
 @each_model

@@ -123,7 +123,10 @@ def _refine(
         )
     stalled_at = _GOOD_ENOUGH * whole
     enough = _NEEDS_NO_DOWNLOAD if design.is_on_device else _NEEDS_NO_REFINING
-    converged = error <= enough and not any(factor.floor for factor, _ in solvers.values())
+    has_weak_directions = any(factor.floor for factor, _ in solvers.values())
+    converged = error <= enough and not has_weak_directions
+    # The energy norm barely sees a weak direction, so float32's goal would leave it unrefined.
+    goal = _GOAL[8 if has_weak_directions else itemsize]
     for _ in range(_MOST_PASSES):
         if isinstance(design, TransposedDesign):
             residual = right - design.advance(coefficients, step)
@@ -135,7 +138,7 @@ def _refine(
         step = solve(residual)
         unknown = unknown + step
         size = _energy(step, residual)
-        done = size * error <= _GOAL[itemsize] * first
+        done = size * error <= goal * first
         stalled = ~done & (size > last / 2)
         if not np.isfinite(size).all() or (size > stalled_at)[stalled].any():
             break

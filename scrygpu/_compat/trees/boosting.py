@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
@@ -93,6 +94,8 @@ def _unsupported(e: Any) -> str | None:
 
 def _costs(e: Any, X: Any, y: Any) -> booster.Costs:
     """Estimate a fit from a sample of its unchecked input. Errors are left for the fit to word."""
+    if issparse(X):
+        return booster.Costs()
     try:
         rows = common.count_rows(X)
         picked = np.arange(min(rows, _SAMPLED_ROWS))
