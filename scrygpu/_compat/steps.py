@@ -1,7 +1,6 @@
 """What every family's fits and predictions share. It works on scikit-learn's own classes too."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
@@ -34,8 +33,7 @@ def _use_no_openmp_threads() -> None:
     _OPENMP.limit(limits=1)
 
 
-@functools.lru_cache(maxsize=256)
-def plain_class(kind: Any) -> Any:
+def plain_class(kind: type) -> Any:
     """Return the scikit-learn class in the registry from which ``kind`` descends."""
     return next(
         base
@@ -139,7 +137,8 @@ def leave_to_sklearn(
     estimator: Any, method: str, reason: str, call: Callable[[], Result]
 ) -> Result:
     """Execute a method that only scikit-learn can serve."""
-    return run(estimator, method, [no_gpu(reason), by_sklearn(call)])
+    routes: list[Route[Result]] = [no_gpu(reason), by_sklearn(call)]
+    return run(estimator, method, routes)
 
 
 def why_sklearn(names: PrivateNames, *inputs: Any) -> str | None:

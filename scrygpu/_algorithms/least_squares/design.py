@@ -117,7 +117,7 @@ class Design:
         self.fetch()
         if not (self.weighted or self.shift.any()):
             return np.asarray(self.X[part], np.float64)
-        block = self.X[part].astype(np.float64)
+        block: HostArray = self.X[part].astype(np.float64)
         block -= self.shift
         if self.weighted:
             block *= self.roots[part, None]
@@ -186,7 +186,7 @@ class Design:
 
         back, sums = self.sum(terms, heavy=len(targets) > 16)
         # The sums are only rounding, but a solve magnifies them by the condition number squared.
-        return back - np.outer(self.remainder, sums)
+        return np.asarray(back - np.outer(self.remainder, sums))
 
     def _needs_only_a_shift(self, sizes: HostArray) -> bool:
         moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e6))).all()
@@ -289,7 +289,7 @@ class TransposedDesign(Design):
 
     def block(self, part: slice) -> HostArray:
         # A block holds whole columns of X, so it can centre itself.
-        block = self.fetch()[:, part].astype(np.float64)
+        block: HostArray = self.fetch()[:, part].astype(np.float64)
         if not self._knows_mean:
             # Measured from one of the rows, so that a constant column centres to zero.
             first = block[np.argmax(self.roots)].copy()

@@ -157,5 +157,5 @@ def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -
     elif e.warm_start and hasattr(other, "coef_"):
         other.coef_ = np.array(other.coef_)  # which it changes in place
     with config_context(skip_parameter_validation=True):
-        plain_class(e.__class__).fit(other, *args, **kwargs)
+        plain_class(type(e)).fit(other, *args, **kwargs)
     return Result({k: v for k, v in vars(other).items() if k.endswith("_") and k != "device_"})

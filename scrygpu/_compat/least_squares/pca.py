@@ -157,7 +157,7 @@ def _attributes(
         "explained_variance_": variances[:count],
         "explained_variance_ratio_": shares[:count],
         "singular_values_": np.sqrt(values[:count]),
-        "noise_variance_": rest / max(1, len(values) - count) / (rows - 1),
+        "noise_variance_": rest / max(1, len(values) - int(count)) / (rows - 1),
         "n_samples_": rows,
         "n_components_": count,
         "_fit_svd_solver": "covariance_eigh" if e.svd_solver == "auto" else e.svd_solver,

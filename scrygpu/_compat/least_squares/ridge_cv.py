@@ -105,7 +105,8 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
             choose = _by_folds(e, design, (given, y, weights), splits, routed.scorer.score)
         solve = partial(_solve, design, choose, 8 if dtype.itemsize > 4 else 4, y.ndim)
         routes = gram_routes(e, X, solve, _cost(e, design, splits), single_on_cpu=bool(splits))
-        found = run(e, "fit", [*routes, by_sklearn(in_float64, method="scikit-learn's solver")], X)
+        routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))
+        found: dict[str, Any] = run(e, "fit", routes, X)
     e.alpha_, e.best_score_ = found.pop("alpha_"), found.pop("best_score_")
     if "cv_results_" in found:
         e.cv_results_ = found.pop("cv_results_").astype(dtype, copy=False)

@@ -32,6 +32,7 @@ class Reporter:
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
         self._estimator, self._about = estimator, {"X": X, "y": y, "metadata": metadata}
         self.has_callbacks = HAS_CALLBACKS and bool(getattr(estimator, "_skl_callbacks", None))
+        self._working_copy: Any = None
         self._epoch: Any = None
         self._answers: list[bool] = []
 

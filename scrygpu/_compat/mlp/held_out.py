@@ -109,7 +109,7 @@ class HeldOut:
 
     def digest(self) -> str:
         """Tell one ``X_val``, with its targets and weights, from another."""
-        X = self.problem.X
+        X: Any = self.problem.X
         X = X[:_ROWS_IN_A_DIGEST] if isinstance(X, DeviceMatrix) else X
         values = (X.data, X.indices, X.indptr) if issparse(X) else X
         return str(joblib.hash((values, self.y, self.problem.weights), coerce_mmap=True))

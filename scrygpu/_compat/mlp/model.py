@@ -77,7 +77,7 @@ def architecture_of(e: Any, dropout: tuple[float, ...] = ()) -> Architecture:
 
 def loss_shape(e: Any) -> float:
     """Return the loss's own parameter, or zero if it has none."""
-    return e.delta if e.loss == "huber" else e.quantile if e.loss == "quantile" else 0.0  # type: ignore[no-any-return]
+    return e.delta if e.loss == "huber" else e.quantile if e.loss == "quantile" else 0.0
 
 
 def problem_of(

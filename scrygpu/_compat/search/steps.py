@@ -19,13 +19,12 @@ Search = TypeVar("Search")
 
 
 def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
-    kind: type = type(search)
-    op = Op(f"{kind.__name__}.fit")
+    op = Op(f"{type(search).__name__}.fit")
     X, y = _on_host(op, X), _on_host(op, y)
     params = {name: _on_host(op, value) for name, value in params.items()}
     run = partial(run_in_batches, op, search)
     with fitting(search, validate=False) as e, lending_state(e, search), tasks_run_by(run):
-        plain_class(kind).fit(search, X, y, **params)
+        plain_class(type(search)).fit(search, X, y, **params)
     return search
 
 

@@ -51,7 +51,7 @@ def fit(estimator: Any, **given: Any) -> None:
 
 def raw_predict(estimator: Any, X: Any, n_threads: int | None = None) -> Any:
     """Return the sums of the trees' leaves, from which every prediction follows."""
-    predict = plain_class(estimator.__class__)._raw_predict
+    predict = plain_class(type(estimator))._raw_predict
     if getattr(estimator, "_in_fit", False):  # early stopping is scoring binned rows
         return predict(estimator, X, n_threads)
     e = fitted(estimator)

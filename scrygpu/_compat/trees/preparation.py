@@ -31,7 +31,7 @@ NAMES = PrivateNames(
 def fit_by_sklearn(model: Any, data: dict[str, Any]) -> None:
     """Run scikit-learn's fit on a model whose parameters have been checked."""
     with config_context(skip_parameter_validation=True):
-        plain_class(model.__class__).fit(model, **data)
+        plain_class(type(model)).fit(model, **data)
 
 
 def iterations_done(model: Any) -> int:
