@@ -1,7 +1,7 @@
 """The steps of DBSCAN."""
 
 import contextlib
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
@@ -25,8 +25,10 @@ from scrygpu._runtime.program import Device
 
 _OF_THE_SEARCH = ("algorithm", "leaf_size", "metric", "metric_params", "p", "n_jobs")
 
+Estimator = TypeVar("Estimator")
 
-def fit(estimator: Any, X: Any, sample_weight: Any) -> Any:
+
+def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
     with fitting(estimator) as e:
         search = NearestNeighbors(**{name: getattr(e, name) for name in _OF_THE_SEARCH})
         reason = SPARSE if issparse(X) else common.missing

@@ -96,7 +96,8 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
 
     shares = np.ones(len(y)) if weights is None else weights
     if shares.min() < 0 or splits == [] or not all(shares[own].any() for own, _ in splits or ()):
-        found = in_float64() | {"device_": "cpu"}  # scikit-learn words the error
+        # scikit-learn words the error.
+        found: dict[str, Any] = in_float64() | {"device_": "cpu"}
     else:
         design = design_of(X, y, weights, centred=e.fit_intercept)
         if splits is None:
@@ -106,7 +107,7 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
         solve = partial(_solve, design, choose, 8 if dtype.itemsize > 4 else 4, y.ndim)
         routes = gram_routes(e, X, solve, _cost(e, design, splits), single_on_cpu=bool(splits))
         routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))
-        found: dict[str, Any] = run(e, "fit", routes, X)
+        found = run(e, "fit", routes, X)
     e.alpha_, e.best_score_ = found.pop("alpha_"), found.pop("best_score_")
     if "cv_results_" in found:
         e.cv_results_ = found.pop("cv_results_").astype(dtype, copy=False)
