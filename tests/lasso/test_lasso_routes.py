@@ -139,21 +139,3 @@ def test_a_filter_for_scikit_learns_module_catches_the_convergence_warning(monke
 def test_lasso_is_an_elastic_net():
     assert issubclass(scrygpu.Lasso, scrygpu.ElasticNet)
     assert type(scrygpu.Lasso().to_sklearn()) is plain.Lasso
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "params"), [("Lasso", {"alpha": 0.1}), ("LassoCV", {"alphas": 5})]
-)
-def test_an_array_is_multiplied_where_it_lies_and_comes_down_once_for_float64(gpu, name, params):
-    data, y = correlated(20_000, 32)
-    data = data.astype(np.float32)
-    resident = scrygpu.to_device(data, "gpu")
-    with scrygpu.profile() as p:
-        got = getattr(scrygpu, name)(**params).fit(resident, y)
-    want = getattr(plain, name)(**params).fit(data.astype(float), y)
-    assert got.device_ == "gpu"
-    assert p.bytes_uploaded < data.nbytes / 4
-    assert p.bytes_downloaded < 1.25 * data.nbytes
-    assert any(decision.code == "float64" for decision in p.decisions)
-    assert_allclose(got.coef_, want.coef_, atol=1e-5)

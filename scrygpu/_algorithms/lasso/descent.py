@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._algorithms.lasso.problem import Problem
+from scrygpu._algorithms.lasso.problem import NEEDS_NO_DOWNLOAD, Problem
 from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.host import until_abandoned
@@ -109,6 +109,30 @@ class Descent:
         reachable = max(self.tolerance, self._rounding(DOUBLE_NOISE))
         return self.sweeps == self._settings.max_iter or (has_settled and self.gap <= reachable)
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether rounding can neither take the gap past the tolerance nor move ``w`` visibly."""
+        from scrygpu._algorithms.lasso import loops
+
+        problem, sizes = self._problem, np.sqrt(self._problem.diagonal)
+        point = self._cross, self._b_squares, self.w, self.gradient
+        gap, factor = loops.duality_gap(*point, *self._penalty)
+        # An error in any one slope changes the factor that scales the whole dual point.
+        slope = problem.noise * sizes.max() * (sizes @ np.abs(self.w) + np.sqrt(self._b_squares))
+        change = min(slope / self._penalty[0], 1)
+        along = self.w @ (self.gradient - self._penalty[1] * self.w)
+        squares = abs(self._b_squares - self._cross @ self.w - along)
+        gap += change * (abs(along) + (1 - factor + change / 2) * squares)
+        size = np.linalg.norm(sizes * self.w) or np.sqrt(self._b_squares)
+        is_close = self.is_finished and self.error <= NEEDS_NO_DOWNLOAD * size
+        return bool(is_close and gap + self._rounding(problem.noise) <= self.tolerance)
+
+    @property
+    def error(self) -> float:
+        """How far rounding can move ``w``, with the columns scaled to one."""
+        size = np.sqrt(self._problem.diagonal @ np.square(self.w))
+        return float(self._problem.error * (size + np.sqrt(self._b_squares)))
+
     def _rounding(self, noise: float) -> float:
         reach = np.sqrt(self._problem.diagonal) @ np.abs(self.w)
         return float(noise * reach * (reach + np.sqrt(self._b_squares)))
@@ -122,14 +146,22 @@ def solve(
     seeds: HostArray,
     start: HostArray,
 ) -> list[Descent]:
-    """Fit each target from its row of ``start``. The gaps are those of the data in float64."""
-    gradients = problem.cross - start @ problem.gram
+    """Fit each target from its row of ``start``. Rows on a GPU come down only if they must."""
+
+    def descend(pause: float) -> list[Descent]:
+        gradients = problem.cross - start @ problem.gram
+        return [
+            Descent(problem, settings, target, alpha, l1_ratio, pause, *point)
+            for target, point in enumerate(zip(seeds, start, gradients, strict=True))
+        ]
+
+    if problem.is_on_device:
+        fits = descend(0.0) if problem.error <= NEEDS_NO_DOWNLOAD else []
+        if fits and all(fit.is_certain for fit in fits):
+            return fits
+        problem.fetch()
     # With an exact gradient from half-way on, the remaining sweeps wear down the rounding so far.
-    pause = max(settings.tol**0.5, _GAIN_OF_A_PASS)
-    fits = [
-        Descent(problem, settings, target, alpha, l1_ratio, pause, *point)
-        for target, point in enumerate(zip(seeds, start, gradients, strict=True))
-    ]
+    fits = descend(max(settings.tol**0.5, _GAIN_OF_A_PASS))
     if problem.is_rough:
         _finish(problem, fits)
     return fits
@@ -143,6 +175,8 @@ def solve_path(
     for alpha, seed in zip(alphas.tolist(), seeds, strict=True):
         fits.append(Descent(problem, settings, 0, alpha, l1_ratio, _GAIN_OF_A_PASS, seed, *point))
         point = fits[-1].w, fits[-1].gradient
+        if problem.is_on_device and (fits[-1].is_doubtful or problem.error > NEEDS_NO_DOWNLOAD):
+            raise PrecisionLost("the path needs float64 passes over X")
     if problem.is_rough:
         # Reading the data for every alpha would cost more than the Gram matrix in float64.
         _finish(problem, [fit for fit in fits if fit.is_doubtful])

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from scrygpu._algorithms.lasso.descent import Descent, Settings, solve_path
-from scrygpu._algorithms.lasso.problem import Problem, part_of
+from scrygpu._algorithms.lasso.problem import NEEDS_NO_DOWNLOAD, Problem, part_of
 from scrygpu._algorithms.least_squares.design import Design, Gram
 from scrygpu._algorithms.least_squares.streaming import Terms, sum_over_blocks
 from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.host import parallel_map, thread_count
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.profile import note_float64_step
@@ -58,13 +59,20 @@ class Folds:
         self._parts = [part_of(self._design(test), gram_of) for _, test in splits if pools]
         self.whole = Problem(self._parts or [part_of(self._design(np.arange(len(X))), gram_of)])
 
+    def fetch(self) -> None:
+        """Download the rows, and keep their Gram matrices."""
+        for part in self._parts:
+            part.design.fetch()
+        self._parts = [part_of(part.design, self._gram_of) for part in self._parts]
+        self.whole = Problem(self._parts)
+
     def errors(
         self, settings: Settings, alphas: HostArray, l1_ratios: HostArray, seeds: HostArray
     ) -> tuple[HostArray, list[tuple[float, float]]]:
         """Return the test rows' mean squared errors, by ratio, fold and alpha, as ``seeds`` are.
 
         ``alphas`` has a row for each ratio. With them come the gap and the tolerance of every fit
-        that did not converge.
+        that did not converge. Raises PrecisionLost if rows that are on a GPU must be fetched first.
         """
         errors = np.empty(seeds.shape)
 
@@ -73,7 +81,10 @@ class Folds:
             fits = solve_path(
                 problem, settings, alphas[ratio], float(l1_ratios[ratio]), seeds[ratio, fold]
             )
-            errors[ratio, fold] = _mean_squared_errors(test, problem, fits)
+            if problem.is_on_device:
+                errors[ratio, fold] = _errors_from_gram(Problem([self._parts[fold]]), problem, fits)
+            else:
+                errors[ratio, fold] = _mean_squared_errors(test, problem, fits)
             return [(fit.gap, fit.tolerance) for fit in fits if fit.ran_out]
 
         unconverged = []
@@ -100,6 +111,23 @@ class Folds:
 def _run(numbers: HostArray) -> slice | None:
     """Return consecutive rows as a slice, which picks them without a copy."""
     return slice(int(numbers[0]), int(numbers[-1]) + 1) if (np.diff(numbers) == 1).all() else None
+
+
+def _errors_from_gram(test: Problem, trained: Problem, fits: Sequence[Descent]) -> HostArray:
+    """Return the mean squared errors without reading the rows, unless too much of them cancels."""
+    w, distance = np.array([fit.w for fit in fits]), test.mean - trained.mean
+    offsets, gradients = w @ distance + (trained.y_mean - test.y_mean), test.cross - w @ test.gram
+    squares = test.b_squares - ((test.cross + gradients) * w).sum(axis=1)
+    squares += test.total_weight * np.square(offsets)
+    reach = np.abs(w) @ np.sqrt(test.diagonal)
+    rounding = test.noise * reach * (reach + 2 * np.sqrt(test.b_squares))
+    # The coefficients' own error counts too, by the slope of these squares along it.
+    gradients -= np.outer(test.total_weight * offsets, distance)
+    slopes = gradients / np.sqrt(np.where(trained.diagonal, trained.diagonal, np.inf))
+    rounding += 2 * np.linalg.norm(slopes, axis=1) * [fit.error for fit in fits]
+    if not (rounding <= NEEDS_NO_DOWNLOAD * squares).all():
+        raise PrecisionLost("the test rows' errors need float64 passes over X")
+    return np.asarray(squares / test.total_weight)
 
 
 def _mean_squared_errors(test: Design, trained: Problem, fits: Sequence[Descent]) -> HostArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,12 @@ import numpy as np
 from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram, OutOfRange
 from scrygpu._runtime.program import HostArray
 
+NEEDS_NO_DOWNLOAD = 1e-4
+"""The relative error that a result may have, if correcting it would take a download of X."""
+
 
 class Part(NamedTuple):
-    """Some rows, and their Gram matrix, whose product with the targets is float64's."""
+    """Some rows and their Gram matrix. Rows on the host meet the targets in float64."""
 
     design: Design
     gram: Gram
@@ -20,7 +24,7 @@ class Part(NamedTuple):
 def part_of(design: Design, gram_of: Callable[[Design], Gram]) -> Part:
     gram, targets = gram_of(design), np.arange(design.b.shape[1])
     cross = gram.cross
-    if gram.noise > DOUBLE_NOISE:
+    if gram.noise > DOUBLE_NOISE and not design.is_on_device:
         cross = design.gradient(np.zeros(cross.shape), targets)
     return Part(design, replace(gram, cross=cross / design.b_scale))
 
@@ -34,6 +38,7 @@ class Problem:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._designs, grams = [part.design for part in parts], [part.gram for part in parts]
+        self.is_on_device = all(design.is_on_device for design in self._designs)
         weights = np.array([design.total_weight for design in self._designs], np.float64)
         self.total_weight, self.noise = float(weights.sum()), grams[0].noise
         self.mean, self._rows = _pooled([design.mean for design in self._designs], weights)
@@ -55,6 +60,19 @@ class Problem:
     def is_rough(self) -> bool:
         """Whether the Gram matrix was formed in float32."""
         return self.noise > DOUBLE_NOISE
+
+    @cached_property
+    def error(self) -> float:
+        """The noise times the condition number, with the columns that vary scaled to one."""
+        varies = self.diagonal > 0
+        sizes = np.sqrt(self.diagonal[varies])
+        values = np.linalg.eigvalsh(self.gram[np.ix_(varies, varies)] / sizes / sizes[:, None])
+        return float(self.noise * values.max(initial=1) / max(values.min(initial=1), DOUBLE_NOISE))
+
+    def fetch(self) -> None:
+        """Download the rows, and take their product with the targets again in float64."""
+        cross = self.gradients(np.zeros(self.cross.T.shape), np.arange(len(self.cross)))
+        self.cross, self.is_on_device = np.ascontiguousarray(cross.T), False
 
     def gradients(self, coefficients: HostArray, targets: HostArray) -> HostArray:
         """Return Aᵀ(b − Aw) for each column w and its target, from the data in float64."""

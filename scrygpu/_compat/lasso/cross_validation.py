@@ -11,12 +11,13 @@ from sklearn.utils.metadata_routing import process_routing
 
 from scrygpu._algorithms.lasso.descent import solve
 from scrygpu._algorithms.lasso.folds import Folds, Split, can_pool
-from scrygpu._algorithms.lasso.problem import Problem
+from scrygpu._algorithms.lasso.problem import NEEDS_NO_DOWNLOAD, Problem
 from scrygpu._compat.gram_routes import GramOf
 from scrygpu._compat.lasso import routes
 from scrygpu._compat.lasso.costs import Work, estimate
 from scrygpu._compat.private import SKLEARN_VERSION
 from scrygpu._compat.steps import fitting
+from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.program import HostArray
 
 Estimator = TypeVar("Estimator")
@@ -85,10 +86,20 @@ def _fit_checked(
     def from_gram(gram_of: GramOf) -> routes.Result:
         own = None if weights is None else weights / weights.mean()
         folds = Folds(X, y, own, splits, gram_of, centred=bool(e.fit_intercept))
-        rows = [_grid(e, folds.whole, r, count) if given is None else given for r in ratios]
-        alphas, shape = np.array(rows), (len(ratios), len(splits), count)
+        shape = len(ratios), len(splits), count
         seeds = routes.draw_seeds(e, shape[0] * shape[1], count).reshape(shape)
-        errors, unconverged = folds.errors(settings, alphas, ratios, seeds)
+
+        def score() -> tuple[HostArray, HostArray, list[tuple[float, float]]]:
+            rows = [_grid(e, folds.whole, r, count) if given is None else given for r in ratios]
+            return np.array(rows), *folds.errors(settings, np.array(rows), ratios, seeds)
+
+        try:
+            alphas, errors, unconverged = score()
+        except PrecisionLost:
+            if not folds.whole.is_on_device:
+                raise
+            folds.fetch()
+            alphas, errors, unconverged = score()
         best, step = divmod(int(errors.mean(axis=1).argmin()), count)
         penalty, zeros = (float(alphas[best, step]), float(ratios[best])), np.zeros((1, X.shape[1]))
         fits = solve(folds.whole, settings, *penalty, routes.draw_seeds(e, 1, 1)[0], zeros)
@@ -125,6 +136,9 @@ def _grid(e: Any, whole: Problem, l1_ratio: float, count: int) -> HostArray:
     """Return alphas that fall from the least one for which every coefficient is zero."""
     is_one_sided = e.positive and SKLEARN_VERSION >= (1, 9)
     steepest = (whole.cross if is_one_sided else np.abs(whole.cross)).max()
+    rounding = whole.noise * np.sqrt(whole.diagonal.max()) * np.sqrt(whole.b_squares[0])
+    if whole.is_on_device and rounding > NEEDS_NO_DOWNLOAD * abs(steepest):
+        raise PrecisionLost("the largest alpha needs a float64 pass over X")
     largest = steepest / (whole.total_weight * float(l1_ratio))
     if largest <= _SMALLEST_ALPHA:
         return np.full(count, _SMALLEST_ALPHA)
