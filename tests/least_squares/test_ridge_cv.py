@@ -137,3 +137,16 @@ def test_routed_metadata(device, cv):
         want = got.to_sklearn().fit(*problem(), WEIGHTS, **groups)
         assert_same(got.fit(*problem(), WEIGHTS, **groups), want)
     assert got.device_ == device
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_an_array_comes_down_once_to_be_scored_however_well_conditioned(gpu, cv):
+    X, y = problem(3000, 12)
+    X = X.astype(np.float32)
+    on_gpu = scrygpu.to_device(X, "gpu")
+    with scrygpu.profile() as p:
+        got = scrygpu.RidgeCV(ALPHAS, cv=cv).fit(on_gpu, y)
+    assert p.dispatches
+    assert X.nbytes < p.bytes_downloaded < 1.25 * X.nbytes
+    assert [d.op for d in p.decisions if d.code == "float64"] == ["RidgeCV.fit (float64)"]
+    assert_same(got, reference("RidgeCV", X, y, alphas=ALPHAS, cv=cv), 1e-5)
