@@ -27,7 +27,7 @@ FAMILIES = {
     "gram": ("gram",),
     "distances": ("power_sums",),
     "neighbors": ("propose", "prune"),
-    "kmeans": ("assign", "try_seeds"),
+    "kmeans": ("assign", "try_seeds", "sum_offsets"),
     "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
     "histogram": ("histogram*",),
     "boosting": ("tree_*", "boosting_loss"),

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.scaling import Scaler
+from scrygpu._kernels.kmeans import offsets
 from scrygpu._kernels.kmeans import passes as kmeans
 from scrygpu._kernels.neighbors.distances import DevicePoints
 from scrygpu._kernels.products import tiles
@@ -96,3 +97,31 @@ def test_list_closer(backend, adopt):
     want = (np.minimum(squares, before) if adopt else before)[:, 0]
     assert ((closest[:, 0] <= want) & (want <= closest[:, 1])).all()
     assert_allclose(closest[:, 0], closest[:, 1], atol=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["native", "opengl"], indirect=True)
+@pytest.mark.parametrize(("count", "width"), [(9, 1), (700, 5), (9, 600), (40_000, 1)])
+def test_sum_offsets(backend, count, width):
+    bench, top = Bench(backend), 2**offsets.BITS
+    X = bench.normal(count, width).clip(-4, 4)
+    X[0], X[1], X[2, 0], X[3, 0] = 4, 0, 1e-15, 1e-42
+    rows, labels = bench.rng.permutation(count), np.arange(count) // offsets.RUN
+    centres = bench.rng.integers(-top, top, (labels[-1] + 1, width))
+    weights = bench.rng.integers(-top, top, count)
+    centres[0], starts = -top, np.arange(0, count, offsets.RUN)
+    across = np.arange(0, width, offsets.RUN)
+    shapes = (count, len(across), 2), (len(starts), width, 2)
+    squares, sums = bench.outputs(*shapes, dtype=np.int32)
+    known = bench.put_inside_nans(X), offsets.BITS - 2, rows, bench.put(centres.view(np.int32))
+    offsets.sum_offsets(bench.program, *known, labels, squares)
+    offsets.sum_offsets(
+        bench.program, *known, labels[starts], sums, (weights, np.r_[starts, count])
+    )
+    squares, sums = map(offsets.as_floats, bench.run(squares, sums))
+    scaled = X[rows] * top / 4
+    exact = scaled.astype(np.int64).astype(object) - centres[labels]
+    rounded = np.where(scaled % 1, np.nan, 0)
+    want = np.add.reduceat(exact * weights[:, None], starts).astype(float)
+    assert_array_equal(sums, want + np.add.reduceat(rounded, starts))
+    terms = np.split((exact * exact).astype(float) + rounded, across[1:], axis=1)
+    assert_array_equal(squares.T, [run.cumsum(axis=1)[:, -1] for run in terms])
