@@ -117,6 +117,12 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
             tolerance,
         )
 
+    def centres_of_an_array(device: str) -> Any:
+        there = scrygpu.to_device(X.astype(np.float32), device)
+        return fitted(
+            "KMeans", there, None, "cluster_centers_", device, n_clusters=3, random_state=0
+        )
+
     net: dict[str, Any] = {"hidden_layer_sizes": (40, 40), "max_iter": 3, "random_state": 0}
     options: dict[str, Any] = {"dropout": 0.2, "normalization": "layer", "early_stopping": True}
     trees: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 6}
@@ -129,6 +135,7 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     )
     yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
+    yield Case("KMeans of an Array", centres_of_an_array, 1e-6)
     yield fit("Ridge", y, "coef_", 1e-6)
     yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
     yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

@@ -14,6 +14,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.kmeans import conditioning
+from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
 from scrygpu._algorithms.kmeans.lloyd import Clustering, fit_cost, lloyd
 from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem, nearest_centres
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
@@ -29,6 +30,7 @@ from scrygpu._compat.private import PrivateNames, common
 from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
 from scrygpu._dispatch.route import SPARSE, Route, refusal
+from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.kmeans.passes import assign_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits
@@ -93,7 +95,8 @@ def score(estimator: Any, X: Any, sample_weight: Any) -> float:
     weights = common.check_sample_weight(sample_weight, rows, dtype=np.float64)
 
     def measure(device: Device) -> float:
-        return -inertia(on_host(rows), weights, e.cluster_centers_, _nearest(e, device, rows))
+        own = _for_sums(device, rows)
+        return -inertia(own, weights, e.cluster_centers_, _nearest(e, device, own))
 
     return float(run(e, "score", _routes(e, rows, None, measure), rows))
 
@@ -119,6 +122,11 @@ def transform(estimator: Any, X: Any) -> Any:
 
 def _checked(e: Any, X: Any, *, reset: bool) -> Any:
     return on_device(e, X, reset=reset) or validate_data(e, X, reset=reset, order="C", **_INPUT)
+
+
+def _for_sums(device: Device, X: Any) -> Any:
+    """Return X where its float64 sums are to be taken: on this GPU if it lies there."""
+    return FixedPointMatrix(X) if isinstance(X, DeviceMatrix) and X.gpu is device else on_host(X)
 
 
 def _why_sklearn(X: Any) -> str | None:
@@ -182,14 +190,13 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
     starts = e.n_init if repeated and e.n_init != "auto" else 10 if repeated and not seeding else 1
 
     def serve(device: Device) -> Clustering | None:
-        rows = on_host(X)
+        rows = _for_sums(device, X)
         if not device.is_gpu and (dtype := conditioning.dtype_for_fit(rows, e.n_clusters)):
             _fit_by_sklearn(e, rows, sample_weight, dtype)
             return None
         shifted, origin = conditioning.without_far_offsets(rows)
         if device.is_gpu:
-            there = None if rows is X else X
-            passes: Passes = GpuPasses(device, shifted, e.n_clusters, seeding=seeding, there=there)
+            passes: Passes = GpuPasses(device, shifted, e.n_clusters, seeding=seeding)
         else:
             note_float64_step(
                 "scikit-learn's products would lose the detail in X, so an exact search serves"
@@ -251,6 +258,7 @@ def _first_centres(
     X = passes.X
     if callable(e.init):
         # scikit-learn shows it centred data, and takes its answer to be centred too.
+        X = on_host(X)
         mean = X.mean(axis=0, dtype=np.float64)
         return mean + e._init_centroids(X - mean, None, e.init, random, weights)
     if not isinstance(e.init, str):
@@ -259,4 +267,4 @@ def _first_centres(
         return centres - origin
     if e.init == "random":
         return e._init_centroids(X, None, e.init, random, weights)
-    return X[choose_seeds(passes, weights, e.n_clusters, random)]
+    return X[np.array(choose_seeds(passes, weights, e.n_clusters, random))]

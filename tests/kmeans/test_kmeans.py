@@ -366,8 +366,8 @@ def test_an_array_is_used_where_it_lies(gpu, offset, view):
         got = KMeans(6, random_state=0).fit(there)
     assert got.device_ == "gpu"
     assert p.bytes_uploaded < X.nbytes / 3
-    assert p.bytes_downloaded < 1.5 * X.nbytes, "float64 sums need the rows once"
-    assert [decision.code for decision in p.decisions].count("float64") == 1
+    assert p.bytes_downloaded < 0.75 * X.nbytes
+    assert "float64" not in [decision.code for decision in p.decisions]
     assert_array_equal(got.cluster_centers_, want.cluster_centers_)
     with scrygpu.profile() as p:
         labels, distances = got.predict(there), got.transform(there)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrygpu._algorithms.kmeans.passes import Passes
-from scrygpu._algorithms.kmeans.sums import ClusterSums, squares_to_centres
+from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_row, squares_to_centres
 from scrygpu._kernels.kmeans.passes import assign_cost, trial_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import HostArray
@@ -76,6 +76,6 @@ def _centres(sums: ClusterSums, X: HostArray) -> HostArray:
     centres[empty] = centres[heaviest]
     if (earlier := empty[empty < heaviest]).size:
         # scikit-learn gives these the heaviest cluster's centred sum, before it is divided.
-        mean = X.mean(axis=0, dtype=np.float64)
+        mean = mean_row(X)
         centres[earlier] = mean + sums.totals[heaviest] * (centres[heaviest] - mean)
     return centres

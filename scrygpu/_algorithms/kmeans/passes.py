@@ -75,16 +75,13 @@ _Block = tuple[slice, DevicePoints, _Workspace]
 
 
 class GpuPasses(Passes):
-    """Keeps X and each row's state on a GPU. Whichever does not fit is streamed in every pass.
+    """Keeps X and each row's state on a GPU. Whichever does not fit is streamed in every pass."""
 
-    ``there`` is X as it lies on the GPU already, if it does.
-    """
-
-    def __init__(self, gpu: Any, X: Any, count: int, *, seeding: bool, there: Any = None) -> None:
+    def __init__(self, gpu: Any, X: Any, count: int, *, seeding: bool) -> None:
         super().__init__(X)
         self._gpu, self._scaler, width = gpu, Scaler(Metric(), X, np.float32), X.shape[1]
         self._centres = DevicePoints.empty(gpu, max(count, seeding * MOST_TRIALS), width)
-        self._rows = scaled_rows(gpu, self._scaler, there or X)
+        self._rows = scaled_rows(gpu, self._scaler, X)
         self._resident: list[_Block] = []
         with contextlib.suppress(DeviceMemoryError):
             self._resident = [

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scrygpu._algorithms.kmeans.passes import Passes
-from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.kmeans.sums import squares_to_centres
 from scrygpu._runtime.memory import round_up
 from scrygpu._runtime.program import HostArray
 
@@ -19,7 +19,7 @@ def choose_seeds(
     X = passes.X
 
     def squares(seed: int, rows: HostArray) -> HostArray:
-        return Metric(squared=True).between_pairs(X, np.broadcast_to(seed, rows.shape), X, rows)
+        return squares_to_centres(X, X[seed : seed + 1], np.broadcast_to(0, rows.shape), rows)
 
     def gain(trial: int) -> float:
         rows = passes.closer(trial, adopt=False)

@@ -1,8 +1,12 @@
 """Sums over the rows of X in float64, in an order that no device or thread count changes."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csc_array
 
+from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
+from scrygpu._algorithms.neighbors.matrix import Matrix, fetched
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
@@ -14,16 +18,33 @@ _PIECES_PER_TASK = 16
 _MOST_TURNOVER = 256
 
 
-def squares_to_centres(X: HostArray, centres: HostArray, labels: HostArray) -> HostArray:
-    return Metric(squared=True).between_pairs(centres, labels, X, np.arange(len(X)))
+def squares_to_centres(
+    X: Matrix, centres: HostArray, labels: HostArray, rows: HostArray | None = None
+) -> HostArray:
+    """Return the squared distances from these rows, or all of them, to ``centres[labels]``."""
+    rows, measure = np.arange(len(X)) if rows is None else rows, Metric(squared=True).between_pairs
+    if not isinstance(X, FixedPointMatrix):
+        return measure(centres, labels, X, rows)
+    squares = X.squares(rows, centres, labels)
+    if len(left := np.flatnonzero(np.isnan(squares))):
+        squares[left] = measure(centres, labels[left], X, rows[left])
+    return squares
 
 
-def inertia(X: HostArray, weights: HostArray, centres: HostArray, labels: HostArray) -> float:
+def inertia(X: Matrix, weights: HostArray, centres: HostArray, labels: HostArray) -> float:
     return float((weights * squares_to_centres(X, centres, labels)).sum())
 
 
-def mean_variance(X: HostArray) -> float:
+def mean_row(X: Matrix) -> HostArray:
+    if isinstance(X, np.ndarray):
+        return np.asarray(X.mean(axis=0, dtype=np.float64))
+    return np.asarray(ClusterSums(X, np.ones(len(X)), np.zeros(len(X), np.intp), 1).means()[0])
+
+
+def mean_variance(X: Matrix) -> float:
     """Return the columns' average variance, without a copy of X."""
+    if isinstance(X, FixedPointMatrix):
+        return inertia(X, np.ones(len(X)), mean_row(X)[None], np.zeros(len(X), np.intp)) / X.size
 
     def moments(part: slice) -> tuple[int, HostArray, float]:
         block = X[part].astype(np.float64)
@@ -44,10 +65,10 @@ class ClusterSums:
     cluster of equal rows has exactly that row for its mean.
     """
 
-    def __init__(self, X: HostArray, weights: HostArray, labels: HostArray, count: int) -> None:
+    def __init__(self, X: Matrix, weights: HostArray, labels: HostArray, count: int) -> None:
         self._X, self._weights, self._labels = X, weights, labels.copy()
         self._anchors = np.zeros(count, np.intp)
-        self._sums = np.zeros((count, X.shape[1]))
+        self._anchor_rows, self._sums = np.zeros((2, count, X.shape[1]))
         self.totals = np.zeros(count)
         """Each cluster's weight."""
         # The magnitudes of the weights and of the offsets: those held now, and all ever handled.
@@ -57,7 +78,7 @@ class ClusterSums:
     def means(self) -> HostArray:
         """Return each cluster's mean, which is arbitrary if it has no weight."""
         totals = np.where(self.totals > 0, self.totals, 1)
-        means: HostArray = self._X[self._anchors] + self._sums / totals[:, None]
+        means: HostArray = self._anchor_rows + self._sums / totals[:, None]
         return means
 
     def move(self, rows: HostArray, labels: HostArray) -> None:
@@ -68,9 +89,9 @@ class ClusterSums:
         self._labels[rows] = labels
         stale = self._labels[self._anchors] != np.arange(len(self.totals))
         stale |= 2 * len(rows) > len(self._X)
-        for clusters, sign in ((before, -1), (labels, 1)):
-            wanted = ~stale[clusters]
-            self._add(rows[wanted], clusters[wanted], sign)
+        clusters, signs = np.concatenate([before, labels]), np.repeat([-1, 1], len(rows))
+        wanted = ~stale[clusters]
+        self._add(np.tile(rows, 2)[wanted], clusters[wanted], signs[wanted])
         # An outlier that passes through takes the other rows' digits with it.
         stale |= ~(self._handled <= _MOST_TURNOVER * self._held).all(axis=1)
         if stale.any():
@@ -84,21 +105,34 @@ class ClusterSums:
         eligible = weights == heaviest[labels]
         self._anchors[stale] = len(self._X) - 1
         np.minimum.at(self._anchors, labels[eligible], rows[eligible])
+        self._anchor_rows[stale] = self._X[self._anchors[stale]]
         for table in (self._sums, self.totals, self._held, self._handled):
             table[stale] = 0
-        self._add(rows, labels, 1)
+        self._add(rows, labels, np.ones(len(rows), np.int8))
 
-    def _add(self, rows: HostArray, labels: HostArray, sign: int) -> None:
+    def _add(self, rows: HostArray, labels: HostArray, signs: HostArray) -> None:
+        if isinstance(self._X, FixedPointMatrix):
+            squares = self._X.squares(rows, self._anchor_rows, labels, exact=True)
+            served = ~np.isnan(squares)
+            own, weights, own_signs = labels[served], self._weights[rows[served]], signs[served]
+            self._sums += self._X.sums(rows[served], self._anchor_rows, own, own_signs * weights)
+            self._tally(own, weights, np.sqrt(squares[served]), own_signs)
+            signs = np.where(served, 0, signs)
+        for sign in (-1, 1):
+            if (wanted := signs == sign).any():
+                self._add_on_host(rows[wanted], labels[wanted], sign)
+
+    def _add_on_host(self, rows: HostArray, labels: HostArray, sign: int) -> None:
         (count, width), weights = self._sums.shape, self._weights[rows]
-        anchors, sizes = self._X[self._anchors].astype(np.float64), np.empty(len(rows))
+        (X, rows), sizes = fetched(self._X, rows), np.empty(len(rows))
         piece = max(count, _PIECE // width)
 
         def add_up(task: slice) -> HostArray:
             sums = np.zeros((count, width))
             for part in spans(task.stop - task.start, piece):
                 own = labels[task][part]
-                offsets = anchors[own]
-                np.subtract(self._X[rows[task][part]], offsets, out=offsets)
+                offsets = self._anchor_rows[own]
+                np.subtract(X[rows[task][part]], offsets, out=offsets)
                 entries = (weights[task][part], own, np.arange(len(own) + 1))
                 sums += csc_array(entries, shape=(count, len(own))) @ offsets
                 sizes[task][part] = np.einsum("ij->i", np.abs(offsets, out=offsets))
@@ -106,8 +140,11 @@ class ClusterSums:
 
         for sums in parallel_map(add_up, spans(len(rows), piece * _PIECES_PER_TASK)):
             self._sums += sign * sums
-        self.totals += sign * np.bincount(labels, weights, count)
+        self._tally(labels, weights, sizes, sign)
+
+    def _tally(self, labels: HostArray, weights: HostArray, sizes: HostArray, sign: Any) -> None:
+        count = len(self.totals)
+        self.totals += np.bincount(labels, sign * weights, count)
         for column, magnitudes in enumerate((np.abs(weights), np.abs(weights) * sizes)):
-            passing = np.bincount(labels, magnitudes, count)
-            self._held[:, column] += sign * passing
-            self._handled[:, column] += passing
+            self._held[:, column] += np.bincount(labels, sign * magnitudes, count)
+            self._handled[:, column] += np.bincount(labels, magnitudes, count)
