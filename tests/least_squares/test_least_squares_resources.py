@@ -121,11 +121,13 @@ def test_bad_input_gets_scikit_learns_error_and_keeps_the_fit(device, name, para
         model.to_sklearn().fit(*bad)
     with pytest.raises(wanted.type) as got, warnings.catch_warnings(action="error"):
         model.fit(*bad)
-    # scikit-learn's RidgeCV names a private class of its own, and the dtype of its own copy of X.
-    message = str(wanted.value).partition("\n")[0].replace("_RidgeGCV", "RidgeCV")
-    if kind == "float32_infinity":
-        message = message.replace("float64", "float32")
-    assert str(got.value).partition("\n")[0] == message
+    ours, theirs = (str(error.value).partition("\n")[0] for error in (got, wanted))
+    if name == "RidgeCV":
+        # scikit-learn's names a private class of its own, and the dtype of its own copy of X.
+        ours, theirs = (
+            text.replace("_RidgeGCV", name).replace("float32", "float64") for text in (ours, theirs)
+        )
+    assert ours == theirs
     assert vars(model).keys() == before.keys()
     assert all(value is before[key] for key, value in vars(model).items())
 

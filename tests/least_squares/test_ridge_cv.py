@@ -6,14 +6,24 @@ import pytest
 import sklearn
 from least_squares_support import DISTORTIONS, assert_near, conditioned, fit, reference, targets_for
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_regression
 from sklearn.model_selection import GroupKFold, KFold
 
 import scrygpu
 from scrygpu._algorithms.least_squares import leave_one_out, solvers
 from scrygpu._algorithms.least_squares.design import Design
+from scrygpu._compat.least_squares import ridge_cv
 
 ALPHAS = [0.01, 2.0, 300.0]
 WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, 60)
+
+
+NO_GAIN = ridge_cv._no_gain
+
+
+@pytest.fixture(autouse=True)
+def our_own_method_at_any_size(monkeypatch):
+    monkeypatch.setattr(ridge_cv, "_no_gain", lambda *_: None)
 
 
 def problem(rows=60, width=5, targets=None):
@@ -69,6 +79,22 @@ def test_leaving_one_out(device, width, targets, weights, params):
     check(device, *problem(60, width, targets), weights, store_cv_results=True, **params)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_nearly_square_data_is_as_accurate_as_an_svd(device, intercept):
+    params = {"fit_intercept": intercept, "gcv_mode": "svd", "store_cv_results": True}
+    check(device, *problem(60, 59), WEIGHTS, **params)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("Ridge", {"alpha": 1e-16}), ("RidgeCV", {"alphas": [1e-16]})]
+)
+def test_a_tiny_alpha_holds_the_null_direction_of_float32_input(device, name, params):
+    X, y = make_regression(50, 50, bias=10, random_state=42)
+    X = X.astype(np.float32)
+    got = fit(name, device, X, y, may_fall_back=True, **params)
+    assert_near(got.coef_, reference("LinearRegression", X, y).coef_, 1e-4)
+
+
 def test_each_target_gets_its_alpha_from_a_scorer(device):
     X, y = problem(targets=3)
     y[:, 1] = np.random.default_rng(3).standard_normal(60)
@@ -89,6 +115,25 @@ def test_ill_conditioned_data_with_a_tiny_alpha(device, rows, width):
     X, y = conditioned(rng, rows, width, 1e6) + 10, rng.standard_normal(rows)
     model = fit("RidgeCV", device, X, y, alphas=[1e-10], store_cv_results=True, may_fall_back=True)
     assert_allclose(model.cv_results_, errors_by_refitting(X, y, [1e-10]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("shape", "reason"),
+    [((60, 5), "too little work"), ((60, 900), "so many features"), ((3000, 20), None)],
+)
+def test_what_has_no_gain_goes_to_scikit_learn(monkeypatch, shape, reason, dtype):
+    monkeypatch.setattr(ridge_cv, "_no_gain", NO_GAIN)
+    X, y = problem(*shape)
+    X = (X + 1e4).astype(dtype)
+    with scrygpu.profile() as p:
+        got = scrygpu.RidgeCV(store_cv_results=True).fit(X, y)
+    assert ("scikit-learn" in p.decisions[0].reason) == bool(reason)
+    assert (reason or "") in p.decisions[0].reason
+    want = reference("RidgeCV", X, y, store_cv_results=True)
+    assert got.coef_.dtype == got.cv_results_.dtype == dtype
+    assert_same(got, want, 1e-6)
+    assert_near(got.predict(X), want.predict(X.astype(float)), 1e-6)
 
 
 def test_alphas_in_batches(device, monkeypatch):

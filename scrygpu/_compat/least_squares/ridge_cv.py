@@ -1,5 +1,6 @@
 """RidgeCV's fit, in which one Gram matrix for each fold serves every alpha."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
@@ -13,7 +14,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from scrygpu._algorithms.least_squares.design import Design, design_of
+from scrygpu._algorithms.least_squares.design import Design, TransposedDesign, design_of
 from scrygpu._algorithms.least_squares.leave_one_out import leave_one_out
 from scrygpu._algorithms.least_squares.solvers import ridge
 from scrygpu._compat.fitted_floats import fitted_state, plain_model, result_dtype, set_floats
@@ -21,16 +22,21 @@ from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_fit_cos
 from scrygpu._compat.least_squares.regression import REFINING_PASSES, linear_attributes
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
 from scrygpu._compat.steps import copy_with, fitting, leave_to_sklearn, run, why_sklearn
-from scrygpu._dispatch.route import by_sklearn
+from scrygpu._dispatch.placement import effective_device
+from scrygpu._dispatch.route import by_sklearn, no_gpu, refusal
 from scrygpu._runtime.cost import CPU_RATES, Cost
 from scrygpu._runtime.errors import warn
 from scrygpu._runtime.program import HostArray
+from scrygpu.ops._array import Array
 
 private = PrivateNames(
     params_for_rows="utils.validation:_check_method_params",
     score="model_selection._validation:_score",
     route_params="model_selection:GridSearchCV._get_routed_params_for_fit",
 )
+
+# Up to this many elements of X, counted once for each alpha, scikit-learn's own loop is quicker.
+_LEAST_WORK = 2**17
 
 Chooser: TypeAlias = Callable[[GramOf, int], dict[str, Any]]
 """Takes the result's itemsize, and returns ``alpha_`` with the attributes that justify it."""
@@ -52,6 +58,15 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any
         elif _is_invalid(e, params):
             plain()  # which words the error
             e.device_ = "cpu"
+        elif reason := _no_gain(e, X, y):
+            # Widened here as scikit-learn would widen it, to keep the unrounded coefficients.
+            is_single = _leave_one_out_dtype(X) == np.float32
+            rows = np.asarray(X, np.float64) if is_single else X
+            call = partial(RidgeCV.fit, e, rows, y, sample_weight, **params)
+            gpu = no_gpu()._replace(refusal=refusal(slower=reason))
+            run(e, "fit", [gpu, by_sklearn(call, method="scikit-learn, which is as quick here")])
+            if is_single:
+                _store(e, np.dtype(np.float32), fitted_state(e))
         else:
             _fit_dense(e, X, y, sample_weight, params)
     return estimator
@@ -63,12 +78,9 @@ def _unsupported(e: Any) -> str | None:
 
 
 def _is_invalid(e: Any, params: dict[str, Any]) -> bool:
-    alphas = list(np.asarray(e.alphas, object).flat)
-    if (
-        not alphas
-        or np.ndim(e.alphas) > 1
-        or (params and not get_config()["enable_metadata_routing"])
-    ):
+    if params and not get_config()["enable_metadata_routing"]:
+        return True
+    if not (alphas := list(np.asarray(e.alphas, object).flat)) or np.ndim(e.alphas) > 1:
         return True
     if not all(isinstance(alpha, Real) and 0 <= float(alpha) < np.inf for alpha in alphas):
         return True
@@ -77,17 +89,33 @@ def _is_invalid(e: Any, params: dict[str, Any]) -> bool:
     return bool(e.store_cv_results or e.alpha_per_target or np.ndim(e.alphas) == 0)
 
 
+def _no_gain(e: Any, X: Any, y: Any) -> str | None:
+    """Say why leaving one out is no quicker here than in scikit-learn, unless a GPU is wanted."""
+    is_free = effective_device(e.device) in ("auto", "cpu") and not isinstance(X, Array)
+    if e.cv is not None or not is_free or len(getattr(X, "shape", ())) != 2:
+        return None
+    (rows, width), targets = X.shape, math.prod(getattr(y, "shape", ())[1:])
+    if rows * width * np.size(e.alphas) <= _LEAST_WORK:
+        return "below the size threshold: there is too little work for the alphas to share"
+    if width >= rows or targets > width:
+        return "with so many features or targets, the alphas have little work to share"
+    return None
+
+
+def _leave_one_out_dtype(X: Any) -> np.dtype[Any]:
+    is_float = getattr(getattr(X, "dtype", None), "kind", None) == "f"
+    return np.dtype(X.dtype if is_float and SKLEARN_VERSION >= (1, 8) else np.float64)
+
+
 def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> None:
     X, y, weights = checked_regression(e, given, y, sample_weight)
     metadata = params if sample_weight is None else params | {"sample_weight": sample_weight}
     dtype, splits = result_dtype(X), None
     if e.cv is None:
-        is_float = getattr(getattr(given, "dtype", None), "kind", None) == "f"
-        dtype = np.dtype(given.dtype if is_float and SKLEARN_VERSION >= (1, 8) else np.float64)
+        dtype = _leave_one_out_dtype(given)
     else:
-        routed = private.route_params(
-            GridSearchCV(_ridge(e), {}, scoring=e.scoring, cv=e.cv), metadata
-        )
+        search = GridSearchCV(_ridge(e), {}, scoring=e.scoring, cv=e.cv)
+        routed = private.route_params(search, metadata)
         splits = list(check_cv(e.cv).split(given, y, **routed.splitter.split))
 
     def in_float64() -> dict[str, Any]:
@@ -99,7 +127,9 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
         # scikit-learn words the error.
         found: dict[str, Any] = in_float64() | {"device_": "cpu"}
     else:
-        design = design_of(X, y, weights, centred=e.fit_intercept)
+        # Where the features can fit every row, 1 - leverage would cancel to nothing.
+        kind = TransposedDesign if X.shape[1] + e.fit_intercept >= len(X) else Design
+        design = kind(X, y.reshape(len(y), -1), weights, centred=e.fit_intercept)
         if splits is None:
             choose = _leaving_one_out(e, design, y, metadata)
         else:
@@ -108,6 +138,10 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
         routes = gram_routes(e, X, solve, _cost(e, design, splits), single_on_cpu=bool(splits))
         routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))
         found = run(e, "fit", routes, X)
+    _store(e, dtype, found)
+
+
+def _store(e: Any, dtype: np.dtype[Any], found: dict[str, Any]) -> None:
     e.alpha_, e.best_score_ = found.pop("alpha_"), found.pop("best_score_")
     if "cv_results_" in found:
         e.cv_results_ = found.pop("cv_results_").astype(dtype, copy=False)
