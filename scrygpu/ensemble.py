@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn import ensemble as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.steps import fitted
 from scrygpu._compat.trees import boosting
 
 __all__ = ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"]
@@ -36,6 +37,14 @@ class HistGradientBoostingClassifier(_Boosting, plain.HistGradientBoostingClassi
     >>> HistGradientBoostingClassifier(max_iter=10).fit(X, y).score(X, y) > 0.95
     True
     """
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row's class."""
+        return plain.HistGradientBoostingClassifier.predict(fitted(self), X)
+
+    def staged_predict(self, X: Any) -> Any:
+        """Yield each row's class after each iteration."""
+        return plain.HistGradientBoostingClassifier.staged_predict(fitted(self), X)
 
 
 class HistGradientBoostingRegressor(_Boosting, plain.HistGradientBoostingRegressor):

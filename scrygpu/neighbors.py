@@ -36,6 +36,10 @@ class _KNeighbors(DropIn):
     def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
         return steps.host_state(state)
 
+    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
+        # A first query must add no attribute, since other threads may be going through them.
+        return state | {"_index": None} if "_fit_X" in state else state
+
 
 class NearestNeighbors(_KNeighbors, plain.NearestNeighbors):
     """Find the neighbours that a float64 brute-force search would, on any GPU.

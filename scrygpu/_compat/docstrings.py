@@ -5,7 +5,7 @@ import re
 
 _HEADING = re.compile(r"^(\S.*)\n-{3,}\n", re.MULTILINE)
 # An entry is a line that is not indented, with the indented and empty ones after it.
-_ENTRY = re.compile(r"^(\w+) ?:.*\n(?:(?:[ \t].*)?\n)*", re.MULTILINE)
+_ENTRY = re.compile(r"^\**(\w+) ?:.*\n(?:(?:[ \t].*)?\n)*", re.MULTILINE)
 _MERGED = ("Parameters", "Attributes")
 
 

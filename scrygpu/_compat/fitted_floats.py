@@ -25,7 +25,8 @@ def set_floats(estimator: Any, dtype: np.dtype[Any], **values: Any) -> None:
     }
     with np.errstate(over="ignore"):
         rounded = {name: value.astype(dtype, order="C")[()] for name, value in exact.items()}
-    vars(estimator).update(values | rounded)
+    for name, value in (values | rounded).items():
+        setattr(estimator, name, value)
     estimator._float64 = exact if dtype == np.float32 else {}
 
 

@@ -1,6 +1,7 @@
 """What every family's fits and predictions share. It works on scikit-learn's own classes too."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
@@ -22,8 +23,11 @@ from scrygpu.ops._array import Array
 
 Result = TypeVar("Result")
 
-# Fitted attributes that scikit-learn keeps as lists of numbers, or of arrays of several shapes.
-_LISTS = {"coefs_", "intercepts_", "normalization_weights_", "loss_curve_", "validation_scores_"}
+# Fitted attributes that are read as arrays. Any other list may be a subclass's own.
+_ARRAYS = {
+    *("coef_", "intercept_", "classes_", "feature_names_in_", "cluster_centers_", "mean_"),
+    *("components_", "explained_variance_", "is_categorical_", "train_score_", "validation_score_"),
+}
 _OPENMP = ThreadpoolController().select(user_api="openmp")
 
 
@@ -58,18 +62,18 @@ def fitting(estimator: Any, *, validate: bool = True) -> Iterator[Any]:
         estimator._validate_params()
     before, replaced = vars(estimator), _replacements(estimator)
     # One copy for each list, because two attributes may hold the same one.
-    lists = {id(value): value.copy() for value in before.values() if type(value) is list}
-    own = {name: lists[id(value)] for name, value in before.items() if id(value) in lists}
+    lists = {id(x): (x, tuple(x), x.copy()) for x in before.values() if type(x) is list}
+    own = {name: lists[id(value)][2] for name, value in before.items() if id(value) in lists}
     draft = copy_with(estimator, **own | replaced)
     start = dict(vars(draft))
     yield draft
     state = vars(draft)
     for name in start.keys() - state.keys():
         before.pop(name, None)
-    for name, value in state.items():
-        is_fitted_list = name in own and (name.endswith("_") or name.startswith("_"))
-        if name not in start or value is not start[name] or is_fitted_list:
-            before[name] = value
+    before.update({k: v for k, v in state.items() if k not in start or v is not start[k]})
+    for original, items, copy in lists.values():
+        if len(copy) != len(items) or not all(map(operator.is_, copy, items)):
+            original[:] = copy
 
 
 @contextlib.contextmanager
@@ -182,9 +186,12 @@ def _replacements(estimator: Any) -> dict[str, Any]:
             continue
         if not name.endswith("_"):
             plain = plain_integers(value)
+        elif type(value) is not list or name not in _ARRAYS:
+            continue
+        elif name == "classes_" and value and np.ndim(value[0]):  # one array for each output
+            plain = value if type(value[0]) is np.ndarray else list(map(np.asarray, value))
         else:
-            is_numbers = type(value) is list and not (value and isinstance(value[0], np.ndarray))
-            plain = np.asarray(value) if is_numbers and name not in _LISTS else value
+            plain = np.asarray(value)
         if plain is not value:
             replaced[name] = plain
     if not hasattr(estimator, "_added_parameters"):

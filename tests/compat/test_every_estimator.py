@@ -97,11 +97,40 @@ def as_lists(value):
 def test_fitted_attributes_may_be_assigned_as_lists(row):
     model = fit(row.make())
     want, holder = answer(model, DATA.X), getattr(model, "best_estimator_", model)
+    classes = model.predict(DATA.X) if is_classifier(model) else None
     for name, value in list(vars(holder).items()):
         if name.endswith("_") and isinstance(value, np.ndarray | list):
             setattr(holder, name, as_lists(value))
             assert_close(answer(model, DATA.X), want, name)
     assert_close(answer(pickle.loads(pickle.dumps(model)), DATA.X), want, "a pickle")
+    if classes is not None:
+        assert_array_equal(model.predict(DATA.X), classes)
+
+
+@each_estimator
+def test_a_users_own_lists_are_left_alone(row):
+    model = row.make()
+    lists = {"log_": ["start", 1], "groups_": [[0, 1], [2]], "_history": [], "notes": [1]}
+    vars(model).update(lists)
+    answer(fit(fit(model)), DATA.X)
+    assert all(getattr(model, name) is value for name, value in lists.items())
+    assert lists == {"log_": ["start", 1], "groups_": [[0, 1], [2]], "_history": [], "notes": [1]}
+
+
+@each_estimator
+def test_an_answer_adds_no_attribute_that_other_threads_could_trip_over(row):
+    model = pickle.loads(pickle.dumps(fit(row.make())))
+    before = list(vars(model))
+    answer(model, DATA.X)
+    assert list(vars(model)) == before
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV"])
+def test_a_subclass_may_keep_its_coefficients_behind_a_property(name):
+    hidden = property(lambda self: self._kept, lambda self, value: setattr(self, "_kept", value))
+    model = fit(type("Hiding", (find(name),), {"coef_": hidden})())
+    assert_array_equal(model.coef_, fit(find(name)()).coef_)
+    assert "coef_" not in vars(model)
 
 
 def transfers(call, X):

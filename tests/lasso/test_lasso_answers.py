@@ -188,3 +188,21 @@ def test_neither_threads_nor_the_length_of_a_compiled_call_change_a_bit(monkeypa
         model.fit(X, y)
     assert_array_equal(model.mse_path_, errors)
     assert_array_equal(model.coef_, coef)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_first_of_tied_alphas_wins(device, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((500, 20))
+    y = X[:, :4] @ [1, 2, 3, -1] + 0.01 * rng.standard_normal(500)
+    model = scrygpu.LassoCV(eps=1e-5, device=device).fit(X, y)
+    means = model.mse_path_.mean(axis=1)
+    assert model.alpha_ == model.alphas_[np.isclose(means, means.min(), 1e-10, 0)].max()
+
+
+def test_wide_float32_data_far_from_the_origin():
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((400, 2700)) + 1e6).astype(np.float32)
+    y = X[:, 0] - X[:, 1]
+    want = plain.Lasso(0.1).fit(X.astype(float), y.astype(float))
+    assert_allclose(scrygpu.Lasso(0.1, device="cpu").fit(X, y).coef_, want.coef_, atol=1e-6)

@@ -195,3 +195,7 @@ def test_an_array_comes_down_once_to_be_scored_however_well_conditioned(gpu, cv)
     assert X.nbytes < p.bytes_downloaded < 1.25 * X.nbytes
     assert [d.op for d in p.decisions if d.code == "float64"] == ["RidgeCV.fit (float64)"]
     assert_same(got, reference("RidgeCV", X, y, alphas=ALPHAS, cv=cv), 1e-5)
+
+
+def test_a_scorer_may_ask_for_the_decision_function(device):
+    check(device, *problem(), scoring=lambda e, X, y: -np.abs(e.decision_function(X) - y).mean())

@@ -132,3 +132,20 @@ def test_a_private_name_that_has_moved_leaves_the_work_to_scikit_learn(monkeypat
         scrygpu.DBSCAN().fit(Y)
     assert [d.reason for d in p.decisions] == ["a name has moved; using scikit-learn"] * 3
     assert_array_equal(got, plain.KNeighborsClassifier().fit(X, y).predict(Y))
+
+
+def test_an_override_is_called_on_the_users_own_object():
+    class Noting(KNeighborsClassifier):
+        def kneighbors(self, *args, **kwargs):
+            self.was_asked = True
+            return super().kneighbors(*args, **kwargs)
+
+    model = Noting(np.int64(5), device="cpu").fit(X, y)
+    model.predict(Y)
+    assert model.was_asked
+
+
+def test_each_outputs_classes_may_be_a_list():
+    model = KNeighborsClassifier(device="cpu").fit(X, np.c_[y % 2, y])
+    want, model.classes_ = model.predict(Y), [[0, 1], [0, 1, 2]]
+    assert_array_equal(model.predict(Y), want)

@@ -100,7 +100,9 @@ def _fit_checked(
                 raise
             folds.fetch()
             alphas, errors, unconverged = score()
-        best, step = divmod(int(errors.mean(axis=1).argmin()), count)
+        # Alphas that share their coefficients tie, and rounding must not choose among them.
+        means = errors.mean(axis=1)
+        best, step = divmod(int(np.argmax(means <= means.min() * (1 + 1e-10))), count)
         penalty, zeros = (float(alphas[best, step]), float(ratios[best])), np.zeros((1, X.shape[1]))
         fits = solve(folds.whole, settings, *penalty, routes.draw_seeds(e, 1, 1)[0], zeros)
         attributes, last = routes.result_of(folds.whole, fits, 1)

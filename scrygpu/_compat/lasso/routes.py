@@ -11,6 +11,7 @@ from sklearn.utils import assert_all_finite, check_random_state
 
 from scrygpu._algorithms.lasso.descent import Descent, Settings
 from scrygpu._algorithms.lasso.problem import Problem
+from scrygpu._algorithms.least_squares.design import is_near_origin, sample_rows
 from scrygpu._compat.fitted_floats import result_dtype, set_floats
 from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_routes
 from scrygpu._compat.lasso.costs import Costs
@@ -22,6 +23,7 @@ from scrygpu._runtime import jit
 from scrygpu._runtime.errors import Unsupported
 from scrygpu._runtime.program import HostArray
 
+_FLOATS = ("coef_", "intercept_", "dual_gap_")
 NAMES = PrivateNames(
     raise_for_params="utils._metadata_requests:_raise_for_params",
     get_estimator="linear_model._coordinate_descent:LinearModelCV._get_estimator",
@@ -110,8 +112,12 @@ def fit_checked(
         return solve(gram_of)
 
     def plainly() -> Result:
-        stays_single = X.dtype == np.float32 and X.shape[1] > len(X) and X.size > _SMALL
         rows = np.asarray(X)
+        is_large_and_wide = X.shape[1] > len(X) and X.size > _SMALL
+        # Far from the origin, centring in float32 would lose the data's detail.
+        stays_single = (
+            X.dtype == np.float32 and is_large_and_wide and is_near_origin(sample_rows(rows))
+        )
         assert_all_finite(rows, estimator_name=type(e).__name__, input_name="X")
         with config_context(assume_finite=True):
             return fit_by_sklearn(rows if stays_single else rows.astype(np.float64, copy=False))
@@ -125,8 +131,8 @@ def fit_checked(
             routes[1:] = [by_sklearn(plainly, plan.sklearn, _TOO_LITTLE_WORK)]
     attributes, unconverged = run(e, "fit", routes, X)
 
+    floats = {name: attributes.pop(name) for name in _FLOATS}
     vars(e).update(attributes)
-    floats = {name: attributes[name] for name in ("coef_", "intercept_", "dual_gap_")}
     set_floats(e, result_dtype(X), **floats)
     if not e.fit_intercept:
         e.intercept_ = 0.0
@@ -144,7 +150,8 @@ def fit_unchecked(e: Any, reason: str, *args: Any, **kwargs: Any) -> None:
     """Leave a whole fit to scikit-learn, with its checks, and store it."""
     result = leave_to_sklearn(e, "fit", reason, lambda: sklearn_fit(e, {}, *args, **kwargs))
     vars(e).pop("feature_names_in_", None)
-    vars(e).update(result.attributes, _float64={})
+    for name, value in (result.attributes | {"_float64": {}}).items():
+        setattr(e, name, value)
 
 
 def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -> Result:
@@ -158,4 +165,5 @@ def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -
         other.coef_ = np.array(other.coef_)  # which it changes in place
     with config_context(skip_parameter_validation=True):
         plain_class(type(e)).fit(other, *args, **kwargs)
-    return Result({k: v for k, v in vars(other).items() if k.endswith("_") and k != "device_"})
+    found = {k: v for k, v in vars(other).items() if k.endswith("_") and k != "device_"}
+    return Result(found | {name: getattr(other, name) for name in _FLOATS})

@@ -48,6 +48,8 @@ class _Identity(RegressorMixin, BaseEstimator):
     def predict(self, X: HostArray) -> HostArray:
         return X
 
+    decision_function = predict
+
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
     with fitting(estimator) as e:

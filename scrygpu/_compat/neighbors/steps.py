@@ -58,6 +58,7 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
                 e._fit_X = np.asarray(rows)
 
         if isinstance(index, str):
+            e._index = None
             leave_to_sklearn(e, "fit", index, lambda: None)
         else:
             e._index, slower = index, "a fit only stores X; each query is placed apart"
@@ -103,7 +104,7 @@ def kneighbors(
 
 def kneighbors_graph(estimator: Any, X: Any, n_neighbors: Any, mode: str) -> Any:
     e = _fitted(estimator, X)[0]
-    asking = copy_with(e, kneighbors=_kneighbors_of(e))
+    asking = copy_with(e, kneighbors=_kneighbors_of(estimator))
     return plain_class(type(e)).kneighbors_graph(asking, X, plain_integers(n_neighbors), mode)
 
 
@@ -144,7 +145,7 @@ def predict(estimator: Any, method: str, X: Any) -> Any:
     votes = is_classifier(e) and e.weights == "uniform" and hasattr(e, "_y")
     # A mean's last bit depends on the order, which is worth less than a download.
     ordered = not (votes or (e.weights == "uniform" and isinstance(X, Array)))
-    search = _kneighbors_of(e, method=method, ordered=ordered)
+    search = _kneighbors_of(estimator, method=method, ordered=ordered)
     if not votes:
         return getattr(plain_class(type(e)), method)(copy_with(e, kneighbors=search), X)
     # scikit-learn would count these votes within a search of its own.

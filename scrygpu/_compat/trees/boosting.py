@@ -75,9 +75,9 @@ def _note_download(X: Any, cause: str) -> None:
 def _working_copy(e: Any) -> Any:
     """Copy the estimator, and what a warm start changes in place: its trees and its generator."""
     private = {name: value for name, value in vars(e).items() if name.startswith("_")}
-    lists = {name: x.copy() for name, x in private.items() if type(x) is list}
+    trees = {name: x.copy() for name, x in private.items() if name == "_predictors"}
     generators = {k: copy.deepcopy(x) for k, x in private.items() if type(x) is np.random.Generator}
-    return copy_with(e, **lists, **generators)
+    return copy_with(e, **trees, **generators)
 
 
 def _unsupported(e: Any) -> str | None:
