@@ -34,7 +34,9 @@ class Op(NamedTuple):
 
     @property
     def needs(self) -> Needs:
-        return needs_of(self.name, self.threshold, fitted=self.fitted)
+        needs = needs_of(self.name, self.threshold, fitted=self.fitted)
+        # An estimator centres and scales an Array where it lies.
+        return {"elementwise": 0, "reduce": 0, **needs} if self.home and not self.pinned else needs
 
 
 class Refusal(NamedTuple):

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scrygpu
 from benchmarks.estimators import ESTIMATORS
+from scrygpu._dispatch import execute
 
 # Input that has no kernels, and the steps of the linear models, PCA and trees that need float64.
 CPU_WORK = (
@@ -87,6 +88,16 @@ def test_common_check(estimator, check, request, monkeypatch):
         request.getfixturevalue("gpu")
     # The array API check skips itself without this. It then passes NumPy arrays only.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    run, refusals = execute._run, []
+
+    def noting_refusals(*args):
+        try:
+            return run(*args)
+        except (TypeError, ValueError) as error:
+            refusals.append(str(error))
+            raise
+
+    monkeypatch.setattr(execute, "_run", noting_refusals)
     with scrygpu.profile() as p:
         run_check(check, estimator)
     # Some checks fit nothing. All others must run where asked.
@@ -94,7 +105,7 @@ def test_common_check(estimator, check, request, monkeypatch):
     assert placed <= {device}, p
     # Many checks only fit, and the neighbours' fit only uploads.
     work = p.bytes_uploaded if hasattr(worker_of(estimator), "kneighbors") else p.dispatches
-    # LogisticRegression is placed before it validates, so input that it refuses is placed too.
-    if isinstance(estimator, scrygpu.LogisticRegression) and not p.bytes_uploaded:
+    # Some fits are placed before they validate, so input that they refuse is placed too.
+    if refusals and not p.bytes_uploaded:
         placed -= {"gpu"}
     assert (work > 0) == (placed == {"gpu"}), p

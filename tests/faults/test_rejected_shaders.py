@@ -17,9 +17,9 @@ from scipy.sparse import csr_array
 import scrygpu as sg
 from estimator_cases import ESTIMATORS, Case, Data, answer, assert_close, summary
 from scrygpu import ops
-from scrygpu._dispatch import route
+from scrygpu._dispatch import execute
 from scrygpu._dispatch import vetting as _vetting
-from scrygpu._kernels.families import family_of, needs_of
+from scrygpu._kernels.families import family_of
 from scrygpu._runtime import adapters
 from scrygpu._runtime.config import THRESHOLD_NAMES
 from scrygpu._runtime.driver import Driver
@@ -76,12 +76,10 @@ def check_every_rejection(call, check):
         with sg.config_context(device=device):
             with (
                 rejecting() as used,
-                mock.patch.object(route, "needs_of", wraps=needs_of) as placed,
-                sg.profile() as p,
+                mock.patch.object(execute, "_run", wraps=execute._run) as ran,
             ):
                 call()
-            needs = [needs_of(*c.args, **c.kwargs) for c in placed.mock_calls]
-            needs += [needs_of(decision.op) for decision in p.decisions]
+            needs = [run.args[0].needs for run in ran.mock_calls]
             assert set(map(family_of, used)) <= {"elementwise"}.union(*needs)
             for fault in sorted({(k, after) for k in used for after in (0, used.count(k) - 1)}):
                 with rejecting(*fault), pytest.warns(sg.FallbackWarning, match="rejected"):
