@@ -264,7 +264,9 @@ def test_a_fit_outlives_its_device():
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", FAULTS)
 def test_every_fit_ends_on_the_cpu_or_under_strict_is_undone(kind):
-    in_subprocess(fits_under, kind, list(CASES), 3 if kind in ("lost", "cut short") else 8)
+    # Both of these cost the device, and so every shader is compiled again. They share the cases.
+    names = {"lost": list(CASES)[::2], "cut short": list(CASES)[1::2]}
+    in_subprocess(fits_under, kind, names.get(kind, list(CASES)), 3 if kind in names else 8)
 
 
 @pytest.mark.slow
