@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from scrygpu._compat.private import SKLEARN_VERSION
 from scrygpu._compat.registry import REGISTRY
 
 Params = dict[str, Any]
@@ -120,6 +121,7 @@ _STORED_TREES = {"max_iter": 3, "max_leaf_nodes": 4, "min_samples_leaf": 3} | _S
 _BRUTE = {"algorithm": "brute"}
 _RIDGE = Inner("Ridge", {})
 _WIDE_NETWORK = Inner("MLPClassifier", {"hidden_layer_sizes": 512})
+_FIVE_ALPHAS = {"alphas" if SKLEARN_VERSION >= (1, 7) else "n_alphas": 5, "cv": 3}
 _TEN_ALPHAS = {"alpha": np.logspace(-5, -1, 10)}
 
 # What the rows of one family have in common.
@@ -226,8 +228,8 @@ _ROWS = [
     Row("RidgeCV", placed={"cv": 3}),
     Row("Lasso", {"alpha": 0.1}, **_ONE_DESCENT),
     Row("ElasticNet", {"alpha": 0.1}, **_ONE_DESCENT),
-    Row("LassoCV", {"alphas": 5, "cv": 3}, **_ALONG_A_PATH),
-    Row("ElasticNetCV", {"alphas": 5, "cv": 3, "l1_ratio": [0.5, 1.0]}, **_ALONG_A_PATH),
+    Row("LassoCV", _FIVE_ALPHAS, **_ALONG_A_PATH),
+    Row("ElasticNetCV", _FIVE_ALPHAS | {"l1_ratio": [0.5, 1.0]}, **_ALONG_A_PATH),
     Row(
         "LogisticRegression",
         {"C": 0.01, "tol": 1e-6},

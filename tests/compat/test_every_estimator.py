@@ -143,7 +143,9 @@ def transfers(call, X):
         want = call(X)
     with scrygpu.profile() as p:
         got = call(on_gpu)
-    said_so = any(d.code == "float64" for d in p.decisions if d not in usual.decisions)
+    # A call that float64 keeps on the CPU for any input has said so already.
+    news = [d for d in p.decisions if d not in usual.decisions or not usual.dispatches]
+    said_so = any(d.code == "float64" for d in news)
     assert p.bytes_downloaded - usual.bytes_downloaded < (0.5 + said_so) * X.nbytes, p
     assert said_so or p.bytes_uploaded <= max(usual.bytes_uploaded - X.nbytes / 2, X.nbytes / 2), p
     assert (p.dispatches > 0) >= (usual.dispatches > 0), p
@@ -170,15 +172,15 @@ def test_an_array_is_downloaded_only_with_a_reason_and_then_once(row):
 
 
 def assert_covers(ours, theirs):
-    """Each of scikit-learn's parameters has its place, kind and default. Ours are keywords."""
-    ours, theirs = (inspect.signature(function).parameters for function in (ours, theirs))
+    """Each of scikit-learn's parameters has its place, kind and default. Ours displace none."""
+    ours, theirs = (dict(inspect.signature(function).parameters) for function in (ours, theirs))
+    theirs.pop("force_all_finite", None)  # up to 1.7; it passes through **kwds
     assert [name for name in ours if name in theirs] == list(theirs)
-    for name, parameter in ours.items():
-        if name in theirs:
-            assert parameter.kind == theirs[name].kind, name
-            assert repr(parameter.default) == repr(theirs[name].default), name
-        else:
-            assert parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD), name
+    for name, parameter in theirs.items():
+        assert ours[name].kind == parameter.kind, name
+        assert repr(ours[name].default) == repr(parameter.default), name
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD:
+            assert list(ours).index(name) == list(theirs).index(name), name
 
 
 @pytest.mark.parametrize("name", TABLE)
