@@ -174,7 +174,9 @@ def test_an_array_is_downloaded_only_with_a_reason_and_then_once(row):
 def assert_covers(ours, theirs):
     """Each of scikit-learn's parameters has its place, kind and default. Ours displace none."""
     ours, theirs = (dict(inspect.signature(function).parameters) for function in (ours, theirs))
-    theirs.pop("force_all_finite", None)  # up to 1.7; it passes through **kwds
+    # Up to 1.7 this old name passes through our **kwds, and None for the new one means True.
+    if theirs.pop("force_all_finite", None):
+        theirs["ensure_all_finite"] = theirs["ensure_all_finite"].replace(default=True)
     assert [name for name in ours if name in theirs] == list(theirs)
     for name, parameter in theirs.items():
         assert ours[name].kind == parameter.kind, name
