@@ -68,7 +68,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any
             gpu = no_gpu()._replace(refusal=refusal(slower=reason))
             run(e, "fit", [gpu, by_sklearn(call, method="scikit-learn, which is as quick here")])
             if is_single:
-                _store(e, np.dtype(np.float32), fitted_state(e))
+                _store(e, np.dtype(np.float32), fitted_state(e) | {"coef_": e.coef_})
         else:
             _fit_dense(e, X, y, sample_weight, params)
     return estimator
