@@ -150,8 +150,9 @@ def fit_unchecked(e: Any, reason: str, *args: Any, **kwargs: Any) -> None:
     """Leave a whole fit to scikit-learn, with its checks, and store it."""
     result = leave_to_sklearn(e, "fit", reason, lambda: sklearn_fit(e, {}, *args, **kwargs))
     vars(e).pop("feature_names_in_", None)
-    for name, value in (result.attributes | {"_float64": {}}).items():
+    for name, value in result.attributes.items():
         setattr(e, name, value)
+    e._float64 = {}
 
 
 def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -> Result:
