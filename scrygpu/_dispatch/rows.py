@@ -32,6 +32,7 @@ class DeviceMatrix:
 
     def __init__(self, gpu: GpuDevice, tensor: Tensor) -> None:
         self.gpu, self.tensor, self.shape, self.size = gpu, tensor, tensor.shape, tensor.size
+        self._largest: float | None = None
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -55,13 +56,15 @@ class DeviceMatrix:
         return np.asarray(self[:], dtype)
 
     def largest_magnitude(self) -> float:
-        """The largest absolute value, which is NaN if any value is."""
-        peaks, program = [], Program(self.gpu)
-        for _, block in DeviceRows(self.gpu, self).blocks():
-            peaks.append(self.gpu.empty((1, 1, self.shape[1])))
-            reduce(program, "magnitude", block[None], peaks[-1])
-        program.run()
-        return float(np.max(self.gpu.read(*peaks), initial=0))
+        """The largest absolute value, which is NaN if any value is. It is measured once."""
+        if self._largest is None:
+            peaks, program = [], Program(self.gpu)
+            for _, block in DeviceRows(self.gpu, self).blocks():
+                peaks.append(self.gpu.empty((1, 1, self.shape[1])))
+                reduce(program, "magnitude", block[None], peaks[-1])
+            program.run()
+            self._largest = float(np.max(self.gpu.read(*peaks), initial=0))
+        return self._largest
 
 
 class DeviceRows:

@@ -12,7 +12,7 @@ from sklearn.utils import assert_all_finite, check_random_state
 from scrygpu._algorithms.lasso.descent import Descent, Settings
 from scrygpu._algorithms.lasso.problem import Problem
 from scrygpu._algorithms.least_squares.design import is_near_origin, sample_rows
-from scrygpu._compat.fitted_floats import result_dtype, set_floats
+from scrygpu._compat.fitted_floats import fitted_state, result_dtype, set_floats
 from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_routes
 from scrygpu._compat.lasso.costs import Costs
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames
@@ -45,7 +45,7 @@ def why_not_ours(e: Any, X: Any, y: Any) -> str | None:
     """Give the reason why only scikit-learn can fit this, as far as both kinds of fit go."""
     if reason := why_sklearn(NAMES, X, y):
         return reason
-    kind: type = type(e)
+    kind = type(e)
     for name in ("path", "_get_estimator"):
         if getattr(kind, name, None) is not getattr(plain_class(kind), name, None):
             return f"{kind.__name__} has its own {name}, which only scikit-learn's fit calls"
@@ -166,5 +166,5 @@ def sklearn_fit(e: Any, changes: dict[str, Any], /, *args: Any, **kwargs: Any) -
         other.coef_ = np.array(other.coef_)  # which it changes in place
     with config_context(skip_parameter_validation=True):
         plain_class(type(e)).fit(other, *args, **kwargs)
-    found = {k: v for k, v in vars(other).items() if k.endswith("_") and k != "device_"}
-    return Result(found | {name: getattr(other, name) for name in _FLOATS})
+    vars(other).pop("device_", None)
+    return Result(fitted_state(other) | {name: getattr(other, name) for name in _FLOATS})
