@@ -3,6 +3,7 @@
 Run `python scripts/stubs.py` after changing the registry or an estimator's methods.
 """
 
+import importlib
 import inspect
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from scrygpu._compat.registry import REGISTRY, Entry
 
 PACKAGE = Path(scrygpu.__file__).parent
 HEADER = "# Written by scripts/stubs.py.\n"
+_FORWARDED = "def __getattr__(name: str) -> Any: ...\n"
+"""Stands for experimental names, newer ones, and in the package for scikit-learn's modules."""
 _SHOWN = (bool, int, float, str, type(None))
 
 
@@ -52,12 +55,20 @@ def _stub(entry: Entry) -> str:
     return f"class {entry.name}(DropIn, plain.{entry.name}):\n    " + "\n    ".join(lines)
 
 
+def _imports_from_sklearn(module: str) -> str:
+    names = set(importlib.import_module(f"sklearn.{module}").__all__) - REGISTRY.keys()
+    return "".join(f"from sklearn.{module} import {name} as {name}\n" for name in sorted(names))
+
+
 def stubs() -> dict[str, str]:
     """Return each stub's text, by its module."""
     entries = sorted(REGISTRY.values(), key=lambda entry: (entry.module, entry.name))
     texts = {
         module: f"from typing import Any, Self\nfrom sklearn import {module} as plain\n"
-        "from scrygpu._compat.base import DropIn\n" + "\n".join(map(_stub, own))
+        "from scrygpu._compat.base import DropIn\n"
+        + _imports_from_sklearn(module)
+        + _FORWARDED
+        + "\n".join(map(_stub, own))
         for module, own in groupby(entries, lambda entry: entry.module)
     }
     homes = {name: f"scrygpu.{entry.module}" for name, entry in REGISTRY.items()} | {
@@ -70,7 +81,8 @@ def stubs() -> dict[str, str]:
         f"from {homes.get(name) or getattr(scrygpu, name).__module__} import {name}\n"
         for name in scrygpu.__all__
     )
-    return texts | {"__init__": "".join(imports) + f"__version__: str\n__all__ = {scrygpu.__all__}"}
+    rest = f"from typing import Any\n{_FORWARDED}__version__: str\n__all__ = {scrygpu.__all__}"
+    return texts | {"__init__": "".join(imports) + rest}
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ only calls :mod:`scrygpu.ops` does not wait for scikit-learn.
 """
 
 import importlib
+import sys
 from typing import Any
 
 from scrygpu import ops
+from scrygpu._compat import forwarding as _forwarding
 from scrygpu._compat.registry import REGISTRY as _REGISTRY
 from scrygpu._runtime.adapters import devices
 from scrygpu._runtime.config import config_context, get_config, set_config
@@ -34,6 +36,7 @@ __all__ = [
 __all__.extend(_REGISTRY)
 
 _MODULES = {entry.module for entry in _REGISTRY.values()}
+sys.meta_path.append(_forwarding.ForwardingImporter())
 
 
 def __getattr__(name: str) -> Any:
@@ -43,6 +46,8 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module("scrygpu._compat.patching"), name)
     if name in _MODULES:
         return importlib.import_module(f"scrygpu.{name}")
+    if not name.startswith("_"):
+        return _forwarding.forwarded(__name__, name)
     raise AttributeError(f"module 'scrygpu' has no attribute {name!r}")
 
 

@@ -1,4 +1,6 @@
 # Written by scripts/stubs.py.
+from typing import Any
+
 from scrygpu import ops
 from scrygpu._compat.patching import patch_sklearn, unpatch_sklearn
 from scrygpu._runtime.adapters import devices
@@ -23,6 +25,8 @@ from scrygpu.model_selection import GridSearchCV, RandomizedSearchCV
 from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from scrygpu.neural_network import MLPClassifier, MLPRegressor
 from scrygpu.ops._array import Array, to_device
+
+def __getattr__(name: str) -> Any: ...
 
 __version__: str
 __all__ = [

@@ -6,8 +6,9 @@ from sklearn import cluster as plain
 
 from scrygpu._compat import density, kmeans
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 
-__all__ = ["DBSCAN", "KMeans"]
+forward_missing_names(__name__)
 
 
 class KMeans(DropIn, plain.KMeans):

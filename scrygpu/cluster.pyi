@@ -2,8 +2,35 @@
 from typing import Any, Self
 
 from sklearn import cluster as plain
+from sklearn.cluster import HDBSCAN as HDBSCAN
+from sklearn.cluster import OPTICS as OPTICS
+from sklearn.cluster import AffinityPropagation as AffinityPropagation
+from sklearn.cluster import AgglomerativeClustering as AgglomerativeClustering
+from sklearn.cluster import Birch as Birch
+from sklearn.cluster import BisectingKMeans as BisectingKMeans
+from sklearn.cluster import FeatureAgglomeration as FeatureAgglomeration
+from sklearn.cluster import MeanShift as MeanShift
+from sklearn.cluster import MiniBatchKMeans as MiniBatchKMeans
+from sklearn.cluster import SpectralBiclustering as SpectralBiclustering
+from sklearn.cluster import SpectralClustering as SpectralClustering
+from sklearn.cluster import SpectralCoclustering as SpectralCoclustering
+from sklearn.cluster import affinity_propagation as affinity_propagation
+from sklearn.cluster import cluster_optics_dbscan as cluster_optics_dbscan
+from sklearn.cluster import cluster_optics_xi as cluster_optics_xi
+from sklearn.cluster import compute_optics_graph as compute_optics_graph
+from sklearn.cluster import dbscan as dbscan
+from sklearn.cluster import estimate_bandwidth as estimate_bandwidth
+from sklearn.cluster import get_bin_seeds as get_bin_seeds
+from sklearn.cluster import k_means as k_means
+from sklearn.cluster import kmeans_plusplus as kmeans_plusplus
+from sklearn.cluster import linkage_tree as linkage_tree
+from sklearn.cluster import mean_shift as mean_shift
+from sklearn.cluster import spectral_clustering as spectral_clustering
+from sklearn.cluster import ward_tree as ward_tree
 
 from scrygpu._compat.base import DropIn
+
+def __getattr__(name: str) -> Any: ...
 
 class DBSCAN(DropIn, plain.DBSCAN):
     device_: str

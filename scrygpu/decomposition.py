@@ -5,9 +5,10 @@ from typing import Any
 from sklearn import decomposition as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.least_squares import pca
 
-__all__ = ["PCA"]
+forward_missing_names(__name__)
 
 
 class PCA(DropIn, plain.PCA):

@@ -6,10 +6,11 @@ from typing import Any, Self
 from sklearn import ensemble as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.steps import fitted
 from scrygpu._compat.trees import boosting
 
-__all__ = ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"]
+forward_missing_names(__name__)
 
 
 class _Boosting(DropIn):

@@ -6,22 +6,14 @@ from typing import Any, Self
 from sklearn import linear_model as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.glm import logistic
 from scrygpu._compat.lasso import elastic_net
 from scrygpu._compat.lasso.cross_validation import fit_cv
 from scrygpu._compat.least_squares import regression, ridge_cv
 from scrygpu._compat.linear_prediction import linear_scores
 
-__all__ = [
-    "ElasticNet",
-    "ElasticNetCV",
-    "Lasso",
-    "LassoCV",
-    "LinearRegression",
-    "LogisticRegression",
-    "Ridge",
-    "RidgeCV",
-]
+forward_missing_names(__name__)
 
 
 class _Regressor(DropIn):

@@ -5,9 +5,10 @@ from typing import Any
 from sklearn import metrics as plain
 
 from scrygpu._compat.docstrings import merged_docstring
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.neighbors.pairwise import distances
 
-__all__ = ["pairwise_distances"]
+forward_missing_names(__name__)
 
 
 def pairwise_distances(

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 from sklearn import model_selection as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.search import steps
 
-__all__ = ["GridSearchCV", "RandomizedSearchCV"]
+forward_missing_names(__name__)
 
 
 class _Search(DropIn):

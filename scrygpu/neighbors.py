@@ -5,10 +5,11 @@ from typing import Any, Self, cast
 from sklearn import neighbors as plain
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.neighbors import steps
 from scrygpu._compat.neighbors.together import NEIGHBORS
 
-__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]
+forward_missing_names(__name__)
 
 
 class _KNeighbors(DropIn):

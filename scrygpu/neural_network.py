@@ -6,12 +6,13 @@ from sklearn import neural_network as plain
 from sklearn.utils.metaestimators import available_if
 
 from scrygpu._compat.base import DropIn
+from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.mlp import fitting, optimizers, options, predict
 from scrygpu._compat.mlp.callbacks import CallbackSupportMixin
 from scrygpu._compat.mlp.together import NETWORKS
 from scrygpu._compat.private import SKLEARN_VERSION
 
-__all__ = ["MLPClassifier", "MLPRegressor"]
+forward_missing_names(__name__)
 
 _SHARED_DOCSTRING = """With one ``random_state`` it follows scikit-learn's loss curve, up to
     rounding. A GPU computes in float32, and the CPU in the dtype of ``X``.

@@ -2,8 +2,11 @@
 from typing import Any, Self
 
 from sklearn import neural_network as plain
+from sklearn.neural_network import BernoulliRBM as BernoulliRBM
 
 from scrygpu._compat.base import DropIn
+
+def __getattr__(name: str) -> Any: ...
 
 class MLPClassifier(DropIn, plain.MLPClassifier):
     device_: str
