@@ -22,7 +22,7 @@ LAYERS = [
     {"_dispatch"},
     {"_algorithms"},
     {"ops"},
-    {"_compat"},
+    {"_compat", "_notebook"},
     PUBLIC,
     {"__init__"},
     {"_commands"},

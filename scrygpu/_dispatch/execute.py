@@ -1,6 +1,5 @@
 """Serves a call by the first route that can, and records where it ran and why."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -13,6 +12,7 @@ from scrygpu._dispatch.vetting import objection
 from scrygpu._runtime import profile
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.cpu import CPU
+from scrygpu._runtime.decisions import Decision
 from scrygpu._runtime.errors import (
     DeviceError,
     DeviceFaultError,
@@ -25,7 +25,6 @@ from scrygpu._runtime.errors import (
     warn,
 )
 from scrygpu._runtime.gpu import GpuDevice
-from scrygpu._runtime.profile import Decision
 
 Result = TypeVar("Result")
 
@@ -100,12 +99,12 @@ def _announced(op: Op, choice: Choice) -> Choice:
 
 def _run(op: Op, route: Route[Result], choice: Choice) -> tuple[Result, Decision]:
     reason = f"{choice.reason}; using {route.method}" if route.method else choice.reason
-    decision = profile.note_decision(op.name, choice.device.kind, reason, choice.code)
-    token, began = profile.running_op.set(op.name), time.perf_counter()
+    token = profile.running_op.set(op.name)
+    backend = route.backend
     try:
-        return route.run(choice.device), decision
+        with profile.timed(op.name, choice.device.kind, reason, choice.code, backend) as decision:
+            return route.run(choice.device), decision
     finally:
-        decision.seconds = time.perf_counter() - began
         profile.running_op.reset(token)
 
 

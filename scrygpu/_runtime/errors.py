@@ -1,8 +1,13 @@
 """The errors and warnings that scrygpu adds to scikit-learn's."""
 
+import functools
+import re
 import sys
 import warnings
 from types import FrameType
+
+# What may lie between the user's line and ours.
+_LIBRARIES = ("scrygpu", "sklearn", "joblib", "contextlib")
 
 
 class DeviceError(RuntimeError):
@@ -55,14 +60,45 @@ class FallbackWarning(UserWarning):
     __module__ = "scrygpu"
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning] = UserWarning, *, once: bool = True) -> None:
     """Warn at the caller's own line, however many of our frames lie in between.
 
     Warnings that scikit-learn also gives stop at its frames, since filters may name its modules.
+    ``once`` holds back a message that was shown before, even with other numbers in it. Python's
+    own record of these is wiped whenever a filter changes, as it does in each fit of a search.
     """
-    skipped = ("scrygpu", "sklearn") if category is FallbackWarning else ("scrygpu",)
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] in skipped:
+    skipped = _LIBRARIES if category is FallbackWarning else ("scrygpu",)
+    level, frame = 1, sys._getframe()
+    while frame.f_back and _module(frame).partition(".")[0] in skipped:
         frame, level = frame.f_back, level + 1
+    if once and _action(message, category, frame) not in ("error", "ignore"):
+        # Each catch_warnings(record=True), and so each pytest.warns, is a new listener.
+        shown = _shown_to(getattr(warnings, "_showwarnmsg_impl", None))
+        if (cause := without_numbers(message)) in shown:
+            return
+        shown.add(cause)
     warnings.warn(message, category, stacklevel=level)
+
+
+def without_numbers(text: str) -> str:
+    """Blank the sizes and times in a reason. Names such as "float32" and "gpu:1" stay."""
+    return re.sub(r"(?<![\w:.])\d[\d,]*(\.\d+)?(e[-+]?\d+)?", "#", text)
+
+
+@functools.lru_cache(maxsize=32)
+def _shown_to(listener: object) -> set[str]:
+    return set()
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def _action(message: str, category: type[Warning], frame: FrameType) -> str:
+    """What the warning filters will do with this."""
+    for action, text, kind, module, line in warnings.filters:
+        patterns = (text, message), (module, _module(frame))
+        matches = all(re.match(pattern or "", subject) for pattern, subject in patterns)
+        if matches and issubclass(category, kind) and line in (0, frame.f_lineno):
+            return action
+    return "default"

@@ -1,57 +1,31 @@
-"""Counts what the devices do, and keeps the reason for each choice of device."""
+"""Times calls, counts what the devices do, and keeps the reason for each choice of device."""
 
 import contextlib
+import functools
 import logging
-from collections import Counter
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, TypeVar, cast
 
 from scrygpu._runtime import fork
+from scrygpu._runtime.decisions import Decision as Decision  # Pickles look for it here.
+from scrygpu._runtime.decisions import Kind
+from scrygpu._runtime.profile_record import COUNTERS, Countable, lock
+from scrygpu._runtime.profile_record import Profile as Profile
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _logger = logging.getLogger("scrygpu")
 
-Countable = Literal["submits", "dispatches", "readbacks", "bytes_uploaded", "bytes_downloaded"]
-
-
-class Decision(NamedTuple("Decision", [("op", str), ("device", str), ("reason", str)])):
-    """Where one call ran ("cpu" or "gpu"), and why."""
-
-    code = ""
-    """The kind of reason in a word, for programs to test."""
-    seconds = 0.0
-    """How long the call took there. A GPU may still be at work on resident arrays."""
-
-
 running_op: ContextVar[str] = ContextVar("scrygpu_op", default="")
 
-
-@dataclass(eq=False)
-class Profile:
-    """What :func:`profile` collects. Printing it gives a table."""
-
-    decisions: list[Decision] = field(default_factory=list)
-    submits: int = 0
-    dispatches: int = 0
-    readbacks: int = 0
-    bytes_uploaded: int = 0
-    bytes_downloaded: int = 0
-    peak_device_bytes: int = 0
-
-    def __str__(self) -> str:
-        width = max((len(decision.op) for decision in self.decisions), default=2)
-        lines = [f"{'op':<{width}}  device  calls  reason"]
-        for (op, device, reason), calls in Counter(self.decisions).items():
-            lines.append(f"{op:<{width}}  {device:<6}  {calls:>5}  {reason}")
-        lines.append("")
-        lines += [f"{k:<17}  {v:>15,}" for k, v in vars(self).items() if k != "decisions"]
-        return "\n".join(lines)
-
-
 _active: list[Profile] = []
-_lock = fork.new_lock()
 _is_paused = ContextVar("scrygpu_profile_paused", default=False)
+_stacks: dict[int, list["_Call"]] = {}
+"""The calls that each thread is in, outermost first."""
+fork.in_child(_stacks.clear)
 
 
 @contextlib.contextmanager
@@ -61,8 +35,8 @@ def profile() -> Iterator[Profile]:
     Yields
     ------
     Profile
-        Has ``decisions`` (each with ``op``, ``device``, ``reason``, ``code`` and ``seconds``)
-        and the counters
+        Prints as a table of the calls, slowest first. It has ``elapsed``, ``decisions`` (each
+        with ``op``, ``device``, ``route``, ``reason``, ``code`` and ``seconds``) and the counters
         ``submits``, ``dispatches``, ``readbacks``, ``bytes_uploaded``, ``bytes_downloaded`` and
         ``peak_device_bytes`` (the most held on one GPU after an allocation). The byte counters
         cover arrays, not kernel arguments or staging.
@@ -76,13 +50,14 @@ def profile() -> Iterator[Profile]:
     ('matmul', 'cpu', 0)
     """
     current = Profile()
-    with _lock:
+    with lock:
         _active.append(current)
     try:
         yield current
     finally:
-        with _lock:
+        with lock:
             _active.remove(current)
+        current._ended = time.perf_counter()
 
 
 @contextlib.contextmanager
@@ -95,17 +70,133 @@ def paused() -> Iterator[None]:
         _is_paused.reset(token)
 
 
+def is_active() -> bool:
+    """Whether a profile is recording."""
+    return bool(_active)
+
+
 def is_watched() -> bool:
     """Whether anyone would see a decision, so that a tiny call can spare itself the wording."""
     return bool(_active) or _logger.isEnabledFor(logging.INFO)
 
 
+class _Call:
+    """A block whose own time, without that of the blocks in it, goes to one decision."""
+
+    def __init__(self, op: str, kind: Kind | None = None) -> None:
+        self.op, self.kind = op, kind
+        self.decision: Decision | None = None
+        self.nested_seconds = 0.0
+
+    def __enter__(self) -> Any:
+        self.profiles = tuple(_active)
+        if self.kind:
+            self.decision = self.kind.decision()
+            _log(self.kind)
+        if self.profiles:
+            with lock:
+                self.caller = _caller()
+                self.stack = _stacks.setdefault(threading.get_ident(), [])
+                self.stack.append(self)
+                if self.decision:
+                    _append(self.profiles, self.decision)
+        self.began = time.perf_counter()
+        return self.decision
+
+    def __exit__(self, *_: object) -> None:
+        elapsed = time.perf_counter() - self.began
+        if not self.profiles:
+            if self.decision:
+                self.decision.seconds = elapsed
+            return
+        with lock:
+            # Workers side by side can have spent more than the time that this call waited.
+            seconds = max(0.0, elapsed - self.nested_seconds)
+            if self.decision:
+                self.decision.seconds += seconds
+                kind, calls = self.kind or Kind.of(self.decision), int(bool(self.kind))
+            else:
+                kind, calls = Kind(self.op, "cpu", _OWN_WORK, "own-work", "cpu"), 1
+            for current in self.profiles:
+                current._total(kind, calls, seconds)
+            self.stack.remove(self)
+            if not self.stack:
+                _stacks.pop(threading.get_ident(), None)
+            if caller := self.caller:
+                caller.nested_seconds += elapsed
+                if not caller.kind and caller.op.partition(".")[0] == self.op.partition(".")[0]:
+                    caller.decision = self.decision or caller.decision
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether it may hand work to other threads, as searches and ensembles do."""
+        return self.kind is None or self.kind.route == "sklearn"
+
+
+_OWN_WORK = "its own work around the calls that it makes; nothing to change"
+
+
+def timed(
+    op: str, device: str, reason: str, code: str = "", route: str = ""
+) -> contextlib.AbstractContextManager[Decision]:
+    """Record one decision, whose seconds are the block's less those of the calls in it.
+
+    The code "uncovered" marks a call of scikit-learn's that scrygpu does not speed up.
+    """
+    route = route or ("sklearn" if code == "uncovered" else device)
+    return _Call(op, Kind(op, device, reason, code, route))
+
+
+def whole_call(op: str) -> contextlib.AbstractContextManager[object]:
+    """Time a call as the user made it, such as "KMeans.fit". It records no decision.
+
+    Its time outside any route, such as validation, goes to the last decision that the same class
+    or function made within it. If there is none, it gets a row of its own in the table.
+    """
+    return _Call(op) if _active else contextlib.nullcontext()
+
+
+def timed_method(method: Function) -> Function:
+    """Make each call of an estimator's method a :func:`whole_call`."""
+
+    @functools.wraps(method)
+    def call(self: object, *args: Any, **kwargs: Any) -> Any:
+        if not _active:
+            return method(self, *args, **kwargs)
+        with _Call(f"{type(self).__name__}.{method.__name__}"):
+            return method(self, *args, **kwargs)
+
+    return cast(Function, call)
+
+
+def merge(worker: Profile) -> None:
+    """Add a worker process's profile, which pickles, to the active ones. Any thread may do so.
+
+    Its seconds are taken off those of the call that is waiting for it.
+    """
+    decisions = worker.decisions
+    with lock:
+        for decision in decisions:
+            _append(tuple(_active), decision)
+        for current in _active:
+            for row in worker._rows.values():
+                current._total(row.kind, row.calls, row.seconds)
+            for counter in COUNTERS:
+                setattr(current, counter, getattr(current, counter) + getattr(worker, counter))
+            current.peak_device_bytes = max(current.peak_device_bytes, worker.peak_device_bytes)
+        if caller := _caller():
+            caller.nested_seconds += sum(row.seconds for row in worker._rows.values())
+
+
 def note_decision(op: str, device: str, reason: str, code: str = "") -> Decision:
-    _logger.info("%s runs on the %s: %s", op, device.upper(), reason)
-    decision = Decision(op, device, reason)
-    decision.code = code
-    for current in tuple(_active):
-        current.decisions.append(decision)
+    """Record a step within a call. Its time is that call's."""
+    kind = Kind(op, device, reason, code, device)
+    _log(kind)
+    decision = kind.decision()
+    with lock:
+        _append(tuple(_active), decision)
+        for current in _active:
+            current._total(kind, 1, 0.0)
     return decision
 
 
@@ -115,12 +206,31 @@ def note_float64_step(reason: str) -> None:
 
 
 def count(counter: Countable, amount: int = 1) -> None:
-    with _lock:
+    with lock:
         for current in () if _is_paused.get() else _active:
             setattr(current, counter, getattr(current, counter) + amount)
 
 
 def note_held_bytes(held: int) -> None:
-    with _lock:
+    with lock:
         for current in () if _is_paused.get() else _active:
             current.peak_device_bytes = max(current.peak_device_bytes, held)
+
+
+def _log(kind: Kind) -> None:
+    _logger.info("%s runs on the %s: %s", kind.op, kind.device.upper(), kind.reason)
+
+
+def _caller() -> _Call | None:
+    """The call that this thread is in, or else the one in which the main thread waits for it."""
+    if own := _stacks.get(threading.get_ident()):
+        return own[-1]
+    main = _stacks.get(threading.main_thread().ident or 0)
+    return main[-1] if main and main[-1].may_wait else None
+
+
+def _append(profiles: tuple[Profile, ...], decision: Decision) -> None:
+    for current in profiles:
+        current._decisions.append(decision)
+        if current._needs_packing():
+            current._pack({id(call.decision) for stack in _stacks.values() for call in stack})

@@ -141,7 +141,7 @@ def test_decisions_are_logged_and_printed(caplog):
         for _ in range(3):
             ops.matmul(np.eye(2), np.eye(2), device="cpu")
     assert caplog.messages == ["matmul runs on the CPU: device='cpu' was asked for"] * 3
-    assert str(p).splitlines()[1].split()[:3] == ["matmul", "cpu", "3"]
+    assert str(p).splitlines()[1].split()[:2] == ["matmul", "3"]
 
 
 def test_small_jobs_and_the_cpu_never_import_wgpu_or_numba():
