@@ -94,6 +94,13 @@ class DropIn(BaseEstimator):
         kind: Any = cls
         return list(_parameter_names(kind, kind.__init__))
 
+    def _get_doc_link(self) -> str:
+        """Link the HTML diagram to scikit-learn's page for the class that this one replaces."""
+        if not type(self).__module__.startswith("scrygpu."):
+            return str(super()._get_doc_link())
+        parent = plain_class(type(self))
+        return str(parent.__new__(parent)._get_doc_link())
+
     def _nested(self) -> Iterable["DropIn"]:
         """Our estimators that this one holds."""
         return ()
