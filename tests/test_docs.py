@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its Python runs."""
+"""The manual's links lead somewhere, its Python runs, and it lists what the package has."""
 
 import re
 from pathlib import Path
@@ -7,9 +7,11 @@ import pytest
 import sklearn
 
 import scrygpu
+from scrygpu._compat.registry import REGISTRY
+from scrygpu._runtime.config import THRESHOLD_NAMES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 # The names that the pages take for granted.
@@ -27,6 +29,17 @@ model = MLPClassifier((4,), max_iter=2).fit(X, y)
 """
 
 
+def path_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def first_column(page, heading):
+    """The names in code type that begin the rows of a section's table."""
+    section = (ROOT / page).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    cells = re.findall(r"^\|(.*?)\|", section, re.MULTILINE)
+    return re.findall(r'`"?(\w+)"?`', " ".join(cells))
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -38,7 +51,7 @@ def python_in(page):
     return [code for language, code in blocks if language == "python" and "tcp://" not in code]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_of)
 def test_links_and_named_files_exist(page):
     text = page.read_text("utf-8")
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
@@ -50,10 +63,24 @@ def test_links_and_named_files_exist(page):
         assert (ROOT / name).exists(), name
 
 
+def test_the_table_of_estimators_has_each_registry_entry_once():
+    assert sorted(first_column("docs/estimators.md", "What runs where")) == sorted(REGISTRY)
+
+
+def test_the_tables_of_settings_are_complete():
+    assert set(first_column("docs/devices.md", "Settings")) == scrygpu.get_config().keys()
+    assert set(first_column("docs/internals/placement.md", "Thresholds")) == THRESHOLD_NAMES
+
+
+def test_the_readme_links_every_page_for_users():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("gpu")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("page", [*filter(python_in, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(python_in, PAGES)], ids=path_of)
 def test_the_python_runs(page):
     with scrygpu.config_context(), sklearn.config_context():
         exec("\n".join([PRELUDE, *python_in(page)]), {})

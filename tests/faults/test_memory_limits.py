@@ -96,7 +96,7 @@ def test_a_thousand_fits_leave_memory_flat():
 
 
 def past_the_stated_limits():
-    """One step past each limit in docs/ops.md, on operands that could never be copied."""
+    """One step past each limit in docs/internals/ops.md, on operands that could never be copied."""
 
     def vast(*shape, dtype=np.float32):
         return np.broadcast_to(dtype(1), shape)

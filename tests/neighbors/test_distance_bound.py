@@ -1,4 +1,4 @@
-"""The error bound of docs/precision.md, and the float64 measurement that it must contain."""
+"""The error bound of docs/internals/precision.md, and the float64 measurement within it."""
 
 import numpy as np
 import pytest

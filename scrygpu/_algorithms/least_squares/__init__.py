@@ -1,4 +1,4 @@
 """Least squares and principal axes with float64's answers, from a Gram matrix of any precision.
 
-docs/precision.md describes the method.
+docs/internals/precision.md describes the method.
 """
