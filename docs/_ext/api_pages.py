@@ -1,7 +1,6 @@
 """Writes a page of the API reference for each public module, from the registry and ``__all__``."""
 
 import importlib
-import inspect
 import pkgutil
 import re
 import shutil
@@ -45,7 +44,7 @@ def own_names(module: ModuleType) -> list[str]:
 
 
 def is_ours(member: object) -> bool:
-    return not inspect.ismodule(member) and member.__module__.startswith("scrygpu")
+    return getattr(member, "__module__", "").startswith("scrygpu")
 
 
 def write_pages(app: Any, config: Any) -> None:
