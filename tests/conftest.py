@@ -76,7 +76,6 @@ def records_folder(tmp_path, monkeypatch):
     """An empty cache folder, as on a machine where scrygpu has never run."""
     monkeypatch.setenv("SCRYGPU_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(_vetting, "_verdicts", {})
-    monkeypatch.setattr(_vetting, "_warned", set())
     monkeypatch.setattr(_measuring, "_tried", set())
     monkeypatch.setattr(records, "_unsaved", {})
     tuning.forget()

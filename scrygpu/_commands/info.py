@@ -1,6 +1,7 @@
 """`scrygpu info`: the adapters, and which one would be used."""
 
 import platform
+import textwrap
 from importlib import metadata
 
 from scrygpu import __version__
@@ -16,7 +17,8 @@ def info() -> int:
     print_versions()
     note_best(next(iter(hardware()), None))
     if not devices():
-        print(f"No GPU adapter was found, so everything runs on the CPU.\n{install_hint()}")
+        print("No GPU adapter was found, so everything runs on the CPU.")
+        print(textwrap.fill(install_hint(), 100))
         return 0
     for adapter in devices():
         print_adapter(adapter)
@@ -24,6 +26,8 @@ def info() -> int:
     if len(cards := [a for a in hardware() if a.same_card_as is None]) > 1:
         print("\nThese are different cards: " + ", ".join(f"gpu:{a.index}" for a in cards))
     print(f'\ndevice="gpu" uses {label(find_adapter("gpu"))}')
+    if not hardware():
+        print("       which runs on the CPU: right answers, but slowly")
     print(f'device="auto" uses {_automatic_choice()}')
     return 0
 
@@ -35,13 +39,13 @@ def print_versions() -> None:
 
 
 def print_adapter(adapter: Adapter) -> None:
-    binding = adapter.limits["max-storage-buffer-binding-size"] / 2**20
+    largest = adapter.limits["max-storage-buffer-binding-size"] / 2**20
     budget = default_budget(adapter.kind) / 2**30
     print(label(adapter))
     if adapter.same_card_as is not None:
         print(f"       the same card as gpu:{adapter.same_card_as}")
-    print(f"       driver {adapter.driver}, bindings to {binding:.0f} MiB", end=", ")
-    print(f"a default budget of {budget:.1f} GiB")
+    print(f"       driver {adapter.driver}, arrays of up to {largest:.0f} MiB at once", end=", ")
+    print(f"{budget:.1f} GiB in all by default")
 
 
 def _print_findings(adapter: Adapter) -> None:
@@ -71,4 +75,5 @@ def _automatic_choice() -> str:
         return f"{label(usable[0])} for {jobs}, and the CPU for small ones"
     if hardware():
         return "the CPU, because every hardware adapter failed its check."
-    return f"the CPU, because every adapter here is software.\n{install_hint()}"
+    hint = textwrap.fill(install_hint(), 100)
+    return f"the CPU, because there is no hardware GPU: every adapter here is software.\n{hint}"

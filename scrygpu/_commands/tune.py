@@ -45,7 +45,7 @@ def tune(device: str | None) -> int:
     cpu, gpus = measure_cpu(THOROUGH), {}
     print(f"CPU\n{_described(cpu)}")
     if adapter is None:
-        print("No GPU adapter was found; `scrygpu info` says what to install.")
+        print("No GPU adapter was found; `scrygpu info` says why.")
         tuning.note_best(None)
     else:
         with overridden(memory_limit=None):
@@ -68,7 +68,7 @@ def tune(device: str | None) -> int:
 def _compile_host_loops() -> str:
     """Fill Numba's cache, so that no fit waits for its compiler."""
     if reason := jit.why_unavailable():
-        return f"{reason}, so the jobs that need it are left to scikit-learn."
+        return f"{reason}. Until then, the jobs that need it are left to scikit-learn."
     families = sorted(p.parent.name for p in Path(_algorithms.__file__).parent.glob("*/loops.py"))
     for family in families:
         importlib.import_module(f"{_algorithms.__name__}.{family}.loops")

@@ -33,7 +33,9 @@ def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
         search = NearestNeighbors(**{name: getattr(e, name) for name in _OF_THE_SEARCH})
         reason = SPARSE if issparse(X) else common.missing
         if callable(e.metric) or e.metric == "precomputed":
-            reason = reason or f"metric={e.metric!r} has no GPU kernel"
+            reason = (
+                reason or f"metric={e.metric!r} is CPU-only; metric='euclidean' can use the GPU"
+            )
         if reason:
             search.algorithm = "brute"  # it only tries a few queries
         if reason := reason or _fit_dense(e, search, X, sample_weight):

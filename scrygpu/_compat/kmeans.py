@@ -199,7 +199,7 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
             passes: Passes = GpuPasses(device, shifted, e.n_clusters, seeding=seeding)
         else:
             note_float64_step(
-                "scikit-learn's products would lose the detail in X, so an exact search serves"
+                "X's offsets or outliers need a slower, exact search; centre and clip X"
             )
             passes = Passes(shifted)
         return _best_of_starts(e, passes, origin, weights)
@@ -210,7 +210,7 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
 
 def _fit_by_sklearn(e: Any, X: Any, sample_weight: Any, dtype: Any = None) -> None:
     if dtype and dtype != X.dtype:
-        note_float64_step("float32 would lose the detail in X, so scikit-learn gets it as float64")
+        note_float64_step("float32 would lose the detail in X, so it is widened; centre X")
     names, X = getattr(e, "feature_names_in_", None), X if issparse(X) else np.asarray(X)
     # Without copy_x it centres X in place, and undoes that only up to rounding.
     own = X.astype(dtype or X.dtype, copy=not (e.copy_x or issparse(X)))

@@ -15,14 +15,14 @@ from scrygpu._dispatch.route import gpu_or_cpu, refusal
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.program import HostArray
 
-_NEEDS_FLOAT64 = refusal(float64="the result is float64, which one product in float32 cannot give")
+_SPARSIFIED = "a sparse coef_ is CPU-only; call densify() to use the GPU"
+_NEEDS_FLOAT64 = refusal(float64="the result is float64; fit and predict on float32 to use the GPU")
 
 
 def linear_scores(estimator: Any, method: str, X: Any, by_sklearn: Callable[[], Any]) -> Any:
     """Return ``X @ coef_.T + intercept_``, or ``by_sklearn()`` if only scikit-learn can."""
     e = fitted(estimator)
-    sparsified = "a sparse coef_ has no GPU kernel" if issparse(e.coef_) else None
-    if reason := why_sklearn(common, X) or sparsified:
+    if reason := why_sklearn(common, X) or (_SPARSIFIED if issparse(e.coef_) else None):
         return leave_to_sklearn(e, method, reason, by_sklearn)
     X = on_device(e, X, reset=False) or validate_data(e, X, reset=False)
     coef = get_float64(e, "coef_")

@@ -57,11 +57,11 @@ def index_of(e: Any) -> Index | str:
     if reason := SPARSE if issparse(e._fit_X) else common.missing:
         return reason
     if getattr(e, "_borrows_tree", False):
-        return "a tree that was passed to fit has no GPU kernel"
+        return "a tree that was passed to fit is CPU-only; pass the rows to use the GPU"
     if metric := Metric.parse(e.effective_metric_, e.effective_metric_params_):
         return Index(e._fit_X, metric)
     extra = " with these metric_params" if e.metric_params else ""
-    return f"metric={e.metric!r}{extra} has no GPU kernel"
+    return f"metric={e.metric!r}{extra} is CPU-only; metric='euclidean' can use the GPU"
 
 
 def search_routes(
@@ -78,9 +78,9 @@ def search_routes(
         tree = TreeSearch(e._tree, index, effective_n_jobs(e.n_jobs))
         method = f"scikit-learn's {e._fit_method}"
         if e.algorithm != "auto":
-            slower = f"algorithm={e.algorithm!r} was asked for"
+            slower = f"algorithm={e.algorithm!r} was asked for; set 'auto' to allow the GPU"
         elif width <= _TREE_DIMENSIONS:
-            slower = f"a tree is faster in {width} dimensions"
+            slower = f"a tree is faster in {width} dimensions; nothing to change"
         # A tree's best case, on data that fills few of its dimensions.
         visited = min(rows, 60 * 1.5 ** min(width, 64) + 4 * k)
         on_cpu = Cost(host_seconds=queries * visited * width * 1e-9)

@@ -150,7 +150,7 @@ def why_sklearn(names: PrivateNames, *inputs: Any) -> str | None:
     if any(map(issparse, inputs)):
         return SPARSE
     if get_config()["array_api_dispatch"]:
-        return "array_api_dispatch leaves the choice of device to the array's own library"
+        return "array_api_dispatch leaves the device to the array's library; turn it off for ours"
     return names.missing
 
 
@@ -164,7 +164,7 @@ def device_matrix(X: Any) -> DeviceMatrix | None:
         return None
     matrix = DeviceMatrix(cast(GpuDevice, X._device), X._data)
     # Through execute, since the check is a kernel that a driver may reject.
-    op = Op("magnitude", "ops", home=matrix.gpu, pinned="an Array's values are checked on its GPU")
+    op = Op("magnitude", "ops", home=matrix.gpu, pinned="an Array is checked for NaN on its GPU")
     check = Route("gpu", Cost(), lambda _: np.isfinite(matrix.largest_magnitude()))
     return (
         matrix if execute(op, [check, Route("cpu", Cost(), lambda _: False)], "auto")[0] else None

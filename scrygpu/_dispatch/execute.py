@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from scrygpu._dispatch.placement import Choice, choose, effective_device
+from scrygpu._dispatch.placement import Choice, after_fault, choose, effective_device
 from scrygpu._dispatch.route import Op, Route
 from scrygpu._dispatch.vetting import objection
 from scrygpu._runtime import profile
@@ -100,7 +100,8 @@ def _announced(op: Op, choice: Choice) -> Choice:
 def _run(op: Op, route: Route[Result], choice: Choice) -> tuple[Result, Decision]:
     reason = f"{choice.reason}; using {route.method}" if route.method else choice.reason
     token = profile.running_op.set(op.name)
-    backend = route.backend
+    # Some of our routes on the CPU hand the work itself to scikit-learn.
+    backend = "sklearn" if route.method.startswith("scikit-learn") else route.backend
     try:
         with profile.timed(op.name, choice.device.kind, reason, choice.code, backend) as decision:
             return route.run(choice.device), decision
@@ -111,10 +112,10 @@ def _run(op: Op, route: Route[Result], choice: Choice) -> tuple[Result, Decision
 def _after(error: Exception, failed: Choice, requested: str) -> Choice:
     """Return the move to the next route. A fault is worth a warning even under "auto"."""
     if isinstance(error, DeviceMemoryError):
-        reason = f"its smallest chunk does not fit in device memory. {error}"
+        reason = f"it does not fit in device memory; free some, or make it smaller. {error}"
         return Choice(CPU, "fault", reason, warns=True)
     if isinstance(error, DeviceFaultError):
-        return Choice(CPU, "fault", str(error), warns=True)
+        return after_fault(error)
     if isinstance(error, PrecisionLost) and error.by_design:
         return Choice(CPU, "float64", str(error))
     code = "precision" if isinstance(error, PrecisionLost) else "unsupported"

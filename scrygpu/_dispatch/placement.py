@@ -45,11 +45,9 @@ _WORTH_A_NEW_LOOK = 15.0
 # In these fits rounding grows into another model: other weights, other trees, another last step.
 _DRIFTING = ("boosting", "logistic", "mlp")
 
-NO_HARDWARE = "no hardware GPU was found; `scrygpu info` looks again, and says more"
-_TOO_SHORT_TO_DRIFT = (
-    "below the size threshold: so short a fit stays on the CPU, where one seed gives the same "
-    'model in every process; device="gpu" or the thresholds setting moves it'
-)
+NO_HARDWARE = "no hardware GPU was found; `scrygpu info` says why"
+_TOO_SMALL = "too small to gain from a GPU; nothing to change"
+_TOO_SMALL_ANYWAY = "no hardware GPU, and too small for one; nothing to change"
 
 
 class Choice(NamedTuple):
@@ -96,6 +94,11 @@ def choose(op: Op, route: Route[Any], on_cpu: Cost, requested: str) -> Choice:
     return choice
 
 
+def after_fault(error: DeviceFaultError) -> Choice:
+    reason = f"{str(error).removesuffix('.')}; if it happens again, run `scrygpu check`"
+    return Choice(CPU, "fault", reason, warns=True)
+
+
 def effective_device(requested: str) -> str:
     """Resolve a ``device`` argument against the settings."""
     return str(setting("device")) if requested == "auto" else check_device(requested)
@@ -125,7 +128,7 @@ def _at_home(op: Op, home: Device, asked: str) -> Choice:
         and objection(adapter, op.needs, to_rejected=False)
     ):
         if asked == "auto":
-            return Choice(CPU, "fault", complaint, warns=True)
+            return Choice(CPU, "fault", f"{complaint}; update its driver", warns=True)
         warn_of(complaint, "so its results may be wrong")
     return Choice(home, "resident", op.pinned or f"the input is on {home.name!r}")
 
@@ -138,7 +141,7 @@ def _as_asked(op: Op, route: Route[Any], asked: str, source: str) -> Choice:
             return Choice(CPU, *refused)
         gpu = open_as_asked(adapter, {} if refused and refused.code == "unsupported" else op.needs)
     except DeviceFaultError as error:
-        return Choice(CPU, "fault", str(error), warns=True)
+        return after_fault(error)
     except DeviceError as error:
         # A missing adapter is the user's to mend.
         if not op.fitted:
@@ -149,6 +152,8 @@ def _as_asked(op: Op, route: Route[Any], asked: str, source: str) -> Choice:
 
 def _by_cost(job: _Job) -> Choice:
     if reason := _not_worth_a_look(job):
+        if reason is _TOO_SMALL and adapters.is_known_to_lack_hardware():
+            reason = _TOO_SMALL_ANYWAY
         return Choice(CPU, "no-gpu" if reason is NO_HARDWARE else "small", reason)
     if not adapters.are_listed():
         tuning.note_best(next(iter(hardware()), None))
@@ -164,12 +169,12 @@ def _by_cost(job: _Job) -> Choice:
                 measure_gpu_once(gpu)
                 wins, reason = _compare_with(job, adapter)
         except DeviceFaultError as error:
-            return Choice(CPU, "fault", str(error), warns=True)
+            return after_fault(error)
         except DeviceError as error:
             choice = Choice(CPU, "no-gpu", str(error))
             continue
         if complaint := _pass_over(adapter, needs):
-            choice = Choice(CPU, "fault", complaint)
+            choice = Choice(CPU, "fault", f"{complaint}; update its driver")
         elif gpu and wins:
             return Choice(gpu, "large", f"{reason}; using {adapter}")
         else:
@@ -191,10 +196,10 @@ def _not_worth_a_look(job: _Job) -> str | None:
         return None if wins or adapters.are_listed() else reason
     assumed = _cpu_seconds(job, CPU_RATES)
     if job.drifts and assumed < _LARGE:
-        # It may not go by rates that an earlier job happened to measure.
-        return _TOO_SHORT_TO_DRIFT
+        # One seed gives one model in every process, whatever rates an earlier job measured.
+        return _TOO_SMALL
     if assumed < _BELOW_ANY_START_UP and not adapters.are_listed():
-        return "below the size threshold: a GPU's start-up takes longer"
+        return _TOO_SMALL
     has_none = not hardware() if adapters.are_listed() else tuning.likely_gpu() is None
     if assumed >= (_WORTH_A_NEW_LOOK if has_none else _LARGE):
         measure_cpu_once()
@@ -204,8 +209,8 @@ def _not_worth_a_look(job: _Job) -> str | None:
         return NO_HARDWARE
     known, backend = likely
     start_up = known.start_up + sum(job.op.needs.values()) * compile_seconds(backend)
-    wins, reason = _compare(job, known, start_up)
-    return None if wins else reason
+    # No GPU has been seen in this process, so the reason quotes no time for one.
+    return None if _compare(job, known, start_up)[0] else _TOO_SMALL
 
 
 def _is_worth_measuring(job: _Job, adapter: Adapter) -> bool:
@@ -248,17 +253,18 @@ def _compare(job: _Job, gpu: GpuTuning, start_up: float) -> tuple[bool, str]:
     threshold = setting("thresholds").get(job.op.threshold)
     if threshold is not None:
         wins = job.on_gpu.flops >= threshold
-        side = "at or above" if wins else "below"
-        return wins, f"{job.on_gpu.flops:.3g} operations is {side} the threshold of {threshold:.3g}"
+        work = f"{job.on_gpu.flops:.3g} operations"
+        if wins:
+            return True, f"{work} is at or above the threshold of {threshold:.3g}"
+        return False, f"{work} is below the threshold of {threshold:.3g}; lower it to use the GPU"
     host = tuning.cpu_rates()
     on_cpu = _cpu_seconds(job, host)
     on_gpu = gpu.rates.seconds(job.on_gpu) + _as_measured(job.on_gpu.host_seconds, host) + start_up
     wins = on_gpu * _MARGIN < on_cpu
-    spent = job.op.spent_seconds
-    counted = f"transfers and {start_up:.2g} s to start and compile" if start_up else "transfers"
-    rates = "measured" if gpu.measured else "hopeful" if gpu.rates is FAST_GPU_RATES else "assumed"
-    return wins, (
-        f"{'above' if wins else 'below'} the size threshold: an estimated "
-        f"{on_cpu + spent:.2g} s on the CPU against {on_gpu + spent:.2g} s "
-        f"on a GPU, with {counted}, at {rates} rates"
-    )
+    if gpu.rates is FAST_GPU_RATES and not wins:
+        return False, _TOO_SMALL
+    spent, rates = job.op.spent_seconds, "measured" if gpu.measured else "assumed"
+    times = f"GPU {on_gpu + spent:.2g} s, CPU {on_cpu + spent:.2g} s at {rates} rates"
+    if wins:
+        return True, f"large enough to gain ({times})"
+    return False, f"too small to gain ({times}); nothing to change"

@@ -10,7 +10,7 @@ from scrygpu._runtime.program import Device
 
 Result = TypeVar("Result")
 
-SPARSE = "sparse input has no GPU kernel"
+SPARSE = "sparse input is CPU-only; pass a dense array to use the GPU"
 
 
 class Op(NamedTuple):
@@ -71,6 +71,11 @@ def refusal(
     if float64:
         return Refusal("float64", float64)
     return Refusal("slower", slower) if slower else None
+
+
+def stays_as_it_is(dtype: object) -> str:
+    """Give the reason why "auto" keeps an array function's work in this dtype on the CPU."""
+    return f"the input is {dtype}; pass float32 to use the GPU"
 
 
 def no_gpu(unsupported: str | None = None, *, float64: str | None = None) -> Route[Any]:

@@ -46,7 +46,6 @@ Verdict = Mapping[str, Failure]
 PASSED: Verdict = {}
 _verdicts: dict[Adapter, Verdict | None] = {}
 _on_trial: set[Adapter] = set()
-_warned: set[str] = set()
 _lock = fork.new_lock()
 
 
@@ -88,13 +87,11 @@ def objection(adapter: Adapter, needs: Needs, *, to_rejected: bool = True) -> st
 
 
 def warn_of(complaint: str, consequence: str) -> None:
-    """Warn of an :func:`objection` once in each process, or under ``strict`` raise."""
+    """Warn of an :func:`objection` once, or under ``strict`` raise."""
     advice = "Update its driver, or run `scrygpu check` for a report."
     if setting("strict"):
         raise StrictFaultError(f"{complaint}, and strict=True is set. {advice}")
-    if (message := f"{complaint}, {consequence}. {advice}") not in _warned:
-        _warned.add(message)
-        warn(message, FallbackWarning)
+    warn(f"{complaint}, {consequence}. {advice}", FallbackWarning)
 
 
 def hardware() -> list[Adapter]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from scrygpu._runtime import fork
+from scrygpu._runtime import cards, fork
 from scrygpu._runtime.errors import DeviceError
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu
@@ -92,16 +92,43 @@ def native_adapter(adapter: Adapter) -> Any:
     return _listing()[adapter.index][1]
 
 
+def is_known_to_lack_hardware() -> bool:
+    """Whether there is surely no hardware GPU to use. It loads no driver to find out."""
+    if _found is None:
+        return not cards.may_be_reachable()
+    return all(adapter.kind == "software" for adapter, _ in _found)
+
+
 def install_hint() -> str:
+    """Say what would give a hardware adapter to a machine that lists none, if anything would."""
+    listed = devices()
     if _load_error:
         return f"wgpu did not load ({_load_error}); reinstall it with pip."
-    return {
-        "darwin": "Metal comes with macOS 10.13 and later, but many virtual machines lack it.",
-        "win32": "Install your GPU maker's current driver, which brings Vulkan and DirectX 12.",
-    }.get(
-        sys.platform,
-        "Install the Vulkan loader and your GPU's Vulkan driver: on Debian or Ubuntu, "
-        "`apt-get install libvulkan1 mesa-vulkan-drivers`, and for NVIDIA its own driver.",
+    if sys.platform == "darwin":
+        return "Metal comes with macOS, but many virtual machines lack it. No driver adds it."
+    if sys.platform == "win32":
+        return "If this machine has a GPU, its maker's current driver makes it usable."
+    vendors, has_vulkan = cards.vendors(), any(a.backend == "Vulkan" for a in listed)
+    mesa = "on Debian or Ubuntu, `apt-get install libvulkan1 mesa-vulkan-drivers`"
+    if cards.has_nvidia_driver():
+        loader = "" if has_vulkan else " Vulkan also needs its loader (libvulkan1)."
+        return (
+            "NVIDIA's driver is there, but Vulkan does not reach the GPU. Start a container with "
+            f"`--gpus all -e NVIDIA_DRIVER_CAPABILITIES=all`.{loader} A compute-only driver lacks "
+            "NVIDIA's Vulkan library (libnvidia-gl on Ubuntu)."
+        )
+    if "NVIDIA" in vendors:
+        return "There is an NVIDIA GPU, but its driver is missing. Install NVIDIA's driver."
+    if not (vendors or cards.may_be_reachable()):
+        if listed:
+            return "This machine shows no GPU, so there is nothing to install."
+        return f'This machine shows no GPU. To try device="gpu" in software: {mesa}.'
+    gpu = f"an {min(vendors)} GPU" if vendors else "a graphics device"
+    if not has_vulkan:
+        return f"There is {gpu}, but its Vulkan driver is missing. Install it: {mesa}."
+    return (
+        f"There is {gpu}, but the Vulkan drivers here do not reach it. Join the `render` group, "
+        "or start a container with `--device /dev/dri`."
     )
 
 

@@ -81,7 +81,7 @@ class GpuDevice:
         return max(0, int(setting("memory_limit") or self.budget) - self.held_bytes) // 4
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
-        return self._allocate(shape, dtype, self.max_elements, "binds")
+        return self._allocate(shape, dtype, self.max_elements, "addresses")
 
     empty = zeros
 
@@ -216,7 +216,7 @@ class GpuDevice:
         if tensor.extent.stop * itemsize - start > most:
             raise DeviceMemoryError(
                 f"An array of shape {tensor.shape} spans {len(tensor.extent) * itemsize:,} bytes, "
-                f"but {self.adapter} binds at most {most:,}."
+                f"but {self.adapter} addresses at most {most:,}."
             )
         return Window(buffer, start, min(most, buffer.nbytes - start))
 

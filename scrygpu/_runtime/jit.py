@@ -21,7 +21,7 @@ def why_unavailable() -> str | None:
     try:
         importlib.import_module("numba")
     except (ImportError, OSError) as error:  # the second is from LLVM's library
-        return f"Numba cannot be imported ({error})"
+        return f"Numba cannot be imported ({error}); reinstall it with pip"
     return None
 
 

@@ -27,7 +27,7 @@ def largest_magnitude(values: HostArray) -> float:
 def range_problem(name: str, largest: float) -> str | None:
     """Give the reason why data with this largest magnitude cannot be float32, if there is one."""
     if largest > FLOAT32_MAX or 0 < largest < FLOAT32_TINY:
-        return f"the values of {name} reach {largest:.3g} in size, which is beyond float32's range"
+        return f"the values of {name} reach {largest:.3g}, beyond float32's range; rescale them"
     return None
 
 

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Container, Iterable
 from typing import Any, Literal, get_args
 
-from scrygpu._runtime import fork
+from scrygpu._runtime import adapters, fork
 from scrygpu._runtime.decisions import Decision, Kind, Row, row_key
 from scrygpu._runtime.profile_table import as_html, as_text
 
@@ -79,15 +79,20 @@ class Profile:
         # Release 0.1.0 stored the constructor's arguments.
         vars(self).update(vars(Profile(**state)) if "decisions" in state else state)
 
-    def _contents(self) -> tuple[list[Row], float, str]:
+    def _contents(self) -> tuple[list[Row], float, list[str]]:
         with lock:
             rows = sorted(self._rows.values(), key=lambda row: -row.seconds)
-        counters = (
-            f"GPU: {self.dispatches:,} dispatches, {self.bytes_uploaded / 1e6:,.1f} MB uploaded, "
-            f"{self.bytes_downloaded / 1e6:,.1f} MB downloaded, and at most "
-            f"{self.peak_device_bytes / 1e6:,.1f} MB held."
-        )
-        return rows, self.elapsed, counters if self.dispatches or self.bytes_uploaded else ""
+        notes = []
+        if self.dispatches or self.bytes_uploaded:
+            notes.append(
+                f"GPU: {self.dispatches:,} dispatches, {self.bytes_uploaded / 1e6:,.1f} MB up, "
+                f"{self.bytes_downloaded / 1e6:,.1f} MB down, "
+                f"at most {self.peak_device_bytes / 1e6:,.1f} MB held."
+            )
+        if adapters.is_known_to_lack_hardware():
+            in_software = ": the GPU rows ran in software" if notes else ""
+            notes.append(f"There is no hardware GPU here{in_software}. `scrygpu info` says more.")
+        return rows, self.elapsed, notes
 
     def _needs_packing(self) -> bool:
         return not self._is_listed and len(self._decisions) >= _PACKED_AT_ONCE

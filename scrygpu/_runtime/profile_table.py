@@ -1,6 +1,7 @@
 """Lays a profile out as a table: in 100 columns of text, or in HTML."""
 
 import itertools
+import re
 import textwrap
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class _Line(NamedTuple):
 _HEADING = _Line("call", "count", "seconds", "route", "reason")
 
 
-def as_text(rows: list[Row], elapsed: float, counters: str) -> str:
+def as_text(rows: list[Row], elapsed: float, notes: list[str]) -> str:
     """Long names and reasons go on in the next line, so nothing is cut off."""
     lines = [_HEADING, *map(_line, rows)] if rows else []
     text = []
@@ -52,19 +53,19 @@ def as_text(rows: list[Row], elapsed: float, counters: str) -> str:
             for a, b, c, d, e in itertools.zip_longest(*cells, fillvalue=""):
                 text.append(f"{a:<{name}}  {b:>{calls}}  {c:>{seconds}}  {d:<{route}}  {e}")
         text.append("")
-    for sentence in filter(None, [*_closing(rows, elapsed), counters]):
+    for sentence in _closing(rows, elapsed) + notes:
         text += _wrap(sentence, WIDTH)
     return "\n".join(map(str.rstrip, text))
 
 
-def as_html(rows: list[Row], elapsed: float, counters: str) -> str:
+def as_html(rows: list[Row], elapsed: float, notes: list[str]) -> str:
     import jinja2  # Printing text need not wait for it.
 
     return jinja2.Template(_HTML, autoescape=True).render(
         heading=_HEADING,
         sides=("left", "right", "right", "left", "left"),
         lines=map(_line, rows),
-        closing=filter(None, [*_closing(rows, elapsed), counters]),
+        closing=_closing(rows, elapsed) + notes,
     )
 
 
@@ -75,7 +76,7 @@ def _wrap(text: str, width: int) -> list[str]:
 def _line(row: Row) -> _Line:
     kind = row.kind
     # The route says so already.
-    reason = kind.reason.removesuffix("; using scikit-learn")
+    reason = re.sub(r"; using scikit-learn('s \w+)?$", "", kind.reason)
     route = _ROUTES.get(kind.route, kind.route)
     return _Line(kind.op, f"{row.calls:,}", f"{row.seconds:.3f}", route, reason)
 

@@ -9,7 +9,7 @@ from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.pairwise import distance_costs, distance_matrix
 from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.placement import effective_device
-from scrygpu._dispatch.route import Op, Route, refusal
+from scrygpu._dispatch.route import Op, Route, refusal, stays_as_it_is
 from scrygpu._kernels.neighbors.distances import power_sums
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.precision import FLOAT32_MAX, FLOAT32_TINY, largest_magnitude
@@ -67,7 +67,7 @@ def squared_distances(X: ArrayLike | Array, Y: ArrayLike | Array, *, device: str
         return compute(CPU)
     is_wider = dtype != np.float32
     stays = is_wider and effective_device(device) == "auto"
-    slower = f"{dtype} stays {dtype}, and GPUs compute in float32" if stays else None
+    slower = stays_as_it_is(dtype) if stays else None
     on_gpu, on_cpu = distance_costs(_METRIC, len(left), *right.shape)
     refused = refusal(_METRIC.gpu_problem(left.shape[1]), slower=slower)
     obstacle = (lambda _: _range_problem(left, right)) if is_wider else None
@@ -118,4 +118,4 @@ def _range_problem(left: HostArray, right: HostArray) -> str | None:
     largest = max(largest_magnitude(left), largest_magnitude(right))
     if largest == 0 or FLOAT32_TINY**0.5 < largest < (FLOAT32_MAX / 4 / left.shape[1]) ** 0.5:
         return None
-    return f"the squares of values up to {largest:.3g} go beyond float32's range"
+    return f"the squares of values up to {largest:.3g} go beyond float32's range; rescale them"

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from scrygpu._algorithms.least_squares.streaming import gram_on_gpu, sum_over_blocks
 from scrygpu._dispatch.execute import execute
-from scrygpu._dispatch.route import Op, gpu_or_cpu, refusal
+from scrygpu._dispatch.route import Op, gpu_or_cpu, refusal, stays_as_it_is
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.least_squares import gram as kernel
 from scrygpu._runtime.cost import Cost
@@ -100,7 +100,7 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
             sums = _on_cpu(X, y, dtype)
         return [total.astype(np.float32 if device.is_gpu else dtype, copy=False) for total in sums]
 
-    stays = f"{dtype} stays {dtype}, and GPUs compute in float32"
+    stays = stays_as_it_is(dtype)
     wider = {"refusal": refusal(slower=stays), "obstacle": lambda _: _range_problem(X, y)}
     cost = kernel.gram_cost(rows, width, targets) + moved
     routes = gpu_or_cpu(cost, compute, dtype.itemsize, **({} if dtype == np.float32 else wider))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._dispatch.execute import execute
-from scrygpu._dispatch.route import Op, Route, refusal
+from scrygpu._dispatch.route import Op, Route, refusal, stays_as_it_is
 from scrygpu._kernels.trees.histogram import (
     REQUEST,
     SUMS,
@@ -35,7 +35,6 @@ from scrygpu.ops._operands import (
 from scrygpu.ops._run import Output, Plan, Split, is_plainly_for_cpu, run
 
 _OP = "histogram"
-_STAYS_FLOAT64 = "float64 stays float64, which a GPU does not have"
 Histograms = tuple[HostArray, HostArray, HostArray]
 
 
@@ -91,7 +90,7 @@ def histogram(
         return histogram_numpy(table, pair[0], pair[1], bins)
 
     is_wide = any(values.dtype.itemsize > 4 for values in pair)
-    refused = refusal(slower=_STAYS_FLOAT64 if is_wide else None)
+    refused = refusal(slower=stays_as_it_is("float64") if is_wide else None)
     routes = [Route("gpu", cost + trip, compute, refusal=refused), Route("cpu", cost * 3, compute)]
     return execute(Op(_OP, "histogram"), routes, device)[0]
 

@@ -188,7 +188,7 @@ def _range_problem(operands: dict[str, HostArray], k: int) -> str | None:
     """Say so if the dtype, or the largest sum that float64 could give, does not suit float32."""
     dtype = np.result_type(*operands.values())
     if dtype.kind != "f":
-        return f"there is no GPU kernel for dtype {dtype}"
+        return f"dtype {dtype} is CPU-only; pass float32 to use the GPU"
     if dtype.itemsize <= 4:
         return None
     left, right, *_ = (largest_magnitude(x) for x in operands.values())

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.placement import effective_device
-from scrygpu._dispatch.route import Op, Route, refusal
+from scrygpu._dispatch.route import Op, Route, refusal, stays_as_it_is
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
@@ -105,9 +105,9 @@ def run(
     widest = np.result_type(*([d for d in dtypes if d.kind in "fc"] or dtypes or [float]))
     refused = None
     if widest.kind == "c":
-        refused = refusal(f"there is no GPU kernel for dtype {widest}")
+        refused = refusal(f"dtype {widest} is CPU-only; pass float32 to use the GPU")
     elif widest.kind != "f" or widest.itemsize != 4:
-        refused = refusal(slower=f"{widest} stays {widest}, and GPUs compute in 32 bits")
+        refused = refusal(slower=stays_as_it_is(widest))
     on_gpu = Route(
         "gpu",
         cost,
@@ -133,7 +133,7 @@ def _storage_problem(operands: dict[str, HostArray]) -> str | None:
         for name, x in operands.items():
             checked_dtype(x, name)
     except ValueError as error:
-        return str(error).partition(",")[0]
+        return f"{str(error).partition(',')[0]}; pass float32 to use the GPU"
     return None
 
 

@@ -18,7 +18,7 @@ def sum_problem(name: str, x: Any, add_up: Callable[[HostArray], Any]) -> str | 
     # Wrapping on the way does no harm, so only the results need to fit.
     if _fits(_bounds_of(add_up(x.astype(np.int64))), "int32"):
         return None
-    return f"the sums of {name} go beyond int32's range"
+    return f"the sums of {name} go beyond int32's range; pass float32 to use the GPU"
 
 
 def formula_problem(steps: Sequence[TypedStep], inputs: Sequence[Any]) -> str | None:
@@ -32,17 +32,17 @@ def formula_problem(steps: Sequence[TypedStep], inputs: Sequence[Any]) -> str | 
             with np.errstate(all="ignore"):
                 trials.append(np.asarray(NUMPY_STEPS[name](*(trials[i] for i in values))))
         except (TypeError, ValueError, OverflowError) as error:
-            return f"NumPy refuses this {name}: {error}"
+            return f"NumPy refuses this {name} ({error}); check the operands"
         if result in ("float32", "bool"):
             bounds.append((0, 1))
             continue
         if name == "pow" and bounds[values[1]][0] < 0:
-            return "NumPy refuses integers to negative powers"
+            return "NumPy refuses integers to negative powers; pass floats"
         own, dtype = _step_bounds(name, [bounds[i] for i in values]), trials[-1].dtype
         if dtype == result and not _fits(own, result):  # both wrap alike
             own = _range_of(result)
         elif not (_fits(own, result) and _fits(own, dtype)):
-            return f"{name} could overflow, and a GPU's {result} would not give NumPy's {dtype}"
+            return f"{name} could overflow the GPU's {result}; pass float32 to use the GPU"
         bounds.append(own)
     return None
 

@@ -65,7 +65,6 @@ def rejecting(kernel=None, after=0):
         return prepare(driver, code, *args)
 
     _vetting.remember(sg.devices()[0], _vetting.PASSED)
-    _vetting._warned.clear()
     with mock.patch.object(Driver, "prepare", spoiled):
         yield used
 

@@ -68,7 +68,7 @@ class LogisticSolver:
         if isinstance(X, DeviceMatrix) and not np.isfinite(data.size).all():
             data = Standardised(self._on_host())
         if not np.isfinite(data.size).all():
-            raise Unsupported("the squares of these values go beyond float64's range")
+            raise Unsupported("the squares of these values go beyond float64's range; scale X")
         self._data, self._largest = data, max(1.0, float(data.size.max()))
         self._origin, self._units = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self._largest > LARGEST_USUAL:
@@ -99,7 +99,8 @@ class LogisticSolver:
         final = self.solve_in_float64(report)
         if steps := final.nit - result.nit:
             note_float64_step(
-                f"float32 cannot reach tol={self._tol:g}, so float64 took the last {steps} steps"
+                f"float32 cannot reach tol={self._tol:g}, so the CPU took the last {steps} steps; "
+                "raise tol to stay on the GPU"
             )
         return final
 
@@ -181,7 +182,7 @@ class LogisticSolver:
 
     def _on_host(self) -> Any:
         if isinstance(self._X, DeviceMatrix):
-            note_float64_step("float32 cannot serve this fit alone, so X is downloaded")
+            note_float64_step("this fit needs float64, so X is downloaded; nothing to change")
             self._X = np.asarray(self._X)
         return self._X
 

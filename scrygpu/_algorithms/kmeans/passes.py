@@ -26,7 +26,7 @@ _DOUBTS_WORTH_NOTING = 1024
 def gpu_problem(centres: int, width: int) -> str | None:
     """Say why no GPU can assign rows to these centres, if none can."""
     if not kernels.can_assign(centres, width):
-        return f"{centres:,} centres of {width:,} features are too many for a GPU"
+        return f"{centres:,} centres of {width:,} features are too many for a GPU; lower n_clusters"
     return Metric().gpu_problem(width)
 
 
@@ -110,7 +110,7 @@ class GpuPasses(Passes):
         if count := len(doubtful := np.flatnonzero(labels == DOUBTFUL)):
             if count > max(_DOUBTS_WORTH_NOTING, len(self.X) // 8) and not self._has_noted_doubts:
                 note_float64_step(
-                    f"float32 could not settle {count:,} of the rows, so the CPU searches again"
+                    f"float32 could not settle {count:,} rows, so the CPU did; nothing to change"
                 )
                 self._has_noted_doubts = True
             labels[doubtful] = nearest_centres(self.X[rows[doubtful]], centres)

@@ -176,7 +176,7 @@ def solve_path(
         fits.append(Descent(problem, settings, 0, alpha, l1_ratio, _GAIN_OF_A_PASS, seed, *point))
         point = fits[-1].w, fits[-1].gradient
         if problem.is_on_device and (fits[-1].is_doubtful or problem.error > NEEDS_NO_DOWNLOAD):
-            raise PrecisionLost("the path needs float64 passes over X")
+            raise PrecisionLost("these alphas need float64; nothing to change")
     if problem.is_rough:
         # Reading the data for every alpha would cost more than the Gram matrix in float64.
         _finish(problem, [fit for fit in fits if fit.is_doubtful])
@@ -197,4 +197,4 @@ def _finish(problem: Problem, fits: list[Descent]) -> None:
         fits = [fit for fit in fits if not fit.is_finished]
         for fit in fits:
             fit.advance()
-    raise PrecisionLost("X is too ill-conditioned for coordinate descent to reach tol")
+    raise PrecisionLost("X is too ill-conditioned to reach tol; raise tol or alpha")

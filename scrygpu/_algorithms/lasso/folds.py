@@ -52,7 +52,7 @@ class Folds:
     ) -> None:
         pools = can_pool(splits, *X.shape)
         if isinstance(X, DeviceMatrix) and not (pools and all(_run(test) for _, test in splits)):
-            note_float64_step("X is downloaded, to pick the folds' rows and score them in float64")
+            note_float64_step("these folds need X downloaded; cv=KFold() can spare that")
             X = np.asarray(X)
         self._data, self._splits, self._gram_of = (X, y, weights), splits, gram_of
         self._centred = centred
@@ -126,7 +126,7 @@ def _errors_from_gram(test: Problem, trained: Problem, fits: Sequence[Descent]) 
     slopes = gradients / np.sqrt(np.where(trained.diagonal, trained.diagonal, np.inf))
     rounding += 2 * np.linalg.norm(slopes, axis=1) * [fit.error for fit in fits]
     if not (rounding <= NEEDS_NO_DOWNLOAD * squares).all():
-        raise PrecisionLost("the test rows' errors need float64 passes over X")
+        raise PrecisionLost("the folds' scores need float64; nothing to change")
     return np.asarray(squares / test.total_weight)
 
 

@@ -54,7 +54,7 @@ class Problem:
                 self.b_squares += np.square(design.b_norms / design.b_scale)
         self.diagonal = np.maximum(self.gram.diagonal(), 0)
         if not (np.isfinite(self.diagonal).all() and np.isfinite(self.b_squares).all()):
-            raise OutOfRange("the squares of these values go beyond the range of floats")
+            raise OutOfRange("the squares of these values go beyond the range of floats; scale X")
 
     @property
     def is_rough(self) -> bool:

@@ -21,7 +21,7 @@ _MOST_CANCELLATION = 16
 _WORTH_CHECKING = 2**18
 _HOST_BLOCK = 2**17
 _GPU_CHUNK = 2**22
-_CANCELS = "the terms cancel or overflow in float32, so float64 adds them"
+_CANCELS = "the terms cancel or overflow in float32; centre and scale X to use the GPU"
 
 
 def affine_cost(rows: int, width: int, outputs: int) -> Cost:

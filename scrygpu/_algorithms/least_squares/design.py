@@ -103,7 +103,7 @@ class Design:
     def fetch(self) -> Any:
         """Return X on the host, to which it comes down once."""
         if self.is_on_device:
-            note_float64_step("float32 is too rough for this result, so X is downloaded once")
+            note_float64_step("this needs float64, so X is downloaded once; nothing to change")
             self.X = np.asarray(self.X)
         return self.X
 
@@ -226,7 +226,7 @@ class Design:
         parts = spans(self.length, _SAMPLE)
         vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
         if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
-            raise OutOfRange("the squares of these values go beyond the range of floats")
+            raise OutOfRange("the squares of these values go beyond the range of floats; scale X")
         return matrix, cross, squares, sums
 
     def _sweep_in_float32(

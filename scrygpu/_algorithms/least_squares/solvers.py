@@ -66,7 +66,7 @@ def _ridge_solver(design: Design, gram: Gram, alpha: float) -> tuple[Factor, Sol
         solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
     # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
     if rank != design.width - factor.nullity:
-        raise PrecisionLost(f"X is too ill-conditioned to refine with alpha={alpha:g}")
+        raise PrecisionLost(f"X is too ill-conditioned for alpha={alpha:g}; raise alpha")
     return factor, solve
 
 
@@ -84,7 +84,8 @@ def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
         mixing = factor.error * squares[rank] / (squares[rank - 1] - squares[rank])
     if (np.abs(squares - cut**2) <= doubt).any() or mixing > _GOOD_ENOUGH or rank == 0:
         raise PrecisionLost(
-            f"X is too ill-conditioned to refine: singular values lie near the cut-off, {cut:g}"
+            f"X is ill-conditioned, with singular values near the cut-off, {cut:g}; "
+            "drop collinear features"
         )
     if rank == len(values):
         return factor.solve, values, rank
@@ -143,7 +144,7 @@ def _refine(
         if not np.isfinite(size).all() or (size > stalled_at)[stalled].any():
             break
         converged, last = bool((done | stalled).all()), size
-    raise PrecisionLost("X is too ill-conditioned for refinement to converge")
+    raise PrecisionLost("X is too ill-conditioned; drop collinear features")
 
 
 def _energy(step: HostArray, residual: HostArray) -> HostArray:

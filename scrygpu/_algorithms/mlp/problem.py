@@ -11,7 +11,7 @@ from scrygpu._kernels.mlp.losses import Loss
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.program import Device, DeviceArray, HostArray
 
-OVERFLOW = "training went beyond float32's range, so it was done again in float64"
+OVERFLOW = "training went beyond float32's range, so it was redone; scale X and y"
 
 
 @dataclass

@@ -61,7 +61,9 @@ class Index:
 
     def gpu_problem(self, k: int) -> str | None:
         if k > LARGEST_K:
-            return f"n_neighbors={k} is above the GPU kernel's limit of {LARGEST_K}"
+            return (
+                f"n_neighbors={k} is above the GPU's limit of {LARGEST_K}; lower it to use the GPU"
+            )
         return self.metric.gpu_problem(self.shape[1])
 
     def dtype(self, queries: Matrix) -> type:
@@ -213,5 +215,5 @@ def _search_wider(
 
 def _note_float64(device: Device, queries: int) -> None:
     if device.is_gpu:
-        reason = f"float32 could not settle {queries:,} of the queries, so float64 searches again"
+        reason = f"float32 could not settle {queries:,} queries, so the CPU did; nothing to change"
         note_float64_step(reason)

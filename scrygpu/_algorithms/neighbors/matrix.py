@@ -29,7 +29,7 @@ class CachedMatrix(DeviceMatrix):
 def on_host(X: Matrix) -> HostArray:
     """Return all the rows, and record it if a call has to download them."""
     if type(X) is DeviceMatrix and running_op.get():
-        note_float64_step(f"all {len(X):,} rows of an Array are needed, so they are downloaded")
+        note_float64_step(f"all {len(X):,} rows of the Array are downloaded; nothing to change")
     return np.asarray(X)
 
 

@@ -56,10 +56,10 @@ class Metric:
     def gpu_problem(self, width: int) -> str | None:
         """Say why no GPU can measure rows of this width, if none can."""
         if width > WIDEST:
-            return f"float32's error bound holds for up to {WIDEST:,} features, not {width:,}"
+            return f"the GPU takes up to {WIDEST:,} features, not {width:,}; reduce them to use it"
         if self.p == math.inf or 1 <= self.p <= _HIGHEST_GPU_POWER:
             return None
-        return f"p={self.p:g} has no GPU kernel; float32 serves 1 to {_HIGHEST_GPU_POWER}, and inf"
+        return f"p={self.p:g} is CPU-only; the GPU takes p from 1 to {_HIGHEST_GPU_POWER}, or inf"
 
     def embed(self, values: Matrix, *, as_queries: bool) -> Any:
         """Return the coordinates that the other methods take: for the cosine, unit vectors.

@@ -76,5 +76,5 @@ class TreeSearch:
 
 
 def _note_scan() -> None:
-    reason = "the tree's powers of these distances leave float64's range, so a scan searches"
+    reason = "these distances leave float64's range in the tree, so a scan searches; scale X"
     note_decision(f"{running_op.get()} (scan)", "cpu", reason, "float64")

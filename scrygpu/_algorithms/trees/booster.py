@@ -84,12 +84,12 @@ def costs(
 def obstacle(loss: str, y: HostArray | None, weights: HostArray | None) -> str | None:
     """Say why a GPU cannot take these targets and weights, if it cannot."""
     if weights is not None and weights.min() < 0:
-        return "a negative sample_weight has no GPU kernel"
+        return "a negative sample_weight is CPU-only; drop those rows to use the GPU"
     y = y if y is None or weights is None else y[weights > 0]
     if reason := beyond_float32(y=y, sample_weight=weights):
         return reason
     if loss == "squared_error" and y is not None and drowns_the_rest(y):
-        return "y has an outlier beside which a GPU's fixed point would lose the other values"
+        return "y has an outlier too large for the GPU's sums; clip or transform y to use the GPU"
     return None
 
 
@@ -107,7 +107,7 @@ def boost(
     """
     (rows, width), outputs, limits = train.X.shape, raw.shape[1], settings.limits
     if outputs > MOST_OUTPUTS:
-        raise Unsupported(f"the GPU kernel takes up to {MOST_OUTPUTS:,} classes")
+        raise Unsupported(f"the GPU takes up to {MOST_OUTPUTS:,} classes; nothing to change")
     if reason := obstacle(settings.loss, train.y, train.weights):
         raise Unsupported(reason)
     table, loss = PackedBins(gpu, rows, width), "softmax" if outputs > 1 else LOSSES[settings.loss]

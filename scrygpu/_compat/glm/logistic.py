@@ -36,7 +36,8 @@ def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str
     with fitting(estimator) as own, contextlib.ExitStack() as hooks:
         e = hooks.enter_context(lending_state(own, estimator)) if _has_callbacks(own) else own
         reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
-        reason = reason or ("metadata for callbacks is scikit-learn's work" if metadata else None)
+        if metadata and not reason:
+            reason = "metadata for callbacks is CPU-only; leave it out to use the GPU"
         reason = reason or (callbacks.private.missing if _has_callbacks(e) else None)
         if reason:
             call = by_sklearn(lambda: _fit_by_sklearn(e, X, y, sample_weight, **metadata))
@@ -79,7 +80,7 @@ class _Fit:
         method = "" if _has_callbacks(e) else "scikit-learn"
         routes = [Route("gpu", cost, self._solve), by_sklearn(self._finish_on_cpu, on_cpu, method)]
         if _is_mapped_but_would_be_copied(X):
-            routes.insert(1, Route("cpu", on_cpu, self._solve, "float64 blocks of the memory map"))
+            routes.insert(1, Route("cpu", on_cpu, self._solve, "the memory map without a copy"))
         if result := run(e, "fit", routes, X):
             count = private.check_result("lbfgs", result, e.max_iter, private.advice)
             e.n_iter_, bias = np.array([count], np.int32), result.x[-1]
@@ -151,7 +152,7 @@ class _Fit:
         check_classification_targets(self.y)
         e.classes_, self.is_checked = np.unique(self.y), True
         if len(e.classes_) < 2:
-            self._refuse("there is only one class")
+            self._refuse("there is only one class; check y")
 
     def _refuse(self, reason: str) -> None:
         """Raise the error for bad input, which each scikit-learn words in its own way."""
@@ -163,7 +164,7 @@ class _Fit:
         start = np.zeros((e.n_features_in_ + 1, classes if classes > 2 else 1))
         if e.warm_start and getattr(e, "coef_", None) is not None:
             if issparse(e.coef_) or np.shape(e.coef_) != start[:-1].T.shape:
-                self._refuse("the coefficients to start from have another shape")
+                self._refuse("coef_ has another shape or is sparse; set warm_start=False")
             start[:-1] = get_float64(e, "coef_").T
             start[-1] = get_float64(e, "intercept_") if e.fit_intercept else 0
         return start

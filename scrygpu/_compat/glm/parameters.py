@@ -33,13 +33,15 @@ _CHECKED = [n for n, since in _CHANGING.items() if n in _DEFAULTS and since <= S
 def why_no_kernel(e: Any, y: Any) -> str | None:
     """Give the reason why these parameters ask for more than one L-BFGS fit, if they do."""
     if e.solver == "auto" and e.l1_ratio and inverse_strength(e) < np.inf:
-        return f"l1_ratio={e.l1_ratio!r} has no GPU kernel"
+        return f"l1_ratio={e.l1_ratio!r} is CPU-only; set l1_ratio=0 to use the GPU"
     if e.solver not in ("lbfgs", "auto"):
-        return f"solver={e.solver!r} has no GPU kernel"
+        return f"solver={e.solver!r} is CPU-only; set solver='lbfgs' to use the GPU"
     if "multi_class" in _DEFAULTS and e.multi_class in ("ovr", "multinomial"):
         with contextlib.suppress(TypeError, ValueError):
             if (len(np.unique(y)) > 2) == (e.multi_class == "ovr"):
-                return f"multi_class={e.multi_class!r} has no GPU kernel for this many classes"
+                return (
+                    f"multi_class={e.multi_class!r} is CPU-only here; leave it out to use the GPU"
+                )
     return None
 
 

@@ -131,7 +131,7 @@ def _why_not_these(splits: list[Split], weights: HostArray | None) -> str | None
     sides = (rows for split in splits for rows in split)
     if splits and all(len(rows) if weights is None else weights[rows].any() for rows in sides):
         return None
-    return "cv gives no folds, or one with no weight in its training or test rows"
+    return "cv gives no folds, or one with no rows of any weight; check cv and sample_weight"
 
 
 def _grid(e: Any, whole: Problem, l1_ratio: float, count: int) -> HostArray:
@@ -140,7 +140,7 @@ def _grid(e: Any, whole: Problem, l1_ratio: float, count: int) -> HostArray:
     steepest = (whole.cross if is_one_sided else np.abs(whole.cross)).max()
     rounding = whole.noise * np.sqrt(whole.diagonal.max()) * np.sqrt(whole.b_squares[0])
     if whole.is_on_device and rounding > NEEDS_NO_DOWNLOAD * abs(steepest):
-        raise PrecisionLost("the largest alpha needs a float64 pass over X")
+        raise PrecisionLost("the largest alpha needs float64; pass alphas to skip finding it")
     largest = steepest / (whole.total_weight * float(l1_ratio))
     if largest <= _SMALLEST_ALPHA:
         return np.full(count, _SMALLEST_ALPHA)

@@ -50,9 +50,9 @@ def fit(
 
 def _why_not_ours(e: Any, check_input: bool) -> str | None:
     if not check_input:
-        return "check_input=False hands X to scikit-learn's solver as it is"
+        return "check_input=False is CPU-only; leave it out to use the GPU"
     if e.max_iter is None:
-        return "max_iter=None sets no end to the sweeps"
+        return "max_iter=None is CPU-only; set max_iter to use the GPU"
     return None if e.alpha * e.l1_ratio > 0 else routes.NO_L1
 
 

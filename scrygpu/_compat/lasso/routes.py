@@ -48,9 +48,11 @@ def why_not_ours(e: Any, X: Any, y: Any) -> str | None:
     kind = type(e)
     for name in ("path", "_get_estimator"):
         if getattr(kind, name, None) is not getattr(plain_class(kind), name, None):
-            return f"{kind.__name__} has its own {name}, which only scikit-learn's fit calls"
+            return (
+                f"{kind.__name__} has its own {name}, which is CPU-only; remove it to use the GPU"
+            )
     if not isinstance(e.precompute, str | bool | np.bool_):
-        return "precompute holds a Gram matrix already"
+        return "a precomputed Gram matrix is CPU-only; leave precompute out to use the GPU"
     return None
 
 
@@ -64,9 +66,9 @@ def checked(e: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Any, HostArray,
 def why_no_gram(X: Any, weights: HostArray | None) -> str | None:
     """Give the reason why checked data has no use for a Gram matrix."""
     if X.shape[1] > len(X):
-        return "X has more features than rows, so its Gram matrix would be the larger"
+        return "more features than rows is CPU-only; nothing to change"
     if weights is not None and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        return "weights that are negative or have no positive sum give no Gram matrix"
+        return "weights that are negative or all zero are CPU-only; check sample_weight"
     return None
 
 

@@ -126,15 +126,19 @@ def _decompose(e: Any, X: Any, solver: Callable[[], dict[str, Any]]) -> dict[str
 
 def _refusal(solver: str, rows: int, width: int, count: int, is_tall: bool) -> Refusal | None:
     if solver in ("arpack", "randomized"):
-        return refusal(f"svd_solver={solver!r} has no GPU kernel")
+        return refusal(f"svd_solver={solver!r} is CPU-only; set svd_solver='auto' to use the GPU")
     if rows == 1 or width > max(rows, _WIDEST_COVARIANCE):
-        return refusal(f"a covariance does not suit {rows:,} rows of {width:,} features")
+        return refusal(
+            f"the GPU does not suit {rows:,} rows of {width:,} features; nothing to change"
+        )
     if rows < width and solver != "covariance_eigh":
-        return refusal(slower="with fewer rows than features, an SVD is quicker than a covariance")
+        return refusal(slower="the CPU is quicker with fewer rows than features; nothing to change")
     # About sixteen thin products with X, against one square one and an eigensolver.
     sketch, exact = 32 * rows * width * (count + 10), (rows + 30 * width) * width**2
     if solver == "auto" and width > 500 and not is_tall and sketch < exact:
-        return refusal(slower="a few components of wide data are quicker to sketch")
+        return refusal(
+            slower="the CPU is quicker for a few components of wide data; nothing to change"
+        )
     return None
 
 

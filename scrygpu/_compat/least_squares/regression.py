@@ -55,10 +55,10 @@ def linear_attributes(design: Design, coefficients: HostArray, ndim: int) -> dic
 def _unsupported(e: Any) -> str | None:
     if isinstance(e, Ridge):
         if e.solver not in ("auto", "cholesky"):
-            return f"solver={e.solver!r} has no GPU kernel"
+            return f"solver={e.solver!r} is CPU-only; set solver='auto' to use the GPU"
         if not (np.isfinite(alphas := np.asarray(e.alpha, float)) & (alphas >= 0)).all():
-            return "a negative or infinite alpha has no GPU kernel"
-    return "positive=True has no GPU kernel" if e.positive else None
+            return "a negative or infinite alpha is CPU-only; check alpha"
+    return "positive=True is CPU-only; leave it out to use the GPU" if e.positive else None
 
 
 def _solve(

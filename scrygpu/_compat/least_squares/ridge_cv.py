@@ -66,7 +66,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any
             rows = np.asarray(X, np.float64) if is_single else X
             call = partial(RidgeCV.fit, e, rows, y, sample_weight, **params)
             gpu = no_gpu()._replace(refusal=refusal(slower=reason))
-            run(e, "fit", [gpu, by_sklearn(call, method="scikit-learn, which is as quick here")])
+            run(e, "fit", [gpu, by_sklearn(call)])
             if is_single:
                 _store(e, np.dtype(np.float32), fitted_state(e) | {"coef_": e.coef_})
         else:
@@ -98,9 +98,9 @@ def _no_gain(e: Any, X: Any, y: Any) -> str | None:
         return None
     (rows, width), targets = X.shape, math.prod(getattr(y, "shape", ())[1:])
     if rows * width * np.size(e.alphas) <= _LEAST_WORK:
-        return "below the size threshold: there is too little work for the alphas to share"
+        return "too little work to speed up; nothing to change"
     if width >= rows or targets > width:
-        return "with so many features or targets, the alphas have little work to share"
+        return "too many features or targets to speed up; nothing to change"
     return None
 
 
@@ -237,7 +237,7 @@ def _by_folds(
     def choose(gram_of: GramOf, itemsize: int) -> dict[str, Any]:
         means = np.mean([scores(gram_of, itemsize, *split) for split in splits], axis=0)
         if not np.isfinite(means).all():
-            warn(f"One or more of the test scores are non-finite: {means}")
+            warn(f"One or more of the test scores are non-finite: {means}", once=False)
         best = _first_best(means)
         return {"alpha_": alphas[best], "best_score_": means[best]}
 

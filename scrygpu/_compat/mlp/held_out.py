@@ -133,7 +133,10 @@ class HeldOut:
             if weights is not None and _takes_sample_weight(scorer):
                 extra = {"sample_weight": weights}
             elif weights is not None and e.n_iter_ == 0:
-                warn("scoring takes no sample_weight, so the validation score is unweighted.")
+                warn(
+                    "scoring takes no sample_weight, so the validation score is unweighted; "
+                    "pass a scorer that takes it."
+                )
             return float(scorer(_stand_in(e, X, outputs, snapshot), X, truth, **extra))
         if is_classifier(e):
             labels = e._label_binarizer.inverse_transform(outputs)

@@ -83,7 +83,7 @@ def _outputs(e: Any, X: Any) -> HostArray:
     def on(device: Device) -> None:
         forward.predict(device, architecture, arrays, X, raw)
         if device.is_gpu and raw.dtype != np.float32 and not np.isfinite(raw).all():
-            raise PrecisionLost("the network's values go beyond float32's range on this input")
+            raise PrecisionLost("the network's values go beyond float32's range; scale X")
 
     def obstacle(_: Device) -> str | None:
         return beyond_float32(X=stored_values(X)) or parameter_problem(e)

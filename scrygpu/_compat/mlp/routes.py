@@ -33,7 +33,9 @@ def network_routes(
         # A GPU multiplies a dense minibatch, where the CPU visits the stored entries alone.
         on_cpu *= min(1, max(0.2, _SPARSE_PENALTY * X.nnz / math.prod(X.shape)))
         if X.shape[1] > WIDEST_SPARSE:
-            too_wide = f"the GPU kernel takes up to {WIDEST_SPARSE:,} sparse features"
+            too_wide = (
+                f"the GPU takes up to {WIDEST_SPARSE:,} sparse features; reduce them to use it"
+            )
     return [Route("gpu", cost, run, "", refusal(too_wide), obstacle), Route("cpu", on_cpu, run)]
 
 
@@ -72,9 +74,9 @@ def _obstacle(e: Any, problem: Problem) -> str | None:
     # Adam squares gradients, and a regressor's grow with X twice over: input times residual.
     gradient = x * max(x, y) if problem.architecture.loss in ("squared", "poisson") else x
     if 100 * max(gradient, y) > FLOAT32_MAX**0.5:
-        return f"with values up to {max(x, y):.3g}, squared gradients go beyond float32's range"
+        return f"at {max(x, y):.3g}, squared gradients go beyond float32's range; scale X and y"
     if weights is not None and weights.any():
         sizes = np.abs(weights[weights != 0])
         if not (suits_float32(sizes.min()) and suits_float32(sizes.max())):
-            return "sums over sample_weight could go beyond float32's range"
+            return "sums over sample_weight could go beyond float32's range; rescale it"
     return rate_problem(e)

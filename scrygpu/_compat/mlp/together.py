@@ -186,7 +186,9 @@ def _train_as_one(batch: Sequence[_Member], stack: Stack) -> list[_Outcome] | No
             stack.release()
             if not isinstance(error, DeviceMemoryError):
                 raise
-            return f"no batch, so each model streams its rows alone. {error}"
+            return (
+                "the models do not fit in GPU memory together; raise memory_limit if there is room"
+            )
         return outcomes
 
     method, cost = f"fit (batch of {len(batch)})", training_cost([m.prepared for m in batch])

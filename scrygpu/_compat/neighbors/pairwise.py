@@ -32,7 +32,8 @@ def distances(
     if "force_all_finite" in kwds and options["ensure_all_finite"] is True:
         del options["ensure_all_finite"]  # up to scikit-learn 1.7 it has both names, but takes one
     if own is None:
-        reason = f"metric={metric!r}{f' with {sorted(kwds)}' if kwds else ''} has no GPU kernel"
+        extra = f" with {sorted(kwds)}" if kwds else ""
+        reason = f"metric={metric!r}{extra} is CPU-only; metric='euclidean' can use the GPU"
     elif any(map(issparse, given)):
         reason = SPARSE
     elif pair := _checked(given, **options):
@@ -47,7 +48,7 @@ def distances(
         home = next((x.gpu for x in pair if isinstance(x, DeviceMatrix)), None)
         return execute(_OP._replace(home=home), routes, device)[0]
     else:
-        reason = "NaN and infinity have no GPU kernel"
+        reason = "NaN and infinity are CPU-only; impute them to use the GPU"
 
     def plain() -> Any:
         if metric != "precomputed" and all(map(_has_rows, given)) and not common.missing:

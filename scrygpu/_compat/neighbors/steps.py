@@ -61,7 +61,10 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
             e._index = None
             leave_to_sklearn(e, "fit", index, lambda: None)
         else:
-            e._index, slower = index, "a fit only stores X; each query is placed apart"
+            e._index, slower = (
+                index,
+                "a fit only stores X, and the queries do the work; nothing to change",
+            )
             run(e, "fit", search_routes(e, index, store, 0, slower=slower), rows)
     return estimator
 
@@ -112,7 +115,7 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
     (e, index), method = _fitted(estimator, X), "radius_neighbors"
     reach = e.radius if radius is None else plain_integers(radius)
     if not (issparse(X) or (isinstance(reach, Real) and float(reach) >= 0)):
-        index = "only one radius, of zero or more, has a GPU kernel"
+        index = "this radius is CPU-only; pass one radius, of zero or more, to use the GPU"
     if isinstance(index, str):
         plain, op = _plain(e), f"{type(e).__name__}.{method}"
         check_radius_result_fits(op, plain, X, reach, distances=distances)

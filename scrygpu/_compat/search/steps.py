@@ -61,5 +61,5 @@ def nested_estimators(search: object) -> Iterator[DropIn]:
 def _on_host(op: Op, data: Any) -> Any:
     if not isinstance(data, Array):
         return data
-    refused = no_gpu(float64="an Array is downloaded once, since folds are cut on the host")
+    refused = no_gpu(float64="an Array is downloaded to cut the folds; pass NumPy's to spare that")
     return execute(op, [refused, by_sklearn(data.numpy)], "auto")[0]

@@ -69,7 +69,7 @@ def _on_host(x: Any) -> Any:
 
 def _note_download(X: Any, cause: str) -> None:
     if isinstance(X, Array) and X.device != "cpu":
-        note_float64_step(f"{cause}, so the Array is downloaded once")
+        note_float64_step(f"{cause}, so the Array is downloaded; nothing to change")
 
 
 def _working_copy(e: Any) -> Any:
@@ -83,12 +83,12 @@ def _working_copy(e: Any) -> Any:
 def _unsupported(e: Any) -> str | None:
     """Name a parameter that has no kernel."""
     if not (isinstance(e.loss, str) and e.loss in booster.LOSSES):
-        return f"loss={e.loss!r} has no GPU kernel"
+        return f"loss={e.loss!r} is CPU-only; the default loss can use the GPU"
     if e.interaction_cst is not None:
-        return "interaction_cst has no GPU kernel"
+        return "interaction_cst is CPU-only; leave it out to use the GPU"
     signs = e.monotonic_cst
     if signs is not None and np.any(list(signs.values()) if isinstance(signs, dict) else signs):
-        return "monotonic_cst has no GPU kernel"
+        return "monotonic_cst is CPU-only; leave it out to use the GPU"
     return None
 
 

@@ -13,7 +13,7 @@ from scrygpu._runtime.shaders import shader
 
 MOST_OUTPUTS = 2048
 """The most classes whose loops stay within Mesa's limit."""
-OVERFLOW = "its predictions grew beyond the range that a GPU holds"
+OVERFLOW = "its predictions grew beyond the GPU's range; lower learning_rate"
 
 _LOG_STEP = 2.0**-36
 _RESIDUAL_BITS = 52
