@@ -56,7 +56,7 @@ def tune(device: str | None) -> int:
         print(f"{label(adapter)}\n{_described(found.rates)}\n  start-up   {found.start_up:.2f} s")
         print("  tiles      " + ", ".join(f"{size} {name}" for size, name in found.tiles.items()))
         if adapter.kind == "software":
-            print('This adapter is software, so device="auto" will not use it.')
+            print('This is no hardware GPU but software on the CPU, so device="auto" leaves it.')
     print(_compile_host_loops())
     if tuning.save(cpu, gpus):
         print(f"Saved in {records.folder()}")

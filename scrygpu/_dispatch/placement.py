@@ -267,4 +267,6 @@ def _compare(job: _Job, gpu: GpuTuning, start_up: float) -> tuple[bool, str]:
     times = f"GPU {on_gpu + spent:.2g} s, CPU {on_cpu + spent:.2g} s at {rates} rates"
     if wins:
         return True, f"large enough to gain ({times})"
+    if on_cpu >= _LARGE:  # The copying or the start-up is to blame, and not the size.
+        return False, f"a GPU would gain too little ({times}); nothing to change"
     return False, f"too small to gain ({times}); nothing to change"

@@ -110,6 +110,11 @@ def install_hint() -> str:
         return "If this machine has a GPU, its maker's current driver makes it usable."
     vendors, has_vulkan = cards.vendors(), any(a.backend == "Vulkan" for a in listed)
     mesa = "on Debian or Ubuntu, `apt-get install libvulkan1 mesa-vulkan-drivers`"
+    limit = next(filter(os.environ.get, ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")), None)
+    if limit and not has_vulkan:
+        return f"{limit} names no driver that works, so unset it. If none is installed: {mesa}."
+    if limit and cards.may_be_reachable():
+        return f"{limit} limits which drivers load, and may hide the GPU's. Unset it."
     if cards.has_nvidia_driver():
         loader = "" if has_vulkan else " Vulkan also needs its loader (libvulkan1)."
         return (
@@ -120,10 +125,12 @@ def install_hint() -> str:
     if "NVIDIA" in vendors:
         return "There is an NVIDIA GPU, but its driver is missing. Install NVIDIA's driver."
     if not (vendors or cards.may_be_reachable()):
-        if listed:
+        if listed or cards.has_mesa_driver():
             return "This machine shows no GPU, so there is nothing to install."
         return f'This machine shows no GPU. To try device="gpu" in software: {mesa}.'
     gpu = f"an {min(vendors)} GPU" if vendors else "a graphics device"
+    if not has_vulkan and cards.has_mesa_driver():
+        return f"There is {gpu}, but Mesa's Vulkan driver does not load. It needs libvulkan1."
     if not has_vulkan:
         return f"There is {gpu}, but its Vulkan driver is missing. Install it: {mesa}."
     return (

@@ -27,6 +27,10 @@ def has_nvidia_driver() -> bool:
     return (ROOT / "proc/driver/nvidia").exists() or (ROOT / "dev/nvidiactl").exists()
 
 
+def has_mesa_driver() -> bool:
+    return any((ROOT / "usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
+
+
 @functools.cache
 def may_be_reachable() -> bool:
     """False if no driver could reach a GPU from here. Other systems do not tell."""

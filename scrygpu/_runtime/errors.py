@@ -1,10 +1,11 @@
 """The errors and warnings that scrygpu adds to scikit-learn's."""
 
-import functools
 import re
 import sys
 import warnings
 from types import FrameType
+
+from scrygpu._runtime.shown import is_first
 
 # What may lie between the user's line and ours.
 _LIBRARIES = ("scrygpu", "sklearn", "joblib", "contextlib")
@@ -71,23 +72,14 @@ def warn(message: str, category: type[Warning] = UserWarning, *, once: bool = Tr
     level, frame = 1, sys._getframe()
     while frame.f_back and _module(frame).partition(".")[0] in skipped:
         frame, level = frame.f_back, level + 1
-    if once and _action(message, category, frame) not in ("error", "ignore"):
-        # Each catch_warnings(record=True), and so each pytest.warns, is a new listener.
-        shown = _shown_to(getattr(warnings, "_showwarnmsg_impl", None))
-        if (cause := without_numbers(message)) in shown:
-            return
-        shown.add(cause)
-    warnings.warn(message, category, stacklevel=level)
+    may_repeat = not once or _action(message, category, frame) in ("error", "ignore")
+    if may_repeat or is_first(without_numbers(message)):
+        warnings.warn(message, category, stacklevel=level)
 
 
 def without_numbers(text: str) -> str:
     """Blank the sizes and times in a reason. Names such as "float32" and "gpu:1" stay."""
     return re.sub(r"(?<![\w:.])\d[\d,]*(\.\d+)?(e[-+]?\d+)?", "#", text)
-
-
-@functools.lru_cache(maxsize=32)
-def _shown_to(listener: object) -> set[str]:
-    return set()
 
 
 def _module(frame: FrameType) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -58,6 +59,8 @@ def profile() -> Iterator[Profile]:
         with lock:
             _active.remove(current)
         current._ended = time.perf_counter()
+        if processes := sys.modules.get("multiprocessing"):
+            current._had_workers = bool(processes.active_children())
 
 
 @contextlib.contextmanager
@@ -179,6 +182,7 @@ def merge(worker: Profile) -> None:
         for decision in decisions:
             _append(tuple(_active), decision)
         for current in _active:
+            current._heard_from_workers = True
             for row in worker._rows.values():
                 current._total(row.kind, row.calls, row.seconds)
             for counter in COUNTERS:

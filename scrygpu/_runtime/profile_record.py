@@ -21,6 +21,8 @@ lock = fork.new_lock()
 class Profile:
     """What :func:`~scrygpu.profile` collects. It prints as a table, and is one in a notebook."""
 
+    _had_workers = _heard_from_workers = False
+
     def __init__(
         self,
         decisions: Iterable[Decision] = (),
@@ -89,8 +91,11 @@ class Profile:
                 f"{self.bytes_downloaded / 1e6:,.1f} MB down, "
                 f"at most {self.peak_device_bytes / 1e6:,.1f} MB held."
             )
+        if self._had_workers and not self._heard_from_workers:
+            notes.append("Any calls in worker processes are left out; set n_jobs=1 to list them.")
         if adapters.is_known_to_lack_hardware():
-            in_software = ": the GPU rows ran in software" if notes else ""
+            used = any(row.kind.route == "gpu" for row in rows)
+            in_software = ": the GPU rows ran in software, which is slow" if used else ""
             notes.append(f"There is no hardware GPU here{in_software}. `scrygpu info` says more.")
         return rows, self.elapsed, notes
 

@@ -12,6 +12,7 @@ _WIDEST_NAME = 38
 _ROUTES = {"gpu": "GPU", "cpu": "CPU", "sklearn": "sklearn"}
 
 _HTML = """\
+{%- if lines %}
 <table class="scrygpu-profile">
 <thead><tr>
 {%- for cell in heading %}<th style="text-align: {{ sides[loop.index0] }}">{{ cell }}</th>
@@ -23,6 +24,7 @@ _HTML = """\
 {%- endfor %}
 </tbody>
 </table>
+{%- endif %}
 {%- for sentence in closing %}
 <p>{{ sentence }}</p>
 {%- endfor %}
@@ -64,7 +66,7 @@ def as_html(rows: list[Row], elapsed: float, notes: list[str]) -> str:
     return jinja2.Template(_HTML, autoescape=True).render(
         heading=_HEADING,
         sides=("left", "right", "right", "left", "left"),
-        lines=map(_line, rows),
+        lines=[_line(row) for row in rows],
         closing=_closing(rows, elapsed) + notes,
     )
 
@@ -76,7 +78,7 @@ def _wrap(text: str, width: int) -> list[str]:
 def _line(row: Row) -> _Line:
     kind = row.kind
     # The route says so already.
-    reason = re.sub(r"; using scikit-learn('s \w+)?$", "", kind.reason)
+    reason = re.sub(r"; using scikit-learn('s \w+|, which .*)?$", "", kind.reason)
     route = _ROUTES.get(kind.route, kind.route)
     return _Line(kind.op, f"{row.calls:,}", f"{row.seconds:.3f}", route, reason)
 

@@ -35,7 +35,7 @@ def where(request, records_folder, machine, monkeypatch):
         tuning.save(CPU_RATES, {machine(request.param, is_open=is_open): PROFILES[request.param]})
         with monkeypatch.context() as patches:
             patches.setattr(_vetting, "open_device", lambda _: stop("gpu"))
-            patches.setattr(profile, "Decision", lambda _, kind, why: stop(f"{kind} {why}"))
+            patches.setattr(profile, "_log", lambda kind: stop(f"{kind.device} {kind.reason}"))
             with scrygpu.profile(), pytest.raises(Placed) as placed:
                 job()
         return str(placed.value)
@@ -127,5 +127,5 @@ def test_one_row_stays(where, name):
 def test_start_up_counts(where, name, middling, large):
     make = JOBS[name][0]
     assert where(make(*middling)) == "gpu"
-    assert where(make(*middling), is_open=False).startswith("cpu below the size threshold")
+    assert where(make(*middling), is_open=False).startswith("cpu too small")
     assert where(make(*large), is_open=False) == "gpu"

@@ -65,8 +65,8 @@ def test_profile_says_what_ran_where_and_why(launch, ending, status):
     own, _, decision, *_ = printed.splitlines()
     assert found == status
     assert own == "scrygpu.linear_model cpu"
-    assert decision.split()[:3] == ["Ridge.fit", "cpu", "1"]
-    assert "below the size threshold" in decision
+    assert decision.split()[:2] == ["Ridge.fit", "1"]
+    assert "too small" in decision
 
 
 @pytest.mark.parametrize(

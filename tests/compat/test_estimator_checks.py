@@ -18,7 +18,7 @@ CPU_WORK = (
     "more features than rows",
     "the result is float64",
     "the terms cancel",
-    "float64 took the last",
+    "the CPU took the last",
     "thresholds in float64",
 )
 

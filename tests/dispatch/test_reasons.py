@@ -14,9 +14,10 @@ import scrygpu
 from scrygpu._runtime import adapters, cards, tuning
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import warn
-from support import made_up_adapter, place
+from support import made_up_adapter, place, run_python
 
 LONGEST = 105
+MESA = "usr/share/vulkan/icd.d/lvp_icd.json"
 JARGON = re.compile(r"\b(bind|shard|chunk|kernel|variant|host|placement|fixed point)")
 TAKERS = re.compile(
     "Unsupported|PrecisionLost|OutOfRange|note_float64_step|_refuse|refusal|no_gpu|Choice|warn"
@@ -25,7 +26,7 @@ GIVERS = re.compile(
     r"_?why_.*|_unsupported|.*_problem|_?obstacle|_no_gain|index_of|missing|stays_.*"
 )
 NAMES = re.compile(
-    "reason|slower|too_wide|index|SPARSE|OVERFLOW|NO_.*|_TOO_SMALL.*|_CANCELS|_SPARS.*"
+    "reason|slower|too_wide|index|SPARSE|OVERFLOW|NO_.*|_TOO_SMALL.*|_CANCELS|_SPARS.*|_PREDICTS_ON_CPU"
 )
 
 
@@ -75,6 +76,24 @@ def test_a_search_warns_once_at_the_users_line(gpu):
     ]
 
 
+@pytest.mark.slow
+def test_workers_and_their_parent_print_a_warning_once_and_leave_no_file(tmp_path):
+    code = """
+        import os, joblib, scrygpu
+        from scrygpu._runtime.errors import warn
+        os.dup2(1, 2)
+        with scrygpu.profile() as p:
+            for workers in (2, 1):
+                joblib.Parallel(workers)(joblib.delayed(warn)(f"{n} rows; act") for n in range(50))
+        warn("of the parent alone")
+        print(p)
+    """
+    printed = run_python(code, env={"TMPDIR": str(tmp_path)})
+    assert [printed.count(f"UserWarning: {text}") for text in ("", "of the parent")] == [2, 1]
+    assert "worker processes are left out" in printed
+    assert not list(tmp_path.glob("scrygpu*"))
+
+
 def test_a_warning_is_held_back_only_once_it_was_shown():
     for _ in range(2):
         with warnings.catch_warnings(record=True, action="ignore") as caught:
@@ -112,6 +131,8 @@ def test_no_time_is_quoted_for_a_gpu_that_was_not_seen(records_folder, monkeypat
     [
         (None, None, True, "nothing to install", False),
         (None, None, False, "shows no GPU", True),
+        (None, MESA, False, "nothing to install", False),
+        ("0x8086", MESA, False, "does not load", False),
         ("0x1234", None, True, "nothing to install", False),
         (
             "0x1002",
@@ -136,6 +157,8 @@ def test_advice_suits_the_machine(tmp_path, monkeypatch, vendor, file, has_mesa,
     monkeypatch.setattr(cards, "may_be_reachable", cards.may_be_reachable.__wrapped__)
     monkeypatch.setattr(adapters, "_found", [(made_up_adapter("software"), None)] * has_mesa)
     monkeypatch.setattr("sys.platform", "linux")
+    for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
+        monkeypatch.delenv(name, raising=False)
     hint = adapters.install_hint()
     assert said in hint
     assert bool(re.search("Install|apt-get", hint)) == installs

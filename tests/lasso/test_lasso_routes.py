@@ -55,7 +55,7 @@ def test_a_search_forms_one_gram_matrix_for_each_fold(device, gram_rows):
         ("LassoCV", {"alphas": 3}, X[:10], {}, "more features than rows"),
         ("ElasticNet", {"l1_ratio": 0}, X, {}, "needs an L1 penalty"),
         ("ElasticNetCV", {"alphas": [1, 0]}, X, {}, "needs an L1 penalty"),
-        ("Lasso", {"precompute": CENTRED.T @ CENTRED}, CENTRED, {}, "Gram matrix already"),
+        ("Lasso", {"precompute": CENTRED.T @ CENTRED}, CENTRED, {}, "precomputed Gram matrix"),
         ("Lasso", {}, np.asfortranarray(X), {"check_input": False}, "check_input"),
     ],
 )
@@ -75,7 +75,7 @@ def test_a_small_job_is_scikit_learns_in_float64_and_keeps_its_names(name):
     with scrygpu.profile() as p:
         got = getattr(scrygpu, name)().fit(frame, Y)
     want = getattr(plain, name)().fit(single.astype(float), Y)
-    assert "too little work to repay a Gram matrix and Numba" in p.decisions[0].reason
+    assert p.decisions[0].route == "sklearn"
     assert_array_equal(got.feature_names_in_, frame.columns)
     assert_array_equal(got.coef_, want.coef_.astype(np.float32))
     assert_allclose(got.predict(frame), want.predict(single.astype(float)), atol=1e-5)

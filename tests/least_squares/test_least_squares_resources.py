@@ -191,4 +191,4 @@ def test_auto_counts_the_upload(open_discrete_gpu, rows, width, itemsize, on_gpu
 def test_auto_keeps_narrow_data_on_the_cpu(open_discrete_gpu, name):
     with scrygpu.profile() as p:
         assert getattr(scrygpu, name)().fit(*problem(50_000, 8)).device_ == "cpu"
-    assert "with transfers" in p.decisions[0].reason
+    assert "too small to gain (GPU" in p.decisions[0].reason

@@ -120,7 +120,7 @@ def test_ill_conditioned_data_with_a_tiny_alpha(device, rows, width):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("shape", "reason"),
-    [((60, 5), "too little work"), ((60, 900), "so many features"), ((3000, 20), None)],
+    [((60, 5), "too little work"), ((60, 900), "too many features"), ((3000, 20), None)],
 )
 def test_what_has_no_gain_goes_to_scikit_learn(monkeypatch, shape, reason, dtype):
     monkeypatch.setattr(ridge_cv, "_no_gain", NO_GAIN)

@@ -99,7 +99,10 @@ def test_a_tree_given_to_fit_keeps_its_own_metric(gpu):
 @pytest.mark.parametrize(
     ("algorithm", "reason"),
     [
-        ("auto", "a tree is faster in 4 dimensions; using scikit-learn's kd_tree"),
+        (
+            "auto",
+            "faster in 4 dimensions; nothing to change; using scikit-learn's kd_tree",
+        ),
         ("ball_tree", "algorithm='ball_tree' was asked for"),
         ("brute", "below the threshold"),
     ],

@@ -86,7 +86,7 @@ def test_transfers_go_in_pieces(gpu, monkeypatch, shape):
 
 
 def test_refused_allocations_leave_the_device_usable(gpu):
-    with pytest.raises(scrygpu.DeviceError, match="binds at most"):
+    with pytest.raises(scrygpu.DeviceError, match="addresses at most"):
         gpu.zeros((gpu.max_elements + 1,))
     limited = scrygpu.config_context(memory_limit=gpu.held_bytes + 100)
     with limited, pytest.raises(scrygpu.DeviceError, match="memory_limit"):

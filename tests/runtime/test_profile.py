@@ -120,6 +120,18 @@ def test_many_calls_take_little_memory_until_they_are_listed(spend):
     assert [(d, d.code) for d in inner] == [(("inner", "cpu", "why"), "small")] * 15_000
 
 
+def test_empty_and_nested_profiles(spend):
+    with scrygpu.profile() as outer, timed("outer", "cpu", "why"):
+        with scrygpu.profile() as empty:
+            spend(1)
+        with scrygpu.profile() as inner, timed("inner", "cpu", "why"):
+            spend(2)
+    assert rows(outer) == [["inner", "1", "2.000", "CPU"], ["outer", "1", "1.000", "CPU"]]
+    assert rows(inner) == rows(outer)[:1]
+    assert str(empty).startswith("No call that scrygpu covers ran in these 1.00 s.")
+    assert "<table" not in empty._repr_html_()
+
+
 def test_a_released_pickle_loads():
     decision = profile.Decision("matmul", "cpu", "why")
     p = Profile.__new__(Profile)

@@ -224,7 +224,7 @@ def test_arrays_are_downloaded_once(gpu):
             search.fit(*arrays)
     assert p.dispatches
     assert p.bytes_downloaded - from_host.bytes_downloaded == sum(a.nbytes for a in given)
-    assert "downloaded once" in p.decisions[0].reason
+    assert "Array is downloaded" in p.decisions[0].reason
     assert_same_results(search, want, 0)
 
 

@@ -100,7 +100,7 @@ def test_room_for_the_rows_but_for_no_wide_model(gpu):
         got = scrygpu.GridSearchCV(model, grid, **options).fit(X, y)
     assert 0 < p.peak_device_bytes <= limit
     fits = [d for d in p.decisions if d.op.startswith("MLPClassifier.fit")]
-    assert sum("each model streams its rows alone" in d.reason for d in fits) == 1
+    assert sum("do not fit in GPU memory together" in d.reason for d in fits) == 1
     assert sum(d.device == "cpu" and "memory" in d.reason for d in fits) == 4
     assert (fits[-1].op, fits[-1].device) == ("MLPClassifier.fit (batch of 4)", "gpu")
     assert_same_results(got, want, 1e-4)

@@ -105,7 +105,7 @@ def test_the_first_splits_of_a_large_tree_are_costed_as_those_of_a_small_one(gpu
 def test_scores_past_one_binding_fall_back(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "max_elements", 8000)
     data = table("multiclass")
-    with pytest.warns(scrygpu.FallbackWarning, match=r"\(3, 1500, 2\).*binds at most"):
+    with pytest.warns(scrygpu.FallbackWarning, match=r"\(3, 1500, 2\).*addresses at most"):
         ours = model("multiclass", max_bins=5).fit(*data)
     assert bits(ours) == bits(model("multiclass", None, max_bins=5).fit(*data))
 
@@ -181,7 +181,7 @@ def test_strict_allows_predicting():
         assert model().fit(X, y).score(X, y) > 0.1
 
 
-@pytest.mark.parametrize(("name", "reason"), [("auto", "below the size"), ("cpu", "asked for")])
+@pytest.mark.parametrize(("name", "reason"), [("auto", "too small"), ("cpu", "asked for")])
 def test_small_tables_are_scikit_learns(monkeypatch, name, reason):
     card = adapters.Adapter(0, "a card", "discrete", "Vulkan", "", {}, frozenset())
     monkeypatch.setattr(adapters, "_found", [(card, None)])

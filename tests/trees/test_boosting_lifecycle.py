@@ -142,7 +142,7 @@ def test_a_scorer_may_pickle_the_model(device):
         ({"monotonic_cst": [1]}, lambda X, y: (X, y)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*monotonic_cst has no GPU kernel")
+@pytest.mark.filterwarnings("ignore:.*monotonic_cst is CPU-only")
 def test_bad_input_gets_scikit_learns_error(params, change):
     errors = []
     for device in ("gpu", None):

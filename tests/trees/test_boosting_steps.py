@@ -42,7 +42,7 @@ def test_an_array_is_downloaded_once_and_that_is_recorded():
         assert_array_equal(got.predict(resident), values)
     assert bits(got) == bits(want)
     assert p.bytes_downloaded - plain.bytes_downloaded == 2 * X.nbytes
-    notes = [d.op.partition(".")[2] for d in p.decisions if "downloaded once" in d.reason]
+    notes = [d.op.partition(".")[2] for d in p.decisions if "Array is downloaded" in d.reason]
     assert notes == ["fit (float64)", "predict (float64)"]
 
 

@@ -50,7 +50,7 @@ SUITES = [
         failures={
             "test_ridge_fit_intercept_sparse_sag": Expected(
                 "It turns warnings into errors, and sparse input on a GPU gets a FallbackWarning.",
-                error="sparse input has no GPU kernel",
+                error="sparse input is CPU-only",
                 devices=("gpu",),
             ),
         },

@@ -28,9 +28,9 @@ NAMES = PrivateNames(
     raise_for_params="utils._metadata_requests:_raise_for_params",
     get_estimator="linear_model._coordinate_descent:LinearModelCV._get_estimator",
 )
-NO_L1 = "coordinate descent on a Gram matrix needs an L1 penalty; without one, use Ridge"
+NO_L1 = "the GPU needs an L1 penalty; without one, use Ridge"
 
-_TOO_LITTLE_WORK = "scikit-learn, as there is too little work to repay a Gram matrix and Numba"
+_TOO_LITTLE_WORK = "scikit-learn, which is as quick here"
 # Up to this size, a float64 copy of wide data costs too little to notice.
 _SMALL = 2**20
 

@@ -19,7 +19,7 @@ from scrygpu._dispatch.route import Route, by_sklearn, no_gpu, refusal
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu.ops._array import Array
 
-_PREDICTS_ON_CPU = "scikit-learn's trees compare X with their thresholds in float64"
+_PREDICTS_ON_CPU = "trees predict on the CPU, with thresholds in float64; nothing to change"
 # Placement cannot know when early stopping will end a fit, so it counts on no more than this.
 _ITERATIONS_COUNTED_ON = 100
 _SAMPLED_ROWS, _SAMPLED_FEATURES = 512, 16
@@ -31,7 +31,7 @@ def fit(estimator: Any, **given: Any) -> None:
         data = {name: _on_host(value) for name, value in given.items()}
 
         def serve(device: Any) -> Any:
-            _note_download(given["X"], "scikit-learn bins X on the host, in float64")
+            _note_download(given["X"], "X is binned on the CPU")
             # Scorers are called with the user's own object, and may keep a reference to it.
             with lending_state(_working_copy(e), estimator) as model:
                 (partial(fit_on_gpu, device) if device.is_gpu else fit_by_sklearn)(model, data)
@@ -57,7 +57,7 @@ def raw_predict(estimator: Any, X: Any, n_threads: int | None = None) -> Any:
     e = fitted(estimator)
 
     def serve() -> Any:
-        _note_download(X, _PREDICTS_ON_CPU)
+        _note_download(X, "trees predict on the CPU")
         return predict(e, _on_host(X), n_threads)
 
     return run(e, "predict", [no_gpu(float64=_PREDICTS_ON_CPU), by_sklearn(serve, method="")])
