@@ -7,11 +7,12 @@ from sklearn import cluster as plain
 from scrygpu._compat import density, kmeans
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
+from scrygpu._compat.progress import CallbackSupportMixin
 
 forward_missing_names(__name__)
 
 
-class KMeans(DropIn, plain.KMeans):
+class KMeans(DropIn, plain.KMeans, CallbackSupportMixin):
     """K-means clustering with float64's answers, on any GPU.
 
     It replaces :class:`sklearn.cluster.KMeans`. On a GPU, one ``random_state`` gives the seeds,
@@ -29,7 +30,7 @@ class KMeans(DropIn, plain.KMeans):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``, which is never changed. An error keeps the earlier fit."""
-        return kmeans.fit(self, X, sample_weight)
+        return kmeans.fit(self, X, sample_weight, y)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return the distance from each row to each centre."""

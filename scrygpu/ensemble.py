@@ -7,6 +7,7 @@ from sklearn import ensemble as plain
 
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
+from scrygpu._compat.progress import CallbackSupportMixin
 from scrygpu._compat.steps import fitted
 from scrygpu._compat.trees import boosting
 
@@ -24,7 +25,9 @@ class _Boosting(DropIn):
         return boosting.raw_predict(self, X, n_threads)
 
 
-class HistGradientBoostingClassifier(_Boosting, plain.HistGradientBoostingClassifier):
+class HistGradientBoostingClassifier(
+    _Boosting, plain.HistGradientBoostingClassifier, CallbackSupportMixin
+):
     """Gradient-boosted trees for classification, grown on any GPU.
 
     The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the
@@ -48,7 +51,9 @@ class HistGradientBoostingClassifier(_Boosting, plain.HistGradientBoostingClassi
         return plain.HistGradientBoostingClassifier.staged_predict(fitted(self), X)
 
 
-class HistGradientBoostingRegressor(_Boosting, plain.HistGradientBoostingRegressor):
+class HistGradientBoostingRegressor(
+    _Boosting, plain.HistGradientBoostingRegressor, CallbackSupportMixin
+):
     """Gradient-boosted trees for regression, grown on any GPU.
 
     The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the

@@ -12,6 +12,7 @@ from scrygpu._compat.lasso import elastic_net
 from scrygpu._compat.lasso.cross_validation import fit_cv
 from scrygpu._compat.least_squares import regression, ridge_cv
 from scrygpu._compat.linear_prediction import linear_scores
+from scrygpu._compat.progress import CallbackSupportMixin
 
 forward_missing_names(__name__)
 
@@ -79,7 +80,7 @@ class RidgeCV(_Regressor, plain.RidgeCV):
         return ridge_cv.fit(self, X, y, sample_weight, **params)
 
 
-class ElasticNet(_Regressor, plain.ElasticNet):
+class ElasticNet(_Regressor, plain.ElasticNet, CallbackSupportMixin):
     """Least squares with L1 and L2 penalties, from a Gram matrix that any GPU can form.
 
     It takes the steps of :class:`sklearn.linear_model.ElasticNet` in float64, and ``dual_gap_``
@@ -113,7 +114,7 @@ class Lasso(ElasticNet, plain.Lasso):
     """
 
 
-class ElasticNetCV(_Regressor, plain.ElasticNetCV):
+class ElasticNetCV(_Regressor, plain.ElasticNetCV, CallbackSupportMixin):
     """Elastic net with penalties chosen by cross-validation, on any GPU.
 
     One Gram matrix for each fold serves every ``alpha`` and ``l1_ratio``. The grid, the errors and
@@ -132,7 +133,7 @@ class ElasticNetCV(_Regressor, plain.ElasticNetCV):
         return fit_cv(self, X, y, sample_weight, params)
 
 
-class LassoCV(_Regressor, plain.LassoCV):
+class LassoCV(_Regressor, plain.LassoCV, CallbackSupportMixin):
     """Lasso with a penalty chosen by cross-validation, on any GPU.
 
     One Gram matrix for each fold serves every ``alpha``. The grid, the errors and the choice are

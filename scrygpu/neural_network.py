@@ -8,9 +8,9 @@ from sklearn.utils.metaestimators import available_if
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.mlp import fitting, optimizers, options, predict
-from scrygpu._compat.mlp.callbacks import CallbackSupportMixin
 from scrygpu._compat.mlp.together import NETWORKS
 from scrygpu._compat.private import SKLEARN_VERSION
+from scrygpu._compat.progress import CallbackSupportMixin
 
 forward_missing_names(__name__)
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import StrOptions
 
 from scrygpu._compat.docstrings import merged_docstring
+from scrygpu._compat.progress import CALLBACK_STATE
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.steps import plain_class
 from scrygpu._runtime.config import DEVICE_NAMES, is_device_name
@@ -106,7 +107,9 @@ class DropIn(BaseEstimator):
         return ()
 
     def _sklearn_state(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("device", "device_", "_float64")}
+        has_callbacks = hasattr(plain_class(type(self)), "set_callbacks")
+        ours = ("device", "device_", "_float64", *(() if has_callbacks else CALLBACK_STATE))
+        return {k: v for k, v in vars(self).items() if k not in ours}
 
     def __getstate__(self) -> dict[str, Any]:
         return self._stored(dict(super().__getstate__())) | {"_scrygpu_format": FORMAT_VERSION}

@@ -1,7 +1,6 @@
 """The steps of KMeans."""
 
 import functools
-import sys
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -26,7 +25,16 @@ from scrygpu._algorithms.neighbors.pairwise import (
     distance_costs,
     distance_matrix,
 )
-from scrygpu._compat.private import PrivateNames, common
+from scrygpu._compat.kmeans_starts import (
+    Solver,
+    attributes,
+    best_of_starts,
+    count_starts,
+    private,
+    sklearn_solver,
+)
+from scrygpu._compat.private import common
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
 from scrygpu._dispatch.route import SPARSE, Route, refusal
@@ -43,30 +51,17 @@ Estimator = TypeVar("Estimator")
 _WORTH_VETTING = 16
 _INPUT = {"accept_sparse": "csr", "accept_large_sparse": False, "dtype": [np.float64, np.float32]}
 
-private = PrivateNames(
-    check_against_input="cluster:KMeans._check_params_vs_input",
-    check_centres="cluster:KMeans._validate_center_shape",
-    draw_centres="cluster:KMeans._init_centroids",
-    is_same_clustering="cluster._k_means_common:_is_same_clustering",
-    labels="cluster._kmeans:_labels_inertia_threadpool_limit",
-)
 
-
-def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
-    with fitting(estimator) as e:
+def fit(estimator: Estimator, X: Any, sample_weight: Any, y: Any = None) -> Estimator:
+    """Cluster the rows. ``y`` is only for callbacks, which may score by it."""
+    reporter = Reporter(estimator, X, y, sample_weight)
+    with fitting(estimator) as e, reporter.reporting(e, count_starts(e)):
         X = _checked(e, X, reset=True)
         if reason := _why_sklearn(X):
-            leave_to_sklearn(e, "fit", reason, lambda: _fit_by_sklearn(e, X, sample_weight))
-        elif best := run(e, "fit", _fit_routes(e, X, sample_weight), X):
-            if (distinct := np.count_nonzero(np.bincount(best.labels))) < e.n_clusters:
-                warn_as_sklearn(
-                    KMeans,
-                    f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
-                    f"({e.n_clusters}). Possibly due to duplicate points in X.",
-                    ConvergenceWarning,
-                )
-            e.cluster_centers_, e._n_features_out = best.centres.astype(X.dtype), e.n_clusters
-            e.labels_, e.inertia_, e.n_iter_ = best.labels, best.inertia, best.iterations
+            call = functools.partial(_fit_by_sklearn, e, X, sample_weight, reporter)
+            leave_to_sklearn(e, "fit", reason, call)
+        elif best := run(e, "fit", _fit_routes(e, X, sample_weight, reporter), X):
+            _store(e, best, X.dtype)
     return estimator
 
 
@@ -181,18 +176,16 @@ def _nearest(e: Any, device: Device, X: Any) -> Any:
     return nearest_centres(X, centres)
 
 
-def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
+def _fit_routes(e: Any, X: Any, sample_weight: Any, reporter: Reporter) -> list[Route[Any]]:
     if len(X) < e.n_clusters:
         e._check_params_vs_input(X)  # raises, before any device is opened
     weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
     seeding = isinstance(e.init, str) and e.init == "k-means++"
-    repeated = callable(e.init) or isinstance(e.init, str)
-    starts = e.n_init if repeated and e.n_init != "auto" else 10 if repeated and not seeding else 1
 
     def serve(device: Device) -> Clustering | None:
         rows = _for_sums(device, X)
         if not device.is_gpu and (dtype := conditioning.dtype_for_fit(rows, e.n_clusters)):
-            _fit_by_sklearn(e, rows, sample_weight, dtype)
+            _fit_by_sklearn(e, rows, sample_weight, reporter, dtype)
             return None
         shifted, origin = conditioning.without_far_offsets(rows)
         if device.is_gpu:
@@ -202,19 +195,36 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any) -> list[Route[Any]]:
                 "X's offsets or outliers need a slower, exact search; centre and clip X"
             )
             passes = Passes(shifted)
-        return _best_of_starts(e, passes, origin, weights)
+        return best_of_starts(e, _solver(e, passes, origin, weights), X.dtype, reporter)
 
-    cost = fit_cost(len(X), X.shape[1], e.n_clusters, e.max_iter, seeding=seeding) * starts
-    return _routes(e, X, cost, serve, "scikit-learn's KMeans")
+    cost = fit_cost(len(X), X.shape[1], e.n_clusters, e.max_iter, seeding=seeding)
+    return _routes(e, X, cost * count_starts(e), serve, "scikit-learn's KMeans")
 
 
-def _fit_by_sklearn(e: Any, X: Any, sample_weight: Any, dtype: Any = None) -> None:
+def _store(e: Any, best: Clustering, dtype: Any) -> None:
+    if (distinct := np.count_nonzero(np.bincount(best.labels))) < e.n_clusters:
+        warn_as_sklearn(
+            KMeans,
+            f"Number of distinct clusters ({distinct}) found smaller than n_clusters "
+            f"({e.n_clusters}). Possibly due to duplicate points in X.",
+            ConvergenceWarning,
+        )
+    vars(e).update(attributes(best, dtype))
+
+
+def _fit_by_sklearn(
+    e: Any, X: Any, sample_weight: Any, reporter: Reporter, dtype: Any = None
+) -> None:
     if dtype and dtype != X.dtype:
         note_float64_step("float32 would lose the detail in X, so it is widened; centre X")
     names, X = getattr(e, "feature_names_in_", None), X if issparse(X) else np.asarray(X)
     # Without copy_x it centres X in place, and undoes that only up to rounding.
     own = X.astype(dtype or X.dtype, copy=not (e.copy_x or issparse(X)))
-    KMeans.fit(e, own, sample_weight=sample_weight)
+    if (reporter.has_callbacks or reporter.has_logged) and not private.missing:
+        solver = sklearn_solver(e, own, sample_weight)
+        _store(e, best_of_starts(e, solver, X.dtype, reporter), X.dtype)
+    else:
+        KMeans.fit(e, own, sample_weight=sample_weight)
     if names is not None:
         e.feature_names_in_ = names
     e.cluster_centers_ = e.cluster_centers_.astype(X.dtype, copy=False)
@@ -223,33 +233,18 @@ def _fit_by_sklearn(e: Any, X: Any, sample_weight: Any, dtype: Any = None) -> No
         e.inertia_ = inertia(X, weights, e.cluster_centers_, e.labels_)
 
 
-def _best_of_starts(e: Any, passes: Passes, origin: HostArray, weights: HostArray) -> Clustering:
-    """Cluster rows that are measured from ``origin``."""
+def _solver(e: Any, passes: Passes, origin: HostArray, weights: HostArray) -> Solver:
+    """Return our float64 iteration, for rows that are measured from ``origin``."""
     X, count, random = passes.X, e.n_clusters, check_random_state(e.random_state)
     # A stand-in with enough rows, because it would take the variance of X in X's dtype.
     e._check_params_vs_input(np.zeros((count, 1)))
     e._tol, e._n_threads = e.tol and e.tol * mean_variance(X), common.openmp_threads()
 
-    def start() -> Clustering:
+    def start() -> Any:
         first = _first_centres(e, passes, origin, weights, random).astype(np.float64)
-        for step, (centres, why) in enumerate(lloyd(passes, weights, first, e.max_iter, e._tol)):
-            if e.verbose and why:
-                sys.stdout.write(f"Converged at iteration {step - 1}: {why}.\n")
-            elif e.verbose and step < e.max_iter:
-                begun = "" if step else "Initialization complete\n"
-                spread = inertia(X, weights, centres, passes.labels)
-                sys.stdout.write(f"{begun}Iteration {step}, inertia {spread}.\n")
-        labels = passes.labels.copy()
-        return Clustering(centres + origin, labels, inertia(X, weights, centres, labels), step)
+        return lloyd(passes, weights, first, e.max_iter, e._tol)
 
-    best = start()
-    for _ in range(e._n_init - 1):
-        other = start()
-        # The same clusters under other numbers can be better only by rounding.
-        is_better = other.inertia < best.inertia
-        if is_better and not private.is_same_clustering(other.labels, best.labels, count):
-            best = other
-    return best
+    return Solver(start, lambda: passes.labels, functools.partial(inertia, X, weights), origin)
 
 
 def _first_centres(

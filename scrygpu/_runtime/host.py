@@ -44,7 +44,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if workers == 1:
         return [function(item) for item in todo]
     abandoned = threading.Event()
-    with _single_threaded_blas():
+    with single_threaded_blas():
         pool = ThreadPoolExecutor(workers, "scrygpu", setattr, (_worker, "abandoned", abandoned))
         try:
             return list(pool.map(function, todo))
@@ -85,7 +85,7 @@ def _blas() -> Any:
 
 
 @contextlib.contextmanager
-def _single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Iterator[None]:
     """The limit is process-wide, so only the last of several callers may lift it."""
     global _maps_running, _blas_limit
     with _lock:

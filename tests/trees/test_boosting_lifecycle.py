@@ -157,9 +157,7 @@ def test_verbose_output(capsys, verbose):
     logs = []
     for device in ("gpu", None):
         model(device=device, verbose=verbose, early_stopping=True).fit(*table())
-        lines = re.sub(r"[\d.]+ ?s\b", "T", capsys.readouterr().out).splitlines()
-        # A GPU's queue has no time for each phase.
-        logs.append([line for line in lines if not line.startswith("Time spent")])
+        logs.append(re.sub(r"[\d.]+ ?s\b", "T", capsys.readouterr().out).splitlines())
     assert logs[0] == logs[1]
     assert bool(logs[0]) == bool(verbose)
 

@@ -67,12 +67,18 @@ class Folds:
         self.whole = Problem(self._parts)
 
     def errors(
-        self, settings: Settings, alphas: HostArray, l1_ratios: HostArray, seeds: HostArray
+        self,
+        settings: Settings,
+        alphas: HostArray,
+        l1_ratios: HostArray,
+        seeds: HostArray,
+        solved: Callable[[int, int, list[Descent]], None],
     ) -> tuple[HostArray, list[tuple[float, float]]]:
         """Return the test rows' mean squared errors, by ratio, fold and alpha, as ``seeds`` are.
 
         ``alphas`` has a row for each ratio. With them come the gap and the tolerance of every fit
         that did not converge. Raises PrecisionLost if rows that are on a GPU must be fetched first.
+        ``solved`` gets each path's ratio, fold and fits, on the thread that found them.
         """
         errors = np.empty(seeds.shape)
 
@@ -85,6 +91,7 @@ class Folds:
                 errors[ratio, fold] = _errors_from_gram(Problem([self._parts[fold]]), problem, fits)
             else:
                 errors[ratio, fold] = _mean_squared_errors(test, problem, fits)
+            solved(ratio, fold, fits)
             return [(fit.gap, fit.tolerance) for fit in fits if fit.ran_out]
 
         unconverged = []

@@ -1,14 +1,16 @@
 """Estimates whether a Gram matrix and Numba's import repay themselves against scikit-learn."""
 
+import contextlib
 import math
+import re
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import ElasticNet
 
 from scrygpu._compat.gram_routes import gram_fit_cost
+from scrygpu._compat.private import PrivateNames
 from scrygpu._kernels.least_squares.gram import gram_cost
 from scrygpu._runtime import jit
 from scrygpu._runtime.cost import CPU_RATES, Cost
@@ -20,6 +22,10 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 2, 1000
 _WARM_SHARE = _OUR_SHARE = 1 / 3
 # scikit-learn checks, copies and centres X, and takes its norms and two gradients.
 _PREPARING_PASSES = 10
+
+_NAMES = PrivateNames(descend="linear_model._cd_fast:enet_coordinate_descent")
+# Compiled code warns in the name of its caller, so this filter silences the trial fit alone.
+_TRIAL_FILTER = ("ignore", None, ConvergenceWarning, re.compile(re.escape(__name__)), 0)
 
 
 class Work(NamedTuple):
@@ -80,22 +86,32 @@ def _sweeps_on_a_sample(estimator: Any, X: Any, y: HostArray, work: Work, most: 
     """Fit a sixteenth of the rows or fewer, since only the data can tell the number of sweeps."""
     if not isinstance(X, np.ndarray):  # it is on a GPU, where the job will stay
         return most
+    if _NAMES.missing:
+        return _FEWEST_SWEEPS
     rows, width = X.shape
     picked = np.arange(0, rows, max(16, rows // max(8 * width, 2000)))
     # With too many columns for its rows, a sample would converge more slowly than the whole.
     columns = max(1, int(len(picked) / min(4, rows / width)))
-    sample, y = np.array(X[picked, :columns], np.float64, order="F"), y[picked]
-    shared = {name: getattr(estimator, name) for name in ("fit_intercept", "tol", "positive")}
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        np.errstate(all="ignore"),
-    ):
+    sample, y = np.array(X[picked, :columns], np.float64, order="F"), y[picked].astype(np.float64)
+    with np.errstate(all="ignore"):
         alpha = work.alpha or 0.01 * np.abs((y - y.mean()) @ sample).max() / len(y) / work.l1_ratio
-        model = ElasticNet(alpha, l1_ratio=work.l1_ratio, max_iter=most, random_state=0, **shared)
-        try:
-            return int(model.fit(sample, y).n_iter_) if alpha else 0
-        except ValueError:  # NaN or overflow, which the fit itself reports
-            return _FEWEST_SWEEPS
+        if estimator.fit_intercept:
+            sample -= sample.mean(axis=0)
+            y -= y.mean()
+        if not np.isfinite(alpha + np.square(sample).sum() + y @ y):
+            return _FEWEST_SWEEPS  # NaN or overflow, which the fit itself reports
+    if not alpha:
+        return 0
+    penalty = alpha * work.l1_ratio * len(y), alpha * (1 - work.l1_ratio) * len(y)
+    rule = most, estimator.tol, np.random.RandomState(0), False, estimator.positive
+    # catch_warnings would swap the whole list, and so undo or prolong other threads' filters.
+    filters: Any = warnings.filters
+    filters.insert(0, _TRIAL_FILTER)
+    try:
+        return int(_NAMES.descend(np.zeros(sample.shape[1]), *penalty, sample, y, *rule)[3])
+    finally:
+        with contextlib.suppress(ValueError):  # another thread may have reset the filters
+            filters.remove(_TRIAL_FILTER)
 
 
 def _seconds(cost: Cost) -> float:

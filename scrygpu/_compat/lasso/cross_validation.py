@@ -1,21 +1,26 @@
 """The fit of LassoCV and ElasticNetCV."""
 
+import contextlib
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
+from joblib import parallel_config
 from sklearn import get_config
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_scalar, column_or_1d
 from sklearn.utils.metadata_routing import process_routing
 
-from scrygpu._algorithms.lasso.descent import solve
+from scrygpu._algorithms.lasso.descent import Descent, solve
 from scrygpu._algorithms.lasso.folds import Folds, Split, can_pool
 from scrygpu._algorithms.lasso.problem import NEEDS_NO_DOWNLOAD, Problem
 from scrygpu._compat.gram_routes import GramOf
 from scrygpu._compat.lasso import routes
 from scrygpu._compat.lasso.costs import Work, estimate
+from scrygpu._compat.lasso.progress import PathProgress
 from scrygpu._compat.private import SKLEARN_VERSION
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.steps import fitting
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.program import HostArray
@@ -29,18 +34,45 @@ def fit_cv(
     estimator: Estimator, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
 ) -> Estimator:
     """Fit a LassoCV or an ElasticNetCV, and return it. ``params`` are for its splitter."""
+    reporter = Reporter(estimator, X, y, sample_weight)
     with fitting(estimator) as e:
         alphas, ratios = _alphas_asked_for(e), np.atleast_1d(getattr(e, "l1_ratio", 1.0))
         if reason := routes.why_not_ours(e, X, y) or _why_not_ours(alphas, ratios):
-            routes.fit_unchecked(e, reason, X, y, sample_weight, **params)
+            count = ratios.size * _count_folds(e, X, y, params) if reporter.has_callbacks else 0
+            with _following(e, reporter, count) as (_, changes):
+                routes.fit_unchecked(e, reason, changes, X, y, sample_weight, **params)
         else:
             routes.NAMES.raise_for_params(params, e, "fit")
             X, y, weights = routes.checked(e, X, y, sample_weight)
             if y.ndim > 1 and y.shape[1] > 1:
                 raise ValueError(f"For multi-task outputs, use MultiTask{type(e).__name__}")
             y = column_or_1d(y, warn=True)
-            _fit_checked(e, X, y, weights, _splits(e, X, y, weights, params), alphas, ratios)
+            splits = _splits(e, X, y, weights, params)
+            with _following(e, reporter, len(ratios) * len(splits)) as (progress, changes):
+                _fit_checked(e, X, y, weights, splits, alphas, ratios, progress, changes)
     return estimator
+
+
+@contextlib.contextmanager
+def _following(
+    e: Any, reporter: Reporter, paths: int
+) -> Iterator[tuple[PathProgress, dict[str, Any]]]:
+    """Report the fit. Yield what follows our paths, and attributes that follow scikit-learn's."""
+    with reporter.reporting(e, paths + 1), contextlib.ExitStack() as stack:
+        progress, changes = PathProgress(reporter, paths, e.verbose), {}
+        if reporter.has_callbacks:
+            stack.enter_context(parallel_config(require="sharedmem"))
+            changes = {"path": progress.following(e.path)}
+        yield progress, changes
+
+
+def _count_folds(e: Any, X: Any, y: Any, params: dict[str, Any]) -> int:
+    """Count without splitting, which would use up a generator, or draw from ``random_state``."""
+    if isinstance(e.cv, Iterator):
+        return 0
+    with contextlib.suppress(TypeError, ValueError):  # the fit words the error
+        return int(check_cv(e.cv).get_n_splits(X, y, params.get("groups")))
+    return 0
 
 
 def _alphas_asked_for(e: Any) -> Any:
@@ -79,19 +111,26 @@ def _fit_checked(
     splits: list[Split],
     asked: Any,
     ratios: HostArray,
+    progress: PathProgress,
+    changes: dict[str, Any],
 ) -> None:
     given = None if isinstance(asked, Integral) else np.sort(asked)[::-1]
     count, settings = asked if given is None else len(given), routes.settings_of(e)
 
     def from_gram(gram_of: GramOf) -> routes.Result:
+        progress.open_log()
         own = None if weights is None else weights / weights.mean()
         folds = Folds(X, y, own, splits, gram_of, centred=bool(e.fit_intercept))
         shape = len(ratios), len(splits), count
         seeds = routes.draw_seeds(e, shape[0] * shape[1], count).reshape(shape)
 
+        def solved(ratio: int, fold: int, fits: list[Descent]) -> None:
+            scale = 1.0 if own is None or not e.verbose else 1 / float(own[splits[fold][0]].mean())
+            progress.solved(ratio * len(splits) + fold, fits, scale)
+
         def score() -> tuple[HostArray, HostArray, list[tuple[float, float]]]:
             rows = [_grid(e, folds.whole, r, count) if given is None else given for r in ratios]
-            return np.array(rows), *folds.errors(settings, np.array(rows), ratios, seeds)
+            return np.array(rows), *folds.errors(settings, np.array(rows), ratios, seeds, solved)
 
         try:
             alphas, errors, unconverged = score()
@@ -116,7 +155,7 @@ def _fit_checked(
         return routes.Result(attributes, [*unconverged, *last])
 
     def by_sklearn(rows: HostArray) -> routes.Result:
-        return routes.sklearn_fit(e, {"cv": splits}, rows, y, weights)
+        return routes.sklearn_fit(e, changes | {"cv": splits}, rows, y, weights)
 
     plan: Any = routes.why_no_gram(X, weights) or _why_not_these(splits, weights)
     if not plan:

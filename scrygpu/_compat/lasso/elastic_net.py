@@ -13,6 +13,7 @@ from scrygpu._compat.fitted_floats import get_float64
 from scrygpu._compat.gram_routes import GramOf
 from scrygpu._compat.lasso import routes
 from scrygpu._compat.lasso.costs import Costs, Work, estimate
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.shared_fit import Family, Fit, grouped, value_key
 from scrygpu._compat.steps import fitting
 from scrygpu._runtime.program import HostArray
@@ -40,9 +41,9 @@ def fit(
     shared: _Shared | None = None,
 ) -> Estimator:
     """Fit a Lasso or an ElasticNet, and return it."""
-    with fitting(estimator) as e:
+    with fitting(estimator) as e, Reporter(estimator, X, y, sample_weight).reporting(e):
         if reason := routes.why_not_ours(e, X, y) or _why_not_ours(e, check_input):
-            routes.fit_unchecked(e, reason, X, y, sample_weight, check_input)
+            routes.fit_unchecked(e, reason, {}, X, y, sample_weight, check_input)
         else:
             _fit_checked(e, *routes.checked(e, X, y, sample_weight), shared or _Shared())
     return estimator

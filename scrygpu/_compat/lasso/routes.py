@@ -148,9 +148,11 @@ def fit_checked(
         warn_as_sklearn(ElasticNet, message, ConvergenceWarning)
 
 
-def fit_unchecked(e: Any, reason: str, *args: Any, **kwargs: Any) -> None:
+def fit_unchecked(
+    e: Any, reason: str, changes: dict[str, Any], /, *args: Any, **kwargs: Any
+) -> None:
     """Leave a whole fit to scikit-learn, with its checks, and store it."""
-    result = leave_to_sklearn(e, "fit", reason, lambda: sklearn_fit(e, {}, *args, **kwargs))
+    result = leave_to_sklearn(e, "fit", reason, lambda: sklearn_fit(e, changes, *args, **kwargs))
     vars(e).pop("feature_names_in_", None)
     for name, value in result.attributes.items():
         setattr(e, name, value)

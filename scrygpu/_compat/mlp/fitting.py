@@ -17,6 +17,7 @@ from scrygpu._compat.mlp.model import attributes, is_best, mark_as_best, paramet
 from scrygpu._compat.mlp.preparing import Prepared, prepared_fit
 from scrygpu._compat.mlp.private import names, warn_as_sklearn
 from scrygpu._compat.mlp.routes import fit_routes
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.steps import copy_with, fitting, leave_to_sklearn, plain_class, run
 from scrygpu._dispatch.route import Result, Route, no_gpu
 from scrygpu._runtime.cost import Cost
@@ -33,7 +34,8 @@ def fit(estimator: Result, X: Any, y: Any, method: str = "fit", **params: Any) -
     """Serve ``fit`` or ``partial_fit``, whose other arguments are ``params``."""
     if reason := names.missing:
         given = {name: value for name, value in params.items() if value is not None}
-        with fitting(estimator) as e:
+        reporter = Reporter(estimator, X, y, params.get("sample_weight"))
+        with fitting(estimator) as e, reporter.reporting(e):
             options.check_expressible(vars(e), training=True, reason=reason)
             plain = partial(getattr(plain_class(type(e)), method), e, X, y, **given)
             leave_to_sklearn(e, method, reason, plain)
@@ -119,11 +121,11 @@ def _by_lbfgs(prepared: Prepared, device: Device) -> Any:
 
     def before(packed: HostArray) -> None:
         # Only an evaluation shows that the last iteration was not the final one.
-        reporter.begin_epoch(partial(snapshot, packed))
+        reporter.begin("epoch", partial(snapshot, packed))
 
     def after(packed: HostArray) -> bool:
         e.n_iter_ += 1
-        return reporter.end_epoch(partial(snapshot, packed))
+        return reporter.end("epoch", partial(snapshot, packed))
 
     start = np.concatenate([array.ravel() for array in parameters_of(e)])
     limits = {"maxfun": e.max_fun, "maxiter": e.max_iter, "gtol": e.tol}

@@ -20,9 +20,9 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.mlp.forward import finish_outputs
 from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._compat.mlp.callbacks import Snapshot
 from scrygpu._compat.mlp.model import PARAMETER_LISTS, problem_of
 from scrygpu._compat.private import common
+from scrygpu._compat.progress import Snapshot
 from scrygpu._compat.steps import copy_with, on_device
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.mlp.losses import mean_loss

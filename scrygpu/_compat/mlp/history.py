@@ -51,7 +51,7 @@ class History:
 
     def begin(self) -> None:
         self.prepared.reporter.restart(self.estimator)
-        self.prepared.reporter.begin_epoch(partial(self._snapshot, self.run.parameters.copy))
+        self.prepared.reporter.begin("epoch", partial(self._snapshot, self.run.parameters.copy))
 
     def end_epoch(self, epoch: Epoch) -> None:
         """Take an epoch's result, and leave the run active if there is to be another."""
@@ -77,8 +77,8 @@ class History:
         # NaN weights never recover, so spare the user the remaining epochs.
         if math.isnan(loss) and score is None and not _are_finite(epoch.weights()):
             return
-        if not p.reporter.end_epoch(snapshot) and goes_on:
-            p.reporter.begin_epoch(snapshot)
+        if not p.reporter.end("epoch", snapshot) and goes_on:
+            p.reporter.begin("epoch", snapshot)
             run.active = True
 
     def finish(self, parameters: list[HostArray], *moments: list[HostArray]) -> None:
@@ -102,14 +102,15 @@ class History:
         e, run = self.estimator, self.run
         e.n_iter_, e.t_, e.loss_ = e.n_iter_ + 1, run.rows_seen, loss
         e.loss_curve_.append(loss)
-        if e.verbose:
+        logs = e.verbose and self.prepared.reporter.logs("epoch", e.n_iter_)
+        if logs:
             print(f"Iteration {e.n_iter_}, loss = {loss:.8f}")  # noqa: T201
         if score is None:
             stalled = loss > e.best_loss_ - e.tol
             e.best_loss_ = min(e.best_loss_, loss)
         else:
             e.validation_scores_.append(score)
-            if e.verbose:
+            if logs:
                 print(f"Validation score: {score:f}")  # noqa: T201
             stalled = score < e.best_validation_score_ + e.tol
             if score > e.best_validation_score_:
@@ -129,8 +130,9 @@ class History:
             f"{watched} did not improve more than tol={e.tol:f} for {e.n_iter_no_change} "
             "consecutive epochs."
         )
+        logs = e.verbose and self.prepared.reporter.logs("stalled", e.n_iter_)
         # An adaptive schedule lowers the learning rate here, instead of stopping.
-        if self._optimizer.trigger_stopping(message, e.verbose):
+        if self._optimizer.trigger_stopping(message, logs):
             return True
         e._no_improvement_count = 0
         return False

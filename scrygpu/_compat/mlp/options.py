@@ -58,11 +58,6 @@ _NEAREST = {
 }
 _PLAIN_CRITERIA = ((None,) * 3,) * 2
 _OUR_STATE = (
-    "_skl_callbacks",
-    # The model that a callback gets in the middle of a fit has these three as well.
-    "_skl_callbacks_to_teardown",
-    "_callback_fit_ctx",
-    "_parent_callback_ctx",
     "_dropout_seed",
     "_class_totals",
     "_criteria",

@@ -16,12 +16,12 @@ from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._compat.mlp import options
-from scrygpu._compat.mlp.callbacks import Reporter
 from scrygpu._compat.mlp.held_out import VALIDATION_SET, HeldOut
 from scrygpu._compat.mlp.model import mark_as_best, parameters_of, problem_of
 from scrygpu._compat.mlp.predict import are_integer_labels
 from scrygpu._compat.mlp.private import names, warn_as_sklearn
 from scrygpu._compat.private import common
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.steps import copy_with, fitting, on_device
 from scrygpu._kernels.mlp.hidden import AFFINE_ROWS
 from scrygpu._runtime.program import HostArray

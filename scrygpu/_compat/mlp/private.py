@@ -10,13 +10,7 @@ import functools
 from sklearn.neural_network import MLPClassifier
 
 from scrygpu._compat import sklearn_warnings
-from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames
-
-HAS_CALLBACKS = SKLEARN_VERSION >= (1, 9)
-_FOR_CALLBACKS = {
-    "callback_teardown": "callback._callback_support:callback_management_context",
-    "callback_context": "callback:CallbackSupportMixin._init_callback_context",
-}
+from scrygpu._compat.private import PrivateNames
 
 names = PrivateNames(
     Adam="neural_network._stochastic_optimizers:AdamOptimizer",
@@ -26,7 +20,6 @@ names = PrivateNames(
     initialize="neural_network:MLPClassifier._initialize",
     validate_labels="neural_network:MLPClassifier._validate_input",
     validate_targets="neural_network:MLPRegressor._validate_input",
-    **_FOR_CALLBACKS if HAS_CALLBACKS else {},
 )
 
 warn_as_sklearn = functools.partial(sklearn_warnings.warn_as_sklearn, MLPClassifier)

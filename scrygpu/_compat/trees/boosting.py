@@ -12,9 +12,11 @@ from sklearn.utils import check_array
 
 from scrygpu._algorithms.trees import booster
 from scrygpu._compat.private import common
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.steps import copy_with, fitted, fitting, lending_state, plain_class, run
 from scrygpu._compat.trees.iterations import fit_on_gpu, limits_of
 from scrygpu._compat.trees.preparation import NAMES, fit_by_sklearn, iterations_done
+from scrygpu._compat.trees.progress import follow_sklearn
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu, refusal
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu.ops._array import Array
@@ -27,14 +29,21 @@ _SAMPLED_ROWS, _SAMPLED_FEATURES = 512, 16
 
 def fit(estimator: Any, **given: Any) -> None:
     """Fit the trees. The route is chosen first, so that the data is binned only on that route."""
-    with fitting(estimator) as e:
+    reporter = Reporter(estimator, given["X"], given["y"], given["sample_weight"])
+    with fitting(estimator) as e, reporter.reporting(e, max(0, e.max_iter - iterations_done(e))):
         data = {name: _on_host(value) for name, value in given.items()}
 
         def serve(device: Any) -> Any:
             _note_download(given["X"], "X is binned on the CPU")
             # Scorers are called with the user's own object, and may keep a reference to it.
             with lending_state(_working_copy(e), estimator) as model:
-                (partial(fit_on_gpu, device) if device.is_gpu else fit_by_sklearn)(model, data)
+                reporter.restart(e)
+                if device.is_gpu:
+                    fit_on_gpu(device, model, data, reporter)
+                elif (reporter.has_callbacks or reporter.has_logged) and not NAMES.missing:
+                    follow_sklearn(model, data, reporter)
+                else:
+                    fit_by_sklearn(model, data)
                 return vars(model)
 
         reason = NAMES.missing or _unsupported(e)

@@ -1,7 +1,6 @@
 """Adds a GPU's trees to scikit-learn's model, with its scores, early stopping and log."""
 
 import math
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,8 +10,10 @@ from sklearn.metrics import get_scorer_names
 
 from scrygpu._algorithms.trees.booster import Binned, Settings, boost
 from scrygpu._compat.private import SKLEARN_VERSION, common
+from scrygpu._compat.progress import Reporter
 from scrygpu._compat.trees.predictors import predictor_of
 from scrygpu._compat.trees.preparation import prepare
+from scrygpu._compat.trees.progress import BoostingProgress
 from scrygpu._kernels.trees.tree import Limits
 from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import HostArray
@@ -24,12 +25,11 @@ def limits_of(e: Any, rows: int) -> Limits:
     return Limits(leaves, depth, least, float(e.l2_regularization), SKLEARN_VERSION >= (1, 10))
 
 
-def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> None:
+def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any], reporter: Reporter) -> None:
     """Fit a model that holds a working copy of the estimator's state."""
-    began = time.time()
+    progress = BoostingProgress(e, reporter, e.verbose)
     train, *validation = prepare(e, data)
-    if e.verbose:
-        print("Fitting gradient boosted rounds:")  # noqa: T201
+    progress.open_log()
     # As within scikit-learn's fit, scores are lists and predictions take binned rows.
     e.train_score_, e.validation_score_ = e.train_score_.tolist(), e.validation_score_.tolist()
     e._in_fit, mapper = True, e._bin_mapper
@@ -41,23 +41,14 @@ def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any]) -> None:
     generator = e._feature_subsample_rng
     booster = boost(gpu, train, features, e._raw_predict(train.X), settings, generator)
     should_stop = _early_stopping(e, train, *validation) if e.do_early_stopping_ else None
-    for iteration in range(len(e._predictors), e.max_iter):
-        iteration_began = time.time()
-        if e.verbose >= 2:
-            print(f"[{iteration + 1}/{e.max_iter}] ", end="", flush=True)  # noqa: T201
+    for _ in range(len(e._predictors), e.max_iter):
+        progress.begin()
         trees, loss = next(booster)
         e._predictors.append([predictor_of(tree, mapper, has_missing) for tree in trees])
         stops = should_stop and should_stop(loss)
-        if e.verbose >= 2:
-            e._print_iteration_stats(iteration_began)
-        if stops:
+        if progress.end() or stops:
             break
-    if e.verbose:
-        leaves = [tree.get_n_leaf_nodes() for trees in e._predictors for tree in trees]
-        seconds = time.time() - began
-        print(f"Fit {len(leaves)} trees in {seconds:.3f} s, ({sum(leaves)} total leaves)")  # noqa: T201
-    e.train_score_, e.validation_score_ = np.array(e.train_score_), np.array(e.validation_score_)
-    del e._in_fit
+    progress.finish()
 
 
 def _draw_masks(width: int, share: float, generator: np.random.Generator, count: int) -> HostArray:
