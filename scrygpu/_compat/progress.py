@@ -22,7 +22,7 @@ else:
         """Adds nothing, since this scikit-learn has no callbacks."""
 
 
-__all__ = ["CALLBACK_STATE", "CallbackSupportMixin", "Reporter", "Snapshot"]
+__all__ = ["CALLBACK_STATE", "CallbackSupportMixin", "Reporter", "Snapshot", "has_callbacks"]
 
 CALLBACK_STATE = (
     "_skl_callbacks",
@@ -34,6 +34,10 @@ CALLBACK_STATE = (
 
 Snapshot = Callable[[], dict[str, Any]]
 """Returns the attributes that the model would have if its fit ended now."""
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return HAS_CALLBACKS and bool(getattr(estimator, "_skl_callbacks", None))
 
 
 @dataclass
@@ -57,7 +61,7 @@ class Reporter:
     def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
         self._estimator, self._about = estimator, {"X": X, "y": y, "metadata": metadata}
-        self.has_callbacks = HAS_CALLBACKS and bool(getattr(estimator, "_skl_callbacks", None))
+        self.has_callbacks = has_callbacks(estimator)
         self.working_copy: Any = None
         """What the hooks find in the estimator."""
         self._running: list[_Task] = []

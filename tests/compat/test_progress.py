@@ -189,6 +189,14 @@ def test_verbose_prints_scikit_learns_lines(device, name, verbose, capsys):
 
 
 @pytest.mark.slow
+def test_logistic_regression_prints_joblibs_line_before_scikit_learn_1_8(gpu, capsys, monkeypatch):
+    monkeypatch.setattr("scrygpu._compat.glm.logistic.SKLEARN_VERSION", (1, 7))
+    model = make("logistic", "gpu", verbose=1)
+    line = "[Parallel(n_jobs=1)]: Done   1 out of   1 | elapsed: T finished\n"
+    assert (log_of(model, capsys), model.device_) == (["", line], "gpu")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["kmeans", "scored", "mlp"])
 @pytest.mark.parametrize("count", [0, 1], ids=["alone", "with a callback"])
 def test_a_second_route_goes_on_with_the_log_and_the_tasks(gpu, name, count, capsys, monkeypatch):

@@ -4,6 +4,7 @@ import contextlib
 from typing import Any, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.sparse import issparse
 from sklearn import linear_model as plain
 from sklearn.utils.class_weight import compute_class_weight
@@ -16,6 +17,7 @@ from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.glm import callbacks, parameters
 from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
+from scrygpu._compat.progress import has_callbacks
 from scrygpu._compat.steps import fitted, fitting, lending_state, on_device, run, why_sklearn
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
@@ -34,11 +36,11 @@ private = PrivateNames(
 def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Model:
     """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
     with fitting(estimator) as own, contextlib.ExitStack() as hooks:
-        e = hooks.enter_context(lending_state(own, estimator)) if _has_callbacks(own) else own
+        e = hooks.enter_context(lending_state(own, estimator)) if has_callbacks(own) else own
         reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
         if metadata and not reason:
             reason = "metadata for callbacks is CPU-only; leave it out to use the GPU"
-        reason = reason or (callbacks.private.missing if _has_callbacks(e) else None)
+        reason = reason or (callbacks.private.missing if has_callbacks(e) else None)
         if reason:
             call = by_sklearn(lambda: _fit_by_sklearn(e, X, y, sample_weight, **metadata))
             run(e, "fit", [no_gpu(reason), call])
@@ -77,10 +79,11 @@ class _Fit:
         e, X, cost = self.e, self.X, self._cost()
         on_cpu = cost.on_cpu(4 if getattr(X, "dtype", None) == np.float32 else 8)
         # A fit that callbacks follow may turn out to be resumed, and so not scikit-learn's.
-        method = "" if _has_callbacks(e) else "scikit-learn"
-        routes = [Route("gpu", cost, self._solve), by_sklearn(self._finish_on_cpu, on_cpu, method)]
+        method = "" if has_callbacks(e) else "scikit-learn"
+        solve = self._solve_as_job if e.verbose and SKLEARN_VERSION < (1, 8) else self._solve
+        routes = [Route("gpu", cost, solve), by_sklearn(self._finish_on_cpu, on_cpu, method)]
         if _is_mapped_but_would_be_copied(X):
-            routes.insert(1, Route("cpu", on_cpu, self._solve, "the memory map without a copy"))
+            routes.insert(1, Route("cpu", on_cpu, solve, "the memory map without a copy"))
         if result := run(e, "fit", routes, X):
             count = private.check_result("lbfgs", result, e.max_iter, private.advice)
             e.n_iter_, bias = np.array([count], np.int32), result.x[-1]
@@ -95,6 +98,11 @@ class _Fit:
             rows, width = X.shape if hasattr(X, "shape") else (len(X), len(next(iter(X), ())))
             classes = len(set(np.asarray(self.y).ravel()[:: 1 + rows // 1000].tolist()))
         return fit_cost(rows, width, classes, self.e.max_iter)
+
+    def _solve_as_job(self, device: Device) -> Any:
+        """Solve under joblib, whose line is the log of scikit-learn 1.6 and 1.7."""
+        jobs = iter([delayed(self._solve)(device)])  # a list would change the line's padding
+        return Parallel(1, verbose=self.e.verbose)(jobs)[0]
 
     def _solve(self, device: Device) -> Any:
         e = self.e
@@ -116,7 +124,7 @@ class _Fit:
             max_iter=e.max_iter,
         )
         objective = self.solver.objective_on(device) if device.is_gpu else None
-        if _has_callbacks(e):
+        if has_callbacks(e):
             shown = self.given if isinstance(self.X, DeviceMatrix) else self.X
             hooks = callbacks.reporting(e, shown, self.y, self.sample_weight, weights, start)
             self.report = self.hooks.enter_context(hooks)
@@ -182,10 +190,6 @@ class _Fit:
 def _fit_by_sklearn(e: Any, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> None:
     plain.LogisticRegression.fit(e, X, y, sample_weight=sample_weight, **metadata)
     e._float64 = {}
-
-
-def _has_callbacks(e: Any) -> bool:
-    return bool(getattr(e, "_skl_callbacks", None))
 
 
 def _is_mapped_but_would_be_copied(X: Any) -> bool:
