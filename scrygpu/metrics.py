@@ -7,6 +7,7 @@ from sklearn import metrics as plain
 from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.neighbors.pairwise import distances
+from scrygpu._runtime.profile import whole_call
 
 forward_missing_names(__name__)
 
@@ -40,7 +41,10 @@ def pairwise_distances(
     array([[0., 5.],
            [5., 0.]])
     """
-    return distances(X, Y, metric, device, kwds, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite)
+    with whole_call("pairwise_distances"):
+        return distances(
+            X, Y, metric, device, kwds, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite
+        )
 
 
 if pairwise_distances.__doc__:  # python -OO strips docstrings

@@ -44,8 +44,8 @@ def print_adapter(adapter: Adapter) -> None:
     print(label(adapter))
     if adapter.same_card_as is not None:
         print(f"       the same card as gpu:{adapter.same_card_as}")
-    print(f"       driver {adapter.driver}, arrays of up to {largest:.0f} MiB at once", end=", ")
-    print(f"{budget:.1f} GiB in all by default")
+    print(f"       driver {adapter.driver}")
+    print(f"       arrays of up to {largest:.0f} MiB at once, {budget:.1f} GiB in all by default")
 
 
 def _print_findings(adapter: Adapter) -> None:

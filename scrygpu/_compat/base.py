@@ -14,6 +14,7 @@ from scrygpu._compat.progress import CALLBACK_STATE
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.steps import plain_class
 from scrygpu._runtime.config import DEVICE_NAMES, is_device_name
+from scrygpu._runtime.profile import timed_method
 
 FORMAT_VERSION = 1
 """Of pickled estimators. Raise it when stored state changes, and migrate in ``_restored``."""
@@ -27,6 +28,14 @@ _ANSWERING_METHODS = (
     "inverse_transform",
     "kneighbors",
     "radius_neighbors",
+)
+_TIMED_METHODS = (
+    *_ANSWERING_METHODS,
+    "fit",
+    "fit_transform",
+    "partial_fit",
+    "kneighbors_graph",
+    "score",
 )
 
 
@@ -68,6 +77,10 @@ class DropIn(BaseEstimator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if cls.__name__ in REGISTRY and cls.__module__.startswith("scrygpu."):
             _derive_from_parent(cls)
+        if cls.__module__.startswith("scrygpu."):
+            for name in _TIMED_METHODS:
+                if inspect.isfunction(method := vars(cls).get(name)):
+                    setattr(cls, name, timed_method(method))
         super().__init_subclass__(**kwargs)
 
     def to_sklearn(self) -> Any:

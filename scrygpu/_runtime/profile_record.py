@@ -3,6 +3,7 @@
 import time
 from array import array
 from collections.abc import Container, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from scrygpu._runtime import adapters, fork
@@ -18,8 +19,17 @@ lock = fork.new_lock()
 """Guards every profile, since any thread may add to one."""
 
 
+@dataclass(init=False, repr=False, eq=False)
 class Profile:
     """What :func:`~scrygpu.profile` collects. It prints as a table, and is one in a notebook."""
+
+    decisions: list[Decision]
+    submits: int
+    dispatches: int
+    readbacks: int
+    bytes_uploaded: int
+    bytes_downloaded: int
+    peak_device_bytes: int
 
     _had_workers = _heard_from_workers = False
 
@@ -48,7 +58,7 @@ class Profile:
         for decision in self._decisions:
             self._total(Kind.of(decision), 1, decision.seconds)
 
-    @property
+    @property  # type: ignore[no-redef]
     def decisions(self) -> list[Decision]:
         """Every decision, in the order in which the calls began."""
         with lock:

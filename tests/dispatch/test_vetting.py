@@ -1,5 +1,6 @@
 """The brief check on first use, and `scrygpu check`, on sound and on spoiled drivers."""
 
+import dataclasses
 import re
 from dataclasses import replace
 from types import SimpleNamespace
@@ -75,7 +76,7 @@ def test_the_check_is_outside_the_users_profile_limit_and_error_state(cards):
         with scrygpu.config_context(memory_limit=1000, strict=True), np.errstate(all="raise"):
             with scrygpu.profile() as p:
                 assert_array_equal(ops.matmul(A, A.T, device="gpu"), A @ A.T)
-            counted.append(vars(p))
+            counted.append(dataclasses.asdict(p))
     assert _vetting.verdict(cards[0]) == _vetting.PASSED
     assert counted[0] == counted[1]
     assert counted[0]["dispatches"] == 1
