@@ -1,7 +1,7 @@
 """The ``%%scrygpu.profile`` cell magic, which ``%load_ext scrygpu`` registers."""
 
 import ast
-from typing import Any
+from typing import Any, cast
 
 from scrygpu._runtime.profile import profile
 
@@ -20,7 +20,7 @@ def register_magics(shell: Any) -> None:
             with profile() as recorded:
                 return _run(shell, cell)
         finally:
-            display(recorded)
+            cast(Any, display)(recorded)
 
     shell.register_magic_function(profile_cell, "cell", "scrygpu.profile")
 

@@ -63,7 +63,8 @@ def as_text(rows: list[Row], elapsed: float, notes: list[str]) -> str:
 def as_html(rows: list[Row], elapsed: float, notes: list[str]) -> str:
     import jinja2  # Printing text need not wait for it.
 
-    return jinja2.Template(_HTML, autoescape=True).render(
+    template: jinja2.Template = jinja2.Template(_HTML, autoescape=True)
+    return template.render(
         heading=_HEADING,
         sides=("left", "right", "right", "left", "left"),
         lines=[_line(row) for row in rows],
