@@ -31,11 +31,12 @@ __all__ = [
     "profile",
     "set_config",
     "to_device",
+    "to_sklearn",
     "unpatch_sklearn",
 ]
 __all__.extend(_REGISTRY)
 
-_MODULES = {entry.module for entry in _REGISTRY.values()}
+_MODULES = {"accel", *(entry.module for entry in _REGISTRY.values())}
 sys.meta_path.append(_forwarding.ForwardingImporter())
 
 
@@ -44,6 +45,10 @@ def __getattr__(name: str) -> Any:
         return _REGISTRY[name].ours
     if name in ("patch_sklearn", "unpatch_sklearn"):
         return getattr(importlib.import_module("scrygpu._compat.patching"), name)
+    if name == "to_sklearn":
+        return importlib.import_module("scrygpu._compat.conversion").to_sklearn
+    if name in ("load_ipython_extension", "unload_ipython_extension"):
+        return getattr(importlib.import_module("scrygpu.accel"), name)
     if name in _MODULES:
         return importlib.import_module(f"scrygpu.{name}")
     if not name.startswith("_"):

@@ -2,6 +2,7 @@
 from typing import Any
 
 from scrygpu import ops
+from scrygpu._compat.conversion import to_sklearn
 from scrygpu._compat.patching import patch_sklearn, unpatch_sklearn
 from scrygpu._runtime.adapters import devices
 from scrygpu._runtime.config import config_context, get_config, set_config
@@ -62,5 +63,6 @@ __all__ = [
     "profile",
     "set_config",
     "to_device",
+    "to_sklearn",
     "unpatch_sklearn",
 ]

@@ -13,6 +13,7 @@ from scrygpu._compat.lasso.cross_validation import fit_cv
 from scrygpu._compat.least_squares import regression, ridge_cv
 from scrygpu._compat.linear_prediction import linear_scores
 from scrygpu._compat.progress import CallbackSupportMixin
+from scrygpu._compat.steps import plain_class
 
 forward_missing_names(__name__)
 
@@ -20,7 +21,8 @@ forward_missing_names(__name__)
 class _Regressor(DropIn):
     def predict(self, X: Any) -> Any:
         """Return the fitted values, in the dtype that scikit-learn would."""
-        return linear_scores(self, "predict", X, partial(super().predict, X))
+        by_sklearn = partial(plain_class(type(self)).predict, self, X)
+        return linear_scores(self, "predict", X, by_sklearn)
 
 
 class LinearRegression(_Regressor, plain.LinearRegression):

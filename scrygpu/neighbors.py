@@ -55,7 +55,7 @@ class NearestNeighbors(_KNeighbors, plain.NearestNeighbors):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store the rows to search. On a GPU they stay there between queries."""
-        return super().fit(X, y)
+        return cast(Self, steps.fit(self, X, y))
 
     def radius_neighbors(
         self,

@@ -24,6 +24,7 @@ LAYERS = [
     {"ops"},
     {"_compat", "_notebook"},
     PUBLIC,
+    {"accel"},
     {"__init__"},
     {"_commands"},
     {"__main__"},

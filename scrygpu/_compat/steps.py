@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
+from scrygpu._compat.autolog import warn_if_unrecorded
 from scrygpu._compat.private import PrivateNames
 from scrygpu._compat.registry import REGISTRY, Entry
 from scrygpu._dispatch.execute import execute
@@ -60,6 +61,8 @@ def fitting(estimator: Any, *, validate: bool = True) -> Iterator[Any]:
     """
     if validate and not get_config()["skip_parameter_validation"]:
         estimator._validate_params()
+    if hasattr(estimator, "device") and hasattr(estimator, "_added_parameters"):
+        warn_if_unrecorded()
     before, replaced = vars(estimator), _replacements(estimator)
     # One copy for each list, because two attributes may hold the same one.
     lists = {id(x): (x, tuple(x), x.copy()) for x in before.values() if type(x) is list}

@@ -22,6 +22,9 @@ _logger = logging.getLogger("scrygpu")
 
 running_op: ContextVar[str] = ContextVar("scrygpu_op", default="")
 
+watchers: list[Callable[[], None]] = []
+"""Called after a profile begins or ends."""
+
 _active: list[Profile] = []
 _is_paused = ContextVar("scrygpu_profile_paused", default=False)
 _stacks: dict[int, list["_Call"]] = {}
@@ -54,11 +57,16 @@ def profile() -> Iterator[Profile]:
     with lock:
         _active.append(current)
     try:
+        for watcher in watchers:
+            watcher()
+        current._began = time.perf_counter()
         yield current
     finally:
         with lock:
             _active.remove(current)
         current._ended = time.perf_counter()
+        for watcher in watchers:
+            watcher()
         if processes := sys.modules.get("multiprocessing"):
             current._had_workers = bool(processes.active_children())
 
