@@ -37,7 +37,7 @@ class _Collector(ParallelBackendBase):
 
     def configure(self, n_jobs: int = 1, parallel: Any = None, **_: Any) -> int:
         self._on_taken()
-        parallel.pre_dispatch = "all"
+        parallel.pre_dispatch, parallel.verbose = "all", 0  # the tasks have not run yet
         return self.effective_n_jobs(n_jobs)
 
     def effective_n_jobs(self, n_jobs: int) -> int:

@@ -1,4 +1,4 @@
-"""Turns a search's tasks, one for each candidate and fold, into a few batches for joblib."""
+"""Turns scikit-learn's tasks, one for each candidate and fold, into a few batches for joblib."""
 
 import math
 from collections.abc import Sequence
@@ -8,13 +8,14 @@ from typing import Any
 import joblib
 import numpy as np
 import sklearn
-from scipy.sparse import issparse
 from sklearn.utils.parallel import Parallel, delayed
 
 from scrygpu._compat.search.backend import Task
 from scrygpu._compat.search.candidates import Sharing, sharing_of
 from scrygpu._compat.search.fold import Batch, evaluate
-from scrygpu._compat.search.trial import Trial, why_unreadable
+from scrygpu._compat.search.queue import Queued, by_prefix, cut_into_queues, run_queue
+from scrygpu._compat.search.same_data import size_in_bytes
+from scrygpu._compat.search.trial import Trial, request_of, why_unreadable
 from scrygpu._compat.shared_fit import grouped
 from scrygpu._dispatch.execute import execute, heeding_faults
 from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
@@ -28,35 +29,52 @@ _Unit = list[Trial]
 _SHARE_OF_MEMORY = 1 / 8
 
 
-def run_in_batches(op: Op, search: Any, tasks: list[Task]) -> Any:
-    """Return the results of scikit-learn's calls of ``_fit_and_score``, in their order."""
+def run_in_batches(op: Op, options: dict[str, Any], tasks: list[Task]) -> Any:
+    """Return the results of scikit-learn's tasks, in their order. ``options`` are joblib's."""
     tasks = [(_bare(call), args, request) for call, args, request in tasks]
-    run = partial(_run, Parallel(n_jobs=search.n_jobs, pre_dispatch=search.pre_dispatch))
+    run = partial(_run, Parallel(**options))
     if reason := why_unreadable(tasks[0]):
         return execute(op, [no_gpu(reason), by_sklearn(partial(run, tasks))], "auto")[0]
     if sklearn.get_config()["array_api_dispatch"]:
         return run(tasks)
-    sharings: dict[int, Sharing | None] = {}
-    trials, others = [], []
-    for number, (_, (estimator, *_), request) in enumerate(tasks):
-        candidate = request["candidate_progress"][0]
-        if candidate not in sharings:
-            sharings[candidate] = sharing_of(estimator, request["parameters"])
-        if sharing := sharings[candidate]:
-            trials.append(Trial(number, estimator, sharing, request))
-        else:
-            others.append(number)
-    if not trials:
+    trials, others = _sorted_out(tasks)
+    workers = joblib.effective_n_jobs(options.get("n_jobs"))
+    most_bytes = memory_bytes() * _SHARE_OF_MEMORY / workers
+    queues = cut_into_queues(others, workers, most_bytes)
+    if not (trials or queues):
         return run(tasks)
 
-    _, X, y = tasks[0][1]
-    batches = _cut(trials, joblib.effective_n_jobs(search.n_jobs), _size_in_bytes(X))
-    calls: list[Task] = [(evaluate, (Batch(X, y, batch),), {}) for batch in batches]
-    answers = run(calls + [tasks[number] for number in others])
-    results = dict(zip(others, answers[len(batches) :], strict=True))
-    for answer in answers[: len(batches)]:
+    _, X, y, *_ = tasks[0][1]
+    calls: list[Task] = [
+        (evaluate, (Batch(X, y, batch, most_bytes),), {})
+        for batch in _cut(trials, workers, most_bytes // max(1, size_in_bytes(X)))
+    ]
+    calls += [(run_queue, (queue,), {}) for queue in queues]
+    single = [] if queues else others
+    answers = run(calls + [one.task for one in single])
+    results = {one.number: x for one, x in zip(single, answers[len(calls) :], strict=True)}
+    for answer in answers[: len(calls)]:
         results |= answer
     return [results[number] for number in range(len(tasks))]
+
+
+def _sorted_out(tasks: list[Task]) -> tuple[list[Trial], list[Queued]]:
+    """Part the tasks whose last steps fit together from those that scikit-learn will run."""
+    sharings: dict[int, tuple[Sharing | None, tuple[Any, ...]]] = {}
+    trials, others = [], []
+    for number, task in enumerate(tasks):
+        estimator, request = task[1][0], request_of(task)
+        candidate = request.get("candidate_progress", [0])[0]
+        fold = request.get("split_progress", [number])[0]
+        if candidate not in sharings:
+            sharings[candidate] = sharing_of(estimator, request["parameters"])
+        sharing, keys = sharings[candidate]
+        prefixes = tuple((fold, key) for key in keys)
+        if sharing:
+            trials.append(Trial(number, estimator, sharing, request, fold, prefixes))
+        else:
+            others.append(Queued(number, task, fold, prefixes))
+    return trials, others
 
 
 def _run(parallel: Any, tasks: list[Task]) -> Any:
@@ -71,13 +89,21 @@ def _bare(call: Any) -> Any:
     return _bare(call.function) if hasattr(call, "function") else call
 
 
-def _cut(trials: Sequence[Trial], workers: int, data_bytes: int) -> list[list[Trial]]:
+def _cut(trials: Sequence[Trial], workers: int, most_folds: float) -> list[list[Trial]]:
     """Return as few batches as keep the workers busy and the folds within memory."""
     units = grouped(trials, _unit_key)
     joined = [unit for unit in units if any(trial.sharing.joins_folds for trial in unit)]
-    batches = [unit for unit in units if not any(trial.sharing.joins_folds for trial in unit)]
-    most_folds = max(1, memory_bytes() * _SHARE_OF_MEMORY / workers // max(1, data_bytes))
-    for lot in _within_memory(joined, most_folds):
+    apart = [unit for unit in units if not any(trial.sharing.joins_folds for trial in unit)]
+    batches = []
+    # Units that begin with the same step stay together, as far as the workers stay busy.
+    groups = grouped(apart, lambda unit: unit[0].prefixes[:1] or unit[0].number)
+    for group in groups:
+        ordered = by_prefix(group, lambda unit: unit[0].prefixes)
+        count = min(len(ordered), math.ceil(workers / len(groups)))
+        for part in np.array_split(np.arange(len(ordered)), count):
+            batches.append([trial for i in part for trial in ordered[i]])
+    by_fold = sorted(joined, key=lambda unit: unit[0].fold if unit[0].prefixes else 0)
+    for lot in _within_memory(by_fold, max(1, most_folds)):
         # Neighbours in this order share an architecture, so few are parted by the cuts.
         ordered = [unit for same in grouped(lot, lambda u: u[0].sharing.work) for unit in same]
         count = min(len(ordered), math.ceil(workers * len(lot) / len(joined)))
@@ -99,7 +125,3 @@ def _within_memory(units: Sequence[_Unit], most_folds: float) -> list[list[_Unit
             lots.append([])
         lots[-1] += of_one_fold
     return lots
-
-
-def _size_in_bytes(X: Any) -> int:
-    return 12 * X.nnz if issparse(X) else 8 * math.prod(getattr(X, "shape", None) or (len(X), 100))

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.search.prefixes import prefix_keys
 from scrygpu._compat.shared_fit import Family, value_key
 from scrygpu._compat.steps import plain_integers
 
@@ -24,11 +25,17 @@ class Sharing(NamedTuple):
     joins_folds: bool
 
 
-def sharing_of(estimator: Any, parameters: dict[str, Any]) -> Sharing | None:
-    """Return what a candidate can share, or None if it takes scikit-learn's route."""
-    if not any(family_of(last_step(x)[0]) for x in (estimator, *parameters.values())):
-        return None
+def sharing_of(
+    estimator: Any, parameters: dict[str, Any]
+) -> tuple[Sharing | None, tuple[Hashable, ...]]:
+    """Return what a candidate's last step can share, if anything, and its earlier steps' keys."""
+    if not (isinstance(estimator, Pipeline) or family_of(estimator)):
+        return None, ()
     candidate = configured(clone(estimator), parameters)
+    return _sharing_of_last_step(candidate, parameters), prefix_keys(candidate, parameters)
+
+
+def _sharing_of_last_step(candidate: Any, parameters: dict[str, Any]) -> Sharing | None:
     last, path = last_step(candidate)
     family = family_of(last)
     if family is None or (key := family.key(last)) is None:

@@ -2,15 +2,18 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.base import clone
 
 from scrygpu._compat.private import common
 from scrygpu._compat.search.candidates import family_of, last_step, pipelines_in
+from scrygpu._compat.search.prefixes import Prefixes
 from scrygpu._compat.search.private import names, response_methods
 from scrygpu._compat.search.trial import Trial
 from scrygpu._compat.shared_fit import Fit, Rows, grouped, shared_by, timed
@@ -26,25 +29,51 @@ class Batch:
     X: Any
     y: Any
     trials: list[Trial]
+    most_bytes: float
+    """For the outputs of earlier steps that later trials will use."""
 
 
-def evaluate(batch: Batch) -> dict[int, dict[str, Any]]:
-    """Return each trial's record, by its number."""
-    trials = batch.trials
-    for trial in trials:
+def evaluate(batch: Batch) -> dict[int, Any]:
+    """Return each trial's result, by its number."""
+    alike = grouped(batch.trials, lambda trial: trial.data_key)
+    prefixes = Prefixes((same[0].prefixes for same in alike), batch.most_bytes)
+    # Folds that gain nothing from each other take turns, so that one is held at a time.
+    joins_folds = any(trial.sharing.joins_folds for trial in batch.trials)
+    results = {}
+    for turn in [alike] if joins_folds else [[same] for same in alike]:
+        results |= _evaluate_together(batch, turn, prefixes)
+    return results
+
+
+def _evaluate_together(
+    batch: Batch, alike: list[list[Trial]], prefixes: Prefixes
+) -> dict[int, Any]:
+    # Clones, so that the batch does not keep the models once they are scored.
+    alike = [[replace(t, estimator=clone(t.estimator)) for t in same] for same in alike]
+    for trial in sorted(chain(*alike), key=lambda trial: trial.number):
         trial.configure()
-    folds = [Fold(batch.X, batch.y, same) for same in grouped(trials, lambda trial: trial.data_key)]
+    folds = [Fold(batch.X, batch.y, same) for same in alike]
     with contextlib.ExitStack() as callbacks:
-        begun = [fold.begin(callbacks) for fold in folds]
+        begun = []
+        for fold in folds:
+            leader = fold.trials[0]
+            with prefixes.shared_with(leader.estimator, leader.prefixes, leader.number):
+                begun.append(fold.begin(callbacks))
         ready = (fit for fits in begun for fit in fits if not fit.error)
         for same in grouped(ready, lambda fit: type(fit.estimator)):
             family = family_of(same[0].estimator)
             assert family is not None
             family.fit(same)
-    return {
-        trial.number: trial.record(fit, partial(fold.scoring, trial))
+    done = [
+        (trial, fit, fold)
         for fold, fits in zip(folds, begun, strict=True)
         for trial, fit in zip(fold.trials, fits, strict=True)
+    ]
+    return {
+        trial.number: trial.predictions(fit, batch.X, batch.y)
+        if "method" in trial.request
+        else trial.record(fit, partial(fold.scoring, trial))
+        for trial, fit, fold in sorted(done, key=lambda one: one[0].number)
     }
 
 
@@ -55,7 +84,9 @@ class Fold:
         self._X, self._y, self.trials = X, y, trials
         self._leader, self._request = trials[0].estimator, trials[0].request
         self._is_pipeline = bool(pipelines_in(self._leader))
-        self._methods = response_methods(self._request["scorer"])
+        # A model that goes back to the user must be whole, and hold no answers of ours.
+        self._is_returned = self._request.get("return_estimator", False)
+        self._methods = None if self._is_returned else response_methods(self._request["scorer"])
         # Any other scorer may look at the pipeline or write to X, so it gets a split of its own.
         self._scores_last_step = bool(self._methods) and not (
             self._is_pipeline and sklearn.get_config()["enable_metadata_routing"]
@@ -133,7 +164,7 @@ class Fold:
         return calls[0]
 
     def _prepare_queries(self, train: Rows) -> None:
-        for part in self.trials[0].parts:
+        for part in () if self._is_returned else self.trials[0].parts:
             if not self._is_pipeline:
                 own = train if part == "train" else Rows(self._split(part)[0], self._numbers(part))
                 self._queries[part] = own

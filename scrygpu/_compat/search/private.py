@@ -6,6 +6,7 @@ from scrygpu._compat.private import PrivateNames
 
 names = PrivateNames(
     fit_and_score="model_selection._validation:_fit_and_score",
+    fit_and_predict="model_selection._validation:_fit_and_predict",
     score_or_warn="model_selection._validation:_score",
     split_rows="utils.metaestimators:_safe_split",
     params_for_rows="utils.validation:_check_method_params",

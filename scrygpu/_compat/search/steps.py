@@ -1,6 +1,7 @@
-"""A search's steps. scikit-learn splits, routes, ranks and refits; we run the fits in batches."""
+"""Searches and cross-validation: scikit-learn splits, routes and ranks, and we batch the fits."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,22 +11,44 @@ from sklearn.base import BaseEstimator
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.search.backend import tasks_run_by
 from scrygpu._compat.search.batching import run_in_batches
+from scrygpu._compat.search.candidates import family_of, last_step
 from scrygpu._compat.steps import fitting, lending_state, plain_class
-from scrygpu._dispatch.execute import execute
+from scrygpu._dispatch.execute import execute, heeding_faults
 from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
 from scrygpu.ops._array import Array
 
 Search = TypeVar("Search")
+
+_OF_JOBLIB = ("n_jobs", "pre_dispatch", "verbose")
 
 
 def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
     op = Op(f"{type(search).__name__}.fit")
     X, y = _on_host(op, X), _on_host(op, y)
     params = {name: _on_host(op, value) for name, value in params.items()}
-    run = partial(run_in_batches, op, search)
+    run = partial(run_in_batches, op, {name: getattr(search, name) for name in _OF_JOBLIB[:2]})
     with fitting(search, validate=False) as e, lending_state(e, search), tasks_run_by(run):
         plain_class(type(search)).fit(search, X, y, **params)
     return search
+
+
+def cross_validate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of scikit-learn's cross-validation functions, with its folds in batches."""
+    try:
+        call = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return function(*args, **kwargs)  # which words the error
+    op, given = Op(function.__name__), call.arguments
+    for name in given.keys() & {"X", "y", "groups"}:
+        given[name] = _on_host(op, given[name])
+    if isinstance(given.get("params"), dict):
+        given["params"] = {name: _on_host(op, value) for name, value in given["params"].items()}
+    family = family_of(last_step(given["estimator"])[0])
+    if not (family and family.joins_folds):
+        return heeding_faults(function, *call.args, **call.kwargs)
+    options = {name: given[name] for name in _OF_JOBLIB if name in given}
+    with tasks_run_by(partial(run_in_batches, op, options)):
+        return function(*call.args, **call.kwargs)
 
 
 def with_own_parameter_columns(search: Search) -> Search:

@@ -11,7 +11,8 @@ import sklearn
 from joblib.logger import short_format_time
 
 from scrygpu._compat.search.backend import Task
-from scrygpu._compat.search.candidates import Sharing, configured, pipelines_in
+from scrygpu._compat.search.candidates import Sharing, configured, last_step
+from scrygpu._compat.search.prefixes import intercepted
 from scrygpu._compat.search.private import metrics_of, names
 from scrygpu._compat.shared_fit import Fit
 
@@ -20,6 +21,12 @@ _ARGUMENTS = {
     *("train", "test", "parameters", "split_progress", "candidate_progress", "scorer", "verbose"),
     *("fit_params", "score_params", "error_score", "return_train_score", "return_times"),
     *("return_n_test_samples", "return_parameters"),
+}
+_OF_A_SEARCH = {
+    "split_progress",
+    "candidate_progress",
+    "return_n_test_samples",
+    "return_parameters",
 }
 _CALLBACK_ARGUMENTS = {"caller", "callback_ctx", "callback_params"}  # since scikit-learn 1.9
 
@@ -32,10 +39,22 @@ def why_unreadable(task: Task) -> str | None:
     call, args, request = task
     if names.missing:
         return names.missing
+    if call is names.fit_and_predict and len(args) == 7 and not request:
+        return None
+    of_cross_validation = _ARGUMENTS - _OF_A_SEARCH | {"return_estimator"}
     is_known = call is names.fit_and_score and len(args) == 3
-    if is_known and request.keys() - _CALLBACK_ARGUMENTS == _ARGUMENTS:
+    if is_known and request.keys() - _CALLBACK_ARGUMENTS in (_ARGUMENTS, of_cross_validation):
         return None
     return f"scrygpu does not know the tasks of scikit-learn {sklearn.__version__}; upgrade scrygpu"
+
+
+def request_of(task: Task) -> dict[str, Any]:
+    """Return what a task asks for, under the names of the arguments of ``_fit_and_score``."""
+    call, args, request = task
+    if call is names.fit_and_predict:
+        request = dict(zip(("train", "test", "fit_params", "method"), args[3:], strict=True))
+        request |= {"verbose": 0, "return_train_score": False, "return_estimator": True}
+    return request | {"parameters": request.get("parameters") or {}}
 
 
 @dataclass
@@ -46,11 +65,14 @@ class Trial:
     sharing: Sharing
     request: dict[str, Any]
     """The keyword arguments of scikit-learn's ``_fit_and_score``."""
+    fold: int
+    prefixes: tuple[Hashable, ...]
+    """The keys of its earlier steps on this fold."""
 
     @property
     def data_key(self) -> Hashable:
         """Is equal for trials whose last steps get the same data."""
-        return self.request["split_progress"][0], self.sharing.preparation
+        return self.fold, self.sharing.preparation
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -68,10 +90,19 @@ class Trial:
             return
         about = {"estimator": self.request["caller"], "X": X, "y": y}
         stack.callback(context.call_on_fit_task_end, **about, metadata=metadata["on_fit_task_end"])
-        # A pipeline's steps are shared, so they cannot report as parts of one trial.
-        if not pipelines_in(self.estimator):
-            stack.enter_context(context.propagate_callback_context(self.estimator))
+        # A pipeline's earlier steps are shared, so its last step reports in its place.
+        last = last_step(self.estimator)[0]
+        if last is self.estimator or hasattr(last, "set_callbacks"):
+            stack.enter_context(context.propagate_callback_context(last))
         context.call_on_fit_task_begin(**about, metadata=metadata["on_fit_task_begin"])
+
+    def predictions(self, fit: Fit, X: Any, y: Any) -> Any:
+        """Return a finished fit's predictions, with scikit-learn's columns for missing classes."""
+        if fit.error:
+            raise fit.error
+        rest = (self.request[name] for name in ("train", "test", "fit_params", "method"))
+        with intercepted(self.estimator, "fit", lambda *_, **__: None):
+            return names.fit_and_predict(self.estimator, X, y, *rest)
 
     def record(self, fit: Fit, scoring: Scoring) -> dict[str, Any]:
         """Score a finished fit."""
@@ -92,6 +123,8 @@ class Trial:
                 scores = names.score_or_warn(estimator, X, y, scorer, params, error_score)
                 record["score_time"] += (time.perf_counter() - start) * (part == "test")
             record[f"{part}_scores"] = scores
+        if self.request.get("return_estimator"):
+            record["estimator"] = self.estimator
         if self.request["verbose"] > 1:
             self._print_end(record)
         return record
@@ -99,8 +132,8 @@ class Trial:
     @property
     def _progress(self) -> str:
         shown = [("split_progress", 2), ("candidate_progress", 9)]
-        pairs = (self.request[name] for name, level in shown if self.request["verbose"] > level)
-        return ";".join(f" {place + 1}/{count}" for place, count in pairs)
+        pairs = (self.request.get(name) for name, level in shown if self.request["verbose"] > level)
+        return ";".join(f" {place + 1}/{count}" for place, count in filter(None, pairs))
 
     @property
     def _described(self) -> str:
