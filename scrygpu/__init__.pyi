@@ -22,7 +22,13 @@ from scrygpu.linear_model import (
     RidgeCV,
 )
 from scrygpu.metrics import pairwise_distances
-from scrygpu.model_selection import GridSearchCV, RandomizedSearchCV
+from scrygpu.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+)
 from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from scrygpu.neural_network import MLPClassifier, MLPRegressor
 from scrygpu.ops._array import Array, to_device
@@ -55,6 +61,9 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "config_context",
+    "cross_val_predict",
+    "cross_val_score",
+    "cross_validate",
     "devices",
     "get_config",
     "ops",

@@ -28,9 +28,6 @@ from sklearn.model_selection import TimeSeriesSplit as TimeSeriesSplit
 from sklearn.model_selection import TunedThresholdClassifierCV as TunedThresholdClassifierCV
 from sklearn.model_selection import ValidationCurveDisplay as ValidationCurveDisplay
 from sklearn.model_selection import check_cv as check_cv
-from sklearn.model_selection import cross_val_predict as cross_val_predict
-from sklearn.model_selection import cross_val_score as cross_val_score
-from sklearn.model_selection import cross_validate as cross_validate
 from sklearn.model_selection import learning_curve as learning_curve
 from sklearn.model_selection import permutation_test_score as permutation_test_score
 from sklearn.model_selection import train_test_split as train_test_split
@@ -75,3 +72,48 @@ class RandomizedSearchCV(DropIn, plain.RandomizedSearchCV):
         return_train_score: Any = False,
     ) -> None: ...
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self: ...
+
+def cross_val_predict(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    cv: Any = None,
+    n_jobs: Any = None,
+    verbose: Any = 0,
+    params: Any = None,
+    pre_dispatch: Any = "2*n_jobs",
+    method: Any = "predict",
+) -> Any: ...
+def cross_val_score(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: Any = None,
+    verbose: Any = 0,
+    params: Any = None,
+    pre_dispatch: Any = "2*n_jobs",
+    error_score: Any = ...,
+) -> Any: ...
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: Any = None,
+    verbose: Any = 0,
+    params: Any = None,
+    pre_dispatch: Any = "2*n_jobs",
+    return_train_score: Any = False,
+    return_estimator: Any = False,
+    return_indices: Any = False,
+    error_score: Any = ...,
+) -> Any: ...

@@ -35,7 +35,8 @@ def fit(model, data=DATA):
 
 
 def test_the_table_has_a_row_for_each_registry_entry():
-    assert TABLE.keys() == REGISTRY.keys()
+    # The cross-validation functions place no work, and tests/search covers them.
+    assert TABLE.keys() == {name for name in REGISTRY if not name.startswith("cross_val")}
     public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
     assert ESTIMATORS.keys() == public
 

@@ -47,7 +47,7 @@ def test_every_name_is_swapped_and_restored_however_often_it_is_asked():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.filterwarnings("ignore:The total space")
-@pytest.mark.parametrize("name", sorted(REGISTRY.keys() - {"pairwise_distances"}))
+@pytest.mark.parametrize("name", sorted(name for name in REGISTRY if name[0].isupper()))
 def test_fits_and_pickles(patched, name):
     search = [sklearn.linear_model.Ridge(), {"alpha": [1, 2]}] if "Search" in name else []
     few = {"max_iter": 3} if name.startswith(("MLP", "Hist")) else {}

@@ -20,7 +20,7 @@ def named(nodes, name):
 @pytest.mark.parametrize("entry", REGISTRY.values(), ids=REGISTRY)
 def test_a_stub_has_what_scrygpu_adds(entry):
     stub = named(ast.parse((PACKAGE / f"{entry.module}.pyi").read_text()).body, entry.name)
-    added = ["device"]
+    added = ["device"] if entry.threshold else []
     if inspect.isclass(entry.ours):
         stub, added = named(stub.body, "__init__"), entry.ours._added_parameters
     assert {argument.arg for argument in stub.args.kwonlyargs} >= set(added)

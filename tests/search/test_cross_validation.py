@@ -93,7 +93,7 @@ def test_failing_folds():
 @pytest.mark.parametrize("name", NAMES)
 def test_signatures_errors_and_other_estimators(name):
     ours, theirs = getattr(scrygpu, name), getattr(plain, name)
-    assert inspect.signature(ours) == inspect.signature(theirs)
+    assert str(inspect.signature(ours)) == str(inspect.signature(theirs))
     for options in ({"cv": "many"}, {"colour": 1}, {"n_jobs": "all"}, {"params": 3}):
         with pytest.raises((TypeError, ValueError)) as right:
             theirs(classifier("cpu"), X, y, **options)

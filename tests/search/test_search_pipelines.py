@@ -49,7 +49,8 @@ def test_earlier_steps_are_fitted_once_on_training_rows(device, monkeypatch, fam
     fits = count_calls(monkeypatch, StandardScaler, "partial_fit")
     profiled(pipeline(last), grid, X, y, cv=KFold(2))
     assert len(fits) == 4
-    for (_, seen, *_), rows in zip(fits, [X[46:], X[:46]] * 2, strict=True):
+    fits.sort(key=lambda call: len(call[1]))
+    for (_, seen, *_), rows in zip(fits, [X[46:]] * 2 + [X[:46]] * 2, strict=True):
         assert_array_equal(seen, rows)
 
 

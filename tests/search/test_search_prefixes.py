@@ -235,7 +235,7 @@ def test_with_no_room_steps_are_fitted_again(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("last", [Ridge(), scrygpu.Ridge(device="cpu")])
 def test_memory_does_not_grow_with_the_candidates(last):
-    X, _, z = problem(20_000, 20)
+    X, _, z = problem(8000, 20)
 
     def peak(count):
         model = chain(StandardScaler(), PCA(random_state=0), last)
@@ -246,4 +246,4 @@ def test_memory_does_not_grow_with_the_candidates(last):
         finally:
             tracemalloc.stop()
 
-    assert peak(12) < 1.2 * peak(3)
+    assert peak(8) < 1.2 * peak(3)

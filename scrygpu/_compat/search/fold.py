@@ -115,7 +115,9 @@ class Fold:
             self._prepare_queries(train)
         only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
         predicts = all(method in ("predict", "score") for method in self._methods or [None])
-        for fit in fits:
+        for trial, fit in zip(self.trials, fits, strict=True):
+            with fit.alone():
+                trial.report_last_step(callbacks)
             fit.only_queried, fit.only_predicts = only_queried, predicts
             fit.train, fit.y, fit.params = train, y, params
             fit.queries = list(self._queries.values())

@@ -90,11 +90,15 @@ class Trial:
             return
         about = {"estimator": self.request["caller"], "X": X, "y": y}
         stack.callback(context.call_on_fit_task_end, **about, metadata=metadata["on_fit_task_end"])
-        # A pipeline's earlier steps are shared, so its last step reports in its place.
-        last = last_step(self.estimator)[0]
-        if last is self.estimator or hasattr(last, "set_callbacks"):
-            stack.enter_context(context.propagate_callback_context(last))
+        if last_step(self.estimator)[0] is self.estimator:
+            stack.enter_context(context.propagate_callback_context(self.estimator))
         context.call_on_fit_task_begin(**about, metadata=metadata["on_fit_task_begin"])
+
+    def report_last_step(self, stack: contextlib.ExitStack) -> None:
+        """Let a pipeline's last step report in its place, since the earlier ones are shared."""
+        context, last = self.request.get("callback_ctx"), last_step(self.estimator)[0]
+        if context is not None and last is not self.estimator and hasattr(last, "set_callbacks"):
+            stack.enter_context(context.propagate_callback_context(last))
 
     def predictions(self, fit: Fit, X: Any, y: Any) -> Any:
         """Return a finished fit's predictions, with scikit-learn's columns for missing classes."""
