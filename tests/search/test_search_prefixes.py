@@ -78,6 +78,21 @@ def test_networks_share_a_prefix_too(monkeypatch):
     assert len(fits) == 2
 
 
+def test_a_batched_last_step_reports_its_epochs():
+    class Tasks(list):
+        max_propagation_depth = 1
+        setup = teardown = on_fit_task_begin = lambda self, estimator, context: None
+
+        def on_fit_task_end(self, estimator, context):
+            self.append(context.task_name)
+
+    model, heard = chain(StandardScaler(), classifier("cpu")), Tasks()
+    with scrygpu.profile() as p:
+        scrygpu.GridSearchCV(model, ALPHAS, cv=2, refit=False).set_callbacks(heard).fit(X, y)
+    assert "batch of 4" in p.decisions[0].op
+    assert heard.count("epoch") == 4 * 3
+
+
 class Noise(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
         self.generator_ = np.random.RandomState(0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from joblib.parallel import ParallelBackendBase, parallel_config
+from joblib.parallel import ParallelBackendBase, get_active_backend, parallel_config
 
 Task = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 """What ``delayed`` makes: a function and its arguments."""
@@ -20,7 +20,9 @@ def tasks_run_by(run: Callable[[list[Task]], list[Any]]) -> Iterator[None]:
     Every later one, as in ``run`` or in a refit, has the backend that the user chose.
     """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(parallel_config(_Collector(run, on_taken=stack.close)))
+        # Under accel, one cross-validation function comes here again through another.
+        if not isinstance(get_active_backend()[0], _Collector):
+            stack.enter_context(parallel_config(_Collector(run, on_taken=stack.close)))
         yield
 
 

@@ -8,10 +8,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from scrygpu._compat import side_table
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.search.prefixes import prefix_keys
 from scrygpu._compat.shared_fit import Family, value_key
-from scrygpu._compat.steps import plain_integers
+from scrygpu._compat.steps import copy_with, plain_integers
 
 
 class Sharing(NamedTuple):
@@ -38,6 +39,9 @@ def sharing_of(
 def _sharing_of_last_step(candidate: Any, parameters: dict[str, Any]) -> Sharing | None:
     last, path = last_step(candidate)
     family = family_of(last)
+    if family and (ours := replacement_of(last)):
+        last = copy_with(last)
+        last.__class__ = ours
     if family is None or (key := family.key(last)) is None:
         return None
     preparation: list[Hashable] = []
@@ -64,12 +68,21 @@ def configured(estimator: Any, parameters: dict[str, Any]) -> Any:
 
 def family_of(estimator: Any) -> Family | None:
     """Return how an estimator shares fits. A subclass that changes any behaviour does not."""
-    for kind in type(estimator).__mro__:
+    for kind in (replacement_of(estimator) or type(estimator)).__mro__:
         if kind.__name__ in REGISTRY and kind.__module__.startswith("scrygpu."):
             return getattr(kind, "_shared_fits", None)
         methods = (name for name, value in vars(kind).items() if hasattr(type(value), "__get__"))
         if any(name != "__init__" and not name.endswith("_request") for name in methods):
             break
+    return None
+
+
+def replacement_of(estimator: Any) -> Any:
+    """Return our class for one of scikit-learn's own estimators, if accel is routing those."""
+    kind = type(estimator)
+    is_listed = kind.__name__ in REGISTRY and kind.__module__.startswith("sklearn.")
+    if side_table.is_enabled() and is_listed:
+        return REGISTRY[kind.__name__].ours
     return None
 
 

@@ -64,6 +64,8 @@ def _evaluate_together(
             family = family_of(same[0].estimator)
             assert family is not None
             family.fit(same)
+    for trial in (trial for fold in folds if fold.shows_models for trial in fold.trials):
+        trial.make_plain()
     done = [
         (trial, fit, fold)
         for fold, fits in zip(folds, begun, strict=True)
@@ -93,6 +95,11 @@ class Fold:
         )
         self._queries: dict[str, Rows] = {}
 
+    @property
+    def shows_models(self) -> bool:
+        """Whether any code but scikit-learn's scorers will see the fitted models."""
+        return not self._methods
+
     def begin(self, callbacks: contextlib.ExitStack) -> list[Fit]:
         """Fit the earlier steps, and return the fits of the last steps that remain to be done."""
         fits = [Fit(last_step(trial.estimator)[0], Rows(None), None, {}) for trial in self.trials]
@@ -117,6 +124,7 @@ class Fold:
         predicts = all(method in ("predict", "score") for method in self._methods or [None])
         for trial, fit in zip(self.trials, fits, strict=True):
             with fit.alone():
+                trial.make_ours()
                 trial.report_last_step(callbacks)
             fit.only_queried, fit.only_predicts = only_queried, predicts
             fit.train, fit.y, fit.params = train, y, params

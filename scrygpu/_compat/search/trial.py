@@ -10,8 +10,9 @@ from typing import Any
 import sklearn
 from joblib.logger import short_format_time
 
+from scrygpu._compat import side_table
 from scrygpu._compat.search.backend import Task
-from scrygpu._compat.search.candidates import Sharing, configured, last_step
+from scrygpu._compat.search.candidates import Sharing, configured, last_step, replacement_of
 from scrygpu._compat.search.prefixes import intercepted
 from scrygpu._compat.search.private import metrics_of, names
 from scrygpu._compat.shared_fit import Fit
@@ -68,6 +69,8 @@ class Trial:
     fold: int
     prefixes: tuple[Hashable, ...]
     """The keys of its earlier steps on this fold."""
+    plain_kind: type | None = None
+    """The class of its last step, while that has ours in its place."""
 
     @property
     def data_key(self) -> Hashable:
@@ -82,6 +85,21 @@ class Trial:
         configured(self.estimator, self.request["parameters"])
         if self.request["verbose"] > 9:
             _print_line(f"[CV{self._progress}] START {self._described}", "")
+
+    def make_ours(self) -> None:
+        """Under accel, give the last step our class, whose instances can hold a batch's state."""
+        last = last_step(self.estimator)[0]
+        if ours := replacement_of(last):
+            if not sklearn.get_config()["skip_parameter_validation"]:
+                last._validate_params()  # ours would accept more
+            self.plain_kind, last.__class__ = type(last), ours
+
+    def make_plain(self) -> None:
+        """Undo :meth:`make_ours`, before the user's code sees the model."""
+        if self.plain_kind:
+            last = last_step(self.estimator)[0]
+            last.__class__, self.plain_kind = self.plain_kind, None
+            side_table.set_aside(last)
 
     def report_fit(self, stack: contextlib.ExitStack, X: Any, y: Any, metadata: Any) -> None:
         """Tell the callbacks that the fit begins, and when ``stack`` closes that it ends."""
