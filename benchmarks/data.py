@@ -101,6 +101,24 @@ class NoisyTable:
 Dataset = Digits | FashionMNIST | Blobs
 
 
+@dataclass(frozen=True)
+class Texts:
+    """Documents whose words follow Zipf's law, in an order that differs a little by class."""
+
+    rows: int
+    words: int = 100
+
+    def __str__(self) -> str:
+        return f"{self.rows:,} synthetic texts of {self.words} words"
+
+    def load(self) -> Labelled:
+        rng = np.random.default_rng(0)
+        labels = rng.integers(2, size=self.rows)
+        ranks = rng.zipf(1.2, (self.rows, self.words)) % 20_000
+        ranks += labels[:, None] * (ranks % 50 == 0)
+        return np.array([" ".join(map("w{}".format, row)) for row in ranks], object), labels
+
+
 def _read_idx(path: Path, *, header: int, count: int) -> NDArray[np.uint8]:
     with gzip.open(path) as file:
         return np.frombuffer(file.read(header + count), np.uint8, count, offset=header)

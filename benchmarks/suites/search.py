@@ -1,4 +1,4 @@
-"""Grid searches over three folds, with the refit, checked by every candidate's mean score."""
+"""Grid searches with their refit, and cross-validation, checked by their scores."""
 
 import os
 import threading
@@ -11,11 +11,13 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn import model_selection, neighbors, neural_network
+from sklearn import linear_model, model_selection, neighbors, neural_network
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 
 import scrygpu
-from benchmarks.data import Dataset, Digits, FashionMNIST
+from benchmarks.data import Dataset, Digits, FashionMNIST, Texts
 from benchmarks.job import Contender, Job, Settings, Trial
 
 # The scores are accuracies, so rounding shows as a few rows that change class.
@@ -58,8 +60,52 @@ def jobs(settings: Settings) -> Iterator[Job]:
     contenders = _contenders(search, settings, NEIGHBORS_TOLERANCE, NEIGHBORS_TOLERANCE)
     yield Job("neighbors", f"{search} of kNN on {data}", contenders, repeats=1)
 
+    texts, strengths = Texts(60 if quick else 10_000), np.logspace(-2, 2, 2 if quick else 8)
+    prepare = partial(_tfidf, texts, strengths)
+    yield Job(
+        "tfidf",
+        f"{len(strengths)} values of C x 3 folds of TF-IDF and LogisticRegression, on {texts}",
+        [
+            Contender("scikit-learn", partial(prepare, model_selection.GridSearchCV)),
+            Contender("scrygpu cpu", partial(prepare, scrygpu.GridSearchCV)),
+        ],
+        repeats=1,
+        shares_processes=quick,
+    )
+
+    digits, tolerance = Digits("float32"), TOLERANCE["float32"]
+    folds = partial(_cross_val_score, digits, mlp)
+    yield Job(
+        "cross-val-score",
+        f"5 folds of a (32,) MLP, {epochs} epochs of {digits}",
+        [
+            Contender("scikit-learn", partial(folds, None), tolerance),
+            *settings.scrygpu(folds, cpu_tolerance=tolerance, gpu_tolerance=tolerance),
+        ],
+        repeats=1 if quick else 3,
+        shares_processes=quick,
+    )
+
     if settings.gpu:
         yield _hundred_fits(mlp, settings)
+
+
+def _tfidf(texts: Texts, strengths: Any, kind: Any) -> Trial:
+    """Both searches get scikit-learn's own pipeline, so their scores must be equal."""
+    X, y = texts.load()
+    model = make_pipeline(TfidfVectorizer(), linear_model.LogisticRegression(max_iter=1000))
+    search = kind(model, {"logisticregression__C": strengths}, cv=3, error_score="raise")
+    return Trial(lambda: search.fit(X, y).cv_results_["mean_test_score"])
+
+
+def _cross_val_score(data: Dataset, options: dict[str, Any], device: str | None) -> Trial:
+    """With no device, it is scikit-learn's function and network."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    if device is None:
+        call, model = model_selection.cross_val_score, neural_network.MLPClassifier(**options)
+    else:
+        call, model = scrygpu.cross_val_score, scrygpu.MLPClassifier(**options, device=device)
+    return Trial(partial(call, model, *data.load(), error_score="raise"))
 
 
 def _contenders(
