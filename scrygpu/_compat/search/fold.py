@@ -39,7 +39,7 @@ def evaluate(batch: Batch) -> dict[int, Any]:
     prefixes = Prefixes((same[0].prefixes for same in alike), batch.most_bytes)
     # Folds that gain nothing from each other take turns, so that one is held at a time.
     joins_folds = any(trial.sharing.joins_folds for trial in batch.trials)
-    results = {}
+    results: dict[int, Any] = {}
     for turn in [alike] if joins_folds else [[same] for same in alike]:
         results |= _evaluate_together(batch, turn, prefixes)
     return results

@@ -19,14 +19,15 @@ from scrygpu.ops._array import Array
 
 Search = TypeVar("Search")
 
+_OF_JOBLIB: tuple[str, ...] = ("n_jobs", "pre_dispatch")
+
 
 def fit(search: Search, X: Any, y: Any = None, /, **params: Any) -> Search:
     op = Op(f"{type(search).__name__}.fit")
     X, y = _on_host(op, X), _on_host(op, y)
     params = {name: _on_host(op, value) for name, value in params.items()}
-    run = partial(
-        run_in_batches, op, {"n_jobs": search.n_jobs, "pre_dispatch": search.pre_dispatch}
-    )
+    options = {name: getattr(search, name) for name in _OF_JOBLIB}
+    run = partial(run_in_batches, op, options)
     with fitting(search, validate=False) as e, lending_state(e, search), tasks_run_by(run):
         plain_class(type(search)).fit(search, X, y, **params)
     return search
@@ -46,7 +47,7 @@ def cross_validate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     family = family_of(last_step(given["estimator"])[0])
     if not (family and family.joins_folds):
         return heeding_faults(function, *call.args, **call.kwargs)
-    options = {name: given[name] for name in ("n_jobs", "pre_dispatch", "verbose") if name in given}
+    options = {name: given[name] for name in (*_OF_JOBLIB, "verbose") if name in given}
     with tasks_run_by(partial(run_in_batches, op, options)):
         return function(*call.args, **call.kwargs)
 
