@@ -11,7 +11,6 @@ from scrygpu._compat import side_table
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.registry import REGISTRY, Entry
 from scrygpu._compat.steps import plain_class
-from scrygpu._runtime import profile
 from scrygpu.accel import _uncovered
 from scrygpu.accel._context import Context, current, entered, in_route
 from scrygpu.accel._hooks import Hook, function_in
@@ -65,7 +64,7 @@ def replaced_methods(ours: type) -> Iterator[tuple[str, Callable[..., Any]]]:
 def _call_function(target: _Target, hook: Hook, args: Any, kwargs: Any) -> Any:
     if in_route() or target.key in current.get().serving:
         return _for_our_step(target, hook, args, kwargs)
-    with entered(_serving(target)), profile.whole_call(target.name):
+    with entered(_serving(target)):
         return target.ours(*args, **kwargs)
 
 

@@ -1,0 +1,43 @@
+"""``scrygpu.to_sklearn`` leaves nothing of ours, at any depth, and changes nothing."""
+
+import pickle
+from collections import deque
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import linear_model, model_selection
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import BaggingRegressor, StackingRegressor
+from sklearn.pipeline import Pipeline
+
+import scrygpu
+from scrygpu import PCA, KNeighborsRegressor, Ridge
+
+X = np.random.default_rng(0).standard_normal((30, 4))
+y = X[:, 0] - X[:, 1]
+
+
+@pytest.mark.parametrize("search", [scrygpu.GridSearchCV, model_selection.GridSearchCV])
+def test_a_search_over_pipelines_of_ensembles(search):
+    columns = ColumnTransformer([("pca", PCA(2), [0, 1, 2])])
+    stack = StackingRegressor([("near", KNeighborsRegressor(2))], Ridge(), cv=2)
+    grid = {"last": [stack, BaggingRegressor(Ridge(), 2, random_state=0)]}
+    model = search(Pipeline([("columns", columns), ("last", Ridge())]), grid, cv=2).fit(X, y)
+    before = pickle.dumps(model)
+    plain = scrygpu.to_sklearn(model)
+    assert b"scrygpu" not in pickle.dumps(plain)
+    assert plain.cv_results_["param_last"][0] is plain.cv_results_["params"][0]["last"]
+    assert_allclose(plain.predict(X), model.predict(X))
+    assert pickle.dumps(model) == before
+
+
+def test_containers_keep_their_shape_and_what_they_share():
+    model = Ridge().fit(X, y)
+    given = {"pair": (model, deque([model])), "array": np.array([model]), "kind": Ridge, "n": 3}
+    given["all"] = given
+    plain = scrygpu.to_sklearn(given)
+    assert plain["pair"][0] is plain["pair"][1][0] is plain["array"][0]
+    assert type(plain["array"][0]) is plain["kind"] is linear_model.Ridge
+    assert plain["all"] is plain
+    assert not np.shares_memory(plain["pair"][0].coef_, model.coef_)
