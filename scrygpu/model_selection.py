@@ -20,10 +20,6 @@ class _Search(DropIn):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         return steps.fit(self, X, y, **params)
 
-    def to_sklearn(self) -> Any:
-        """Return scikit-learn's equal search, over plain scikit-learn estimators."""
-        return steps.with_own_parameter_columns(super().to_sklearn())
-
     def _nested(self) -> Iterator[DropIn]:
         return steps.nested_estimators(self)
 

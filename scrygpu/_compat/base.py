@@ -1,6 +1,5 @@
 """The base class, which adds a device, pickles and conversion to scikit-learn's estimators."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
@@ -9,6 +8,7 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import StrOptions
 
+from scrygpu._compat.copying import deep_copy
 from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.progress import CALLBACK_STATE
 from scrygpu._compat.registry import REGISTRY
@@ -99,7 +99,7 @@ class DropIn(BaseEstimator):
         # In a clone, the metadata requests refer to the original.
         owner = getattr(getattr(self, "_metadata_request", None), "owner", self)
         replaced |= {id(self): plain, id(owner): plain}
-        vars(plain).update(copy.deepcopy(self._sklearn_state(), replaced))
+        vars(plain).update(deep_copy(self._sklearn_state(), replaced))
         return plain
 
     @classmethod

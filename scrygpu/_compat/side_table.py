@@ -6,12 +6,9 @@ steps check their caches against the fitted attributes, as they do in our own cl
 
 import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from scrygpu._compat.autolog import unwatched
-from scrygpu._compat.registry import REGISTRY
-from scrygpu._compat.shared_fit import Family, Fit
 from scrygpu._compat.steps import copy_with, entry_of
 
 # By id, since a subclass may define equality. The reference's callback removes the entry.
@@ -19,8 +16,12 @@ _entries: dict[int, tuple[weakref.ref[Any], dict[str, Any]]] = {}
 _is_enabled = False
 
 
+def is_enabled() -> bool:
+    """Whether scikit-learn's classes are routed through our steps."""
+    return _is_enabled
+
+
 def set_enabled(enabled: bool) -> None:
-    """Note whether scikit-learn's classes are routed through our steps."""
     global _is_enabled
     _is_enabled = enabled
     if not enabled:
@@ -60,48 +61,14 @@ def reading(estimator: Any) -> Iterator[Any]:
 
 def set_aside(estimator: Any, keep: set[str] | None = None) -> None:
     """Leave the state that ``to_sklearn`` would give, and the attributes named in ``keep``."""
-    state, plain = vars(estimator), _twin(estimator)._sklearn_state()
+    state, ours = vars(estimator), entry_of(estimator).ours
+    twin = object.__new__(ours)
+    vars(twin).update(state | ours._added_parameters)
+    plain = twin._sklearn_state()
     aside = {name: state.pop(name) for name in state.keys() - plain.keys() - (keep or set())}
     state.update({name: value for name, value in plain.items() if name in state})
     if aside:
         _store(estimator, aside)
-
-
-def routed_family(kind: type) -> Family | None:
-    """Return how one of scikit-learn's own classes shares fits, while it is routed."""
-    if not (_is_enabled and kind.__name__ in REGISTRY and kind.__module__.startswith("sklearn.")):
-        return None
-    ours = REGISTRY[kind.__name__].ours
-    family: Family | None = getattr(ours, "_shared_fits", None)
-    if family is None:
-        return None
-
-    def fit_together(fits: Sequence[Fit]) -> None:
-        # These are a search's own clones, so no one sees them change class meanwhile.
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(unwatched())
-            for fit in fits:
-                stack.callback(_make_plain, fit.estimator, kind)
-                fit.estimator.__class__ = ours
-                vars(fit.estimator).update(ours._added_parameters)
-            family.fit(fits)
-
-    return family._replace(key=lambda one: family.key(_twin(one)), fit=fit_together)
-
-
-def _make_plain(estimator: Any, kind: type) -> None:
-    estimator.__class__ = kind
-    # A fit that failed may have a parameter that scikit-learn refuses. Its error is recorded.
-    with contextlib.suppress(ValueError, TypeError):
-        set_aside(estimator)
-
-
-def _twin(estimator: Any) -> Any:
-    """Return a shallow copy of our class."""
-    ours = entry_of(estimator).ours
-    twin = object.__new__(ours)
-    vars(twin).update(vars(estimator) | ours._added_parameters)
-    return twin
 
 
 def _store(estimator: object, entry: dict[str, Any]) -> None:

@@ -61,7 +61,8 @@ def fitting(estimator: Any, *, validate: bool = True) -> Iterator[Any]:
     """
     if validate and not get_config()["skip_parameter_validation"]:
         estimator._validate_params()
-    if hasattr(estimator, "device") and hasattr(estimator, "_added_parameters"):
+    # Under accel a search's clones borrow our class, but no device of their own.
+    if "device" in vars(estimator) and hasattr(estimator, "_added_parameters"):
         warn_if_unrecorded()
     before, replaced = vars(estimator), _replacements(estimator)
     # One copy for each list, because two attributes may hold the same one.

@@ -44,7 +44,9 @@ def main() -> None:
     if is_profiled:
         _profile_until_exit()
     module = ModuleType("__main__")
-    vars(module).update(__builtins__=builtins, __loader__=BuiltinImporter, __annotations__={})
+    vars(module).update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        module.__annotations__ = {}
     sys.modules["__main__"] = module
     sys.argv[:] = [option or target, *arguments]
     try:

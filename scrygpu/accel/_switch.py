@@ -20,10 +20,12 @@ def is_on() -> bool:
 
 
 def hold(holder: Hashable) -> None:
-    for source in SOURCES:
-        source()  # They import, which may fail, and must not wait for the lock.
     _holders.add(holder)
-    _update()
+    try:
+        _update()
+    except BaseException:
+        release(holder)
+        raise
 
 
 def release(holder: Hashable) -> None:
@@ -32,8 +34,6 @@ def release(holder: Hashable) -> None:
 
 
 def _update() -> None:
-    if _holders and profile.is_active():
-        _uncovered.hooks()
     with _lock:
         wanted = {hook for source in SOURCES for hook in source()} if _holders else set()
         if wanted and profile.is_active():

@@ -101,5 +101,3 @@ def test_patching_twice_after_the_module_was_imported(program, where):
     got = program(source, launcher=[sys.executable])
     assert got[:2] == [where, True]
     assert got[2] < 1e-6
-
-

@@ -13,9 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from sklearn.linear_model import BayesianRidge, LogisticRegression, RANSACRegressor, Ridge
+from sklearn.manifold import Isomap
 from sklearn.metrics import pairwise_distances
-from sklearn.model_selection import GridSearchCV, cross_validate, train_test_split
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -174,7 +176,11 @@ def test_scikit_learn_continues_a_partial_fit():
     ],
 )
 def test_searches_and_folds_give_plain_models(model, grid):
-    search = GridSearchCV(model, grid, cv=2).fit(X, y)
+    search = GridSearchCV(model, grid, cv=2)
+    ours = scrygpu.GridSearchCV(
+        REGISTRY[type(model).__name__].ours(**model.get_params()), grid, cv=2
+    )
+    assert ops(lambda: search.fit(X, y)) == ops(lambda: ours.fit(X, y))
     folds = cross_validate(model, X, y, cv=2, return_estimator=True)
     stored = pickle.dumps([search, folds])
     assert b"scrygpu" not in stored
@@ -182,6 +188,37 @@ def test_searches_and_folds_give_plain_models(model, grid):
     accel.uninstall()
     expected = clone(search).fit(X, y).cv_results_["mean_test_score"]
     assert_allclose(search.cv_results_["mean_test_score"], expected, atol=1e-4)
+
+
+def test_cross_validation_is_batched_once():
+    def decisions(score, kind):
+        with scrygpu.profile() as p:
+            score(kind((4,), max_iter=2, random_state=0), X, y, cv=2)
+        return [(d.op, d.route) for d in p.decisions if d.code != "uncovered"]
+
+    found = decisions(cross_val_score, MLPClassifier)
+    assert found == decisions(scrygpu.cross_val_score, scrygpu.MLPClassifier)
+    accel.uninstall()
+    assert found == decisions(scrygpu.cross_val_score, scrygpu.MLPClassifier)
+
+
+@pytest.mark.parametrize(
+    ("model", "op"),
+    [
+        (GaussianMixture(2, random_state=0), "KMeans.fit"),
+        (
+            RANSACRegressor(max_trials=3, residual_threshold=9, random_state=0),
+            "LinearRegression.fit",
+        ),
+        (Isomap(n_neighbors=9, eigen_solver="dense"), "NearestNeighbors.kneighbors"),
+    ],
+)
+def test_scikit_learns_inner_estimators_are_ours(model, op):
+    wide, model = X.astype(float), clone(model)
+    assert op in ops(lambda: model.fit(wide, y))
+    found = answer(model, wide)
+    accel.uninstall()
+    assert_allclose(found, answer(clone(model).fit(wide, y), wide), atol=1e-6)
 
 
 def test_a_profile_lists_the_calls_that_we_do_not_cover():

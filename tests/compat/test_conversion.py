@@ -32,6 +32,12 @@ def test_a_search_over_pipelines_of_ensembles(search):
     assert pickle.dumps(model) == before
 
 
+def test_a_plain_search_within_ours():
+    inner = model_selection.GridSearchCV(Pipeline([("last", Ridge())]), {"last": [Ridge(2)]}, cv=2)
+    model = scrygpu.GridSearchCV(inner, {"cv": [2]}, cv=2).fit(X, y)
+    assert b"scrygpu" not in pickle.dumps(model.to_sklearn())
+
+
 def test_containers_keep_their_shape_and_what_they_share():
     model = Ridge().fit(X, y)
     given = {"pair": (model, deque([model])), "array": np.array([model]), "kind": Ridge, "n": 3}

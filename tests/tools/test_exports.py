@@ -76,5 +76,3 @@ def test_patched_skops_file_needs_no_extra_trust(program):
     """)
     serve = "import skops.io; report(skops.io.load('model.skops').predict(X))"
     assert_allclose(program(serve, launcher=[sys.executable]), want, atol=1e-6)
-
-

@@ -52,16 +52,6 @@ def cross_validate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         return function(*call.args, **call.kwargs)
 
 
-def with_own_parameter_columns(search: Search) -> Search:
-    """Point a copied search's ``param_`` columns at its ``params``, which masked arrays do not."""
-    results = getattr(search, "cv_results_", {})
-    for row, parameters in enumerate(results.get("params", ())):
-        for name, value in parameters.items():
-            if (column := results[f"param_{name}"]).dtype == object:
-                column.data[row] = value
-    return search
-
-
 def nested_estimators(search: object) -> Iterator[DropIn]:
     """Find our estimators anywhere in a search's parameters and results."""
     seen, todo = {id(search)}, list(vars(search).values())
