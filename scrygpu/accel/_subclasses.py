@@ -41,7 +41,7 @@ def _reached(plain: type, method: str) -> frozenset[str]:
     while todo:
         name = todo.pop()
         for kind in plain.__mro__:
-            value = vars(kind).get(name)
+            value: Any = vars(kind).get(name)
             function = inspect.unwrap(getattr(value, "fget", None) or value)
             for other in _names(getattr(function, "__code__", None)):
                 is_method = hasattr(type(inspect.getattr_static(plain, other, None)), "__get__")

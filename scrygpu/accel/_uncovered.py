@@ -101,7 +101,7 @@ def _holds(function: Any) -> bool:
     return not _HOLDING.isdisjoint(inspect.signature(function).parameters)
 
 
-def _descendants(kind: type) -> Iterator[type]:
+def _descendants(kind: Any) -> Iterator[type]:
     for child in kind.__subclasses__():
         if child.__module__.startswith("sklearn."):
             yield child
