@@ -5,6 +5,7 @@ import os
 import tempfile
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -45,6 +46,13 @@ def adapter_for(backend):
         if adapter.backend.startswith("OpenGL") == (backend == "opengl"):
             return adapter
     return pytest.skip(f"There is no {backend} adapter. {install_hint()}")
+
+
+@pytest.fixture(autouse=True)
+def _no_global_seed():
+    """One test's np.random.seed must not keep a later test's unseeded fits out of a batch."""
+    if np.random.get_bit_generator().seed_seq is None:
+        np.random.set_bit_generator(np.random.MT19937())
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from sklearn.callback import ProgressBar
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.tree import DecisionTreeClassifier
 
 import scrygpu
@@ -113,6 +114,29 @@ def test_verbose_lines(capsys, verbose):
         return sorted(re.sub(r"time=.{7}", "", out).splitlines())
 
     assert lines(scrygpu) == lines(plain)
+
+
+@pytest.mark.parametrize("random", ["network", "earlier step"])
+def test_the_global_seed_gives_the_same_draws(random):
+    model, grid = regressor("cpu", random_state=None), {"alpha": [0.1, 1]}
+    if random == "earlier step":
+        model = make_pipeline(GaussianRandomProjection(2), scrygpu.Ridge(device="cpu"))
+        grid = {"ridge__alpha": [0.1, 1]}
+
+    def program(library):
+        np.random.seed(0)  # noqa: NPY002
+        search = library.GridSearchCV(model, grid, cv=2).fit(X, z)
+        predictions = library.cross_val_predict(model, X, z, cv=2)
+        scores = search.cv_results_["mean_test_score"]
+        return np.r_[scores, search.predict(X).ravel(), predictions.ravel()]
+
+    with scrygpu.profile() as p:
+        assert_allclose(program(scrygpu), program(plain))
+    assert "global-seed" in [decision.code for decision in p.decisions]
+
+
+def test_unseeded_networks_share_a_batch():
+    both("cross_val_score", classifier("cpu", random_state=None), X, y)
 
 
 def test_workers():

@@ -10,6 +10,7 @@ import numpy as np
 import sklearn
 from sklearn.utils.parallel import Parallel, delayed
 
+from scrygpu._compat.search import global_seed
 from scrygpu._compat.search.backend import Task
 from scrygpu._compat.search.candidates import Sharing, sharing_of
 from scrygpu._compat.search.fold import Batch, evaluate
@@ -21,6 +22,7 @@ from scrygpu._dispatch.execute import execute, heeding_faults
 from scrygpu._dispatch.route import Op, by_sklearn, no_gpu
 from scrygpu._runtime.config import setting
 from scrygpu._runtime.memory import memory_bytes
+from scrygpu._runtime.profile import note_decision
 
 _Unit = list[Trial]
 """Trials that must stay together, or their shared work would be done twice."""
@@ -39,6 +41,16 @@ def run_in_batches(op: Op, options: dict[str, Any], tasks: list[Task]) -> Any:
         return run(tasks)
     trials, others = _sorted_out(tasks)
     workers = joblib.effective_n_jobs(options.get("n_jobs"))
+    # Several workers would not repeat their draws in scikit-learn either.
+    if workers == 1 and global_seed.is_seeded() and any(t.sharing.may_draw for t in trials):
+        note_decision(f"{op.name} (no batch)", "cpu", global_seed.REASON, "global-seed")
+        others += [
+            Queued(t.number, tasks[t.number], t.fold, t.prefixes)
+            for t in trials
+            if t.sharing.may_draw
+        ]
+        others.sort(key=lambda one: one.number)
+        trials = [t for t in trials if not t.sharing.may_draw]
     most_bytes = memory_bytes() * _SHARE_OF_MEMORY / workers
     queues = cut_into_queues(others, workers, most_bytes)
     if not (trials or queues):

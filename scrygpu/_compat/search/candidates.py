@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 
 from scrygpu._compat import side_table
 from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.search.global_seed import may_draw
 from scrygpu._compat.search.prefixes import prefix_keys
 from scrygpu._compat.shared_fit import Family, value_key
 from scrygpu._compat.steps import copy_with, plain_integers
@@ -24,6 +25,8 @@ class Sharing(NamedTuple):
     """Is equal for candidates whose last steps can share work."""
     has_earlier_steps: bool
     joins_folds: bool
+    may_draw: bool
+    """Whether any of its steps may draw from NumPy's global generator."""
 
 
 def sharing_of(
@@ -55,6 +58,7 @@ def _sharing_of_last_step(candidate: Any, parameters: dict[str, Any]) -> Sharing
         (type(last), key),
         any(len(pipeline.steps) > 1 for pipeline in pipelines_in(candidate)),
         family.joins_folds,
+        may_draw(candidate),
     )
 
 
