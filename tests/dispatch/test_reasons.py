@@ -26,7 +26,7 @@ GIVERS = re.compile(
     r"_?why_.*|_unsupported|.*_problem|_?obstacle|_no_gain|index_of|missing|stays_.*"
 )
 NAMES = re.compile(
-    "reason|slower|too_wide|index|SPARSE|OVERFLOW|NO_.*|_TOO_SMALL.*|_CANCELS|_SPARS.*|_PREDICTS_ON_CPU"
+    "(?i:reason)|slower|too_wide|index|SPARSE|OVERFLOW|NO_.*|_TOO_SMALL.*|_CANCELS|_SPARS.*|_PREDICTS_ON_CPU"
 )
 
 
@@ -57,7 +57,9 @@ def reasons_in(path):
 
 
 def test_every_reason_is_short_plain_and_has_advice():
-    reasons = [r for path in Path(scrygpu.__file__).parent.rglob("*.py") for r in reasons_in(path)]
+    # Usage errors, and the warning about MLflow, are in no profile's column.
+    paths = Path(scrygpu.__file__).parent.rglob("*.py")
+    reasons = [r for p in paths if p.stem not in ("_launch", "autolog") for r in reasons_in(p)]
     # In turn: scikit-learn's own words, the frame round a reason, and a call that is on the GPU.
     others = ("One or more of the test scores", "12345678 runs on the CPU: ", "the input is on ")
     reasons = [r for r in reasons if not r.startswith(others)]

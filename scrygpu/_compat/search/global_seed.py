@@ -17,7 +17,7 @@ REASON = "np.random.seed needs these fits in turn; set each random_state to fit 
 
 def is_seeded() -> bool:
     """Whether ``np.random.seed`` was called, which drops the generator's own seed sequence."""
-    return np.random.get_bit_generator().seed_seq is None
+    return np.random.get_bit_generator().seed_seq is None  # type: ignore[attr-defined]
 
 
 def may_draw(candidate: BaseEstimator) -> bool:
