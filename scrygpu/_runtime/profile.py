@@ -41,9 +41,10 @@ def profile() -> Iterator[Profile]:
     Profile
         Prints as a table of the calls, slowest first. It has ``elapsed``, ``decisions`` (each
         with ``op``, ``device``, ``route``, ``reason``, ``code`` and ``seconds``) and the counters
-        ``submits``, ``dispatches``, ``readbacks``, ``bytes_uploaded``, ``bytes_downloaded`` and
-        ``peak_device_bytes`` (the most held on one GPU after an allocation). The byte counters
-        cover arrays, not kernel arguments or staging.
+        ``submits`` (command buffers), ``dispatches`` (kernel launches, without the marker that
+        ends each submit), ``readbacks`` (waits for results), ``bytes_uploaded``,
+        ``bytes_downloaded`` and ``peak_device_bytes`` (the most held on one GPU after an
+        allocation). The byte counters cover arrays, not kernel arguments or staging.
 
     Examples
     --------
