@@ -17,7 +17,7 @@ def to_sklearn(anything: Any) -> Any:
     ----------
     anything : object
         An estimator, or whatever holds some at any depth: a pipeline, a search, an ensemble, a
-        list or a dict. It is not changed.
+        list, a dict or a pandas table. It is not changed.
 
     Raises
     ------

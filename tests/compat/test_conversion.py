@@ -47,3 +47,17 @@ def test_containers_keep_their_shape_and_what_they_share():
     assert type(plain["array"][0]) is plain["kind"] is linear_model.Ridge
     assert plain["all"] is plain
     assert not np.shares_memory(plain["pair"][0].coef_, model.coef_)
+
+
+def test_estimators_in_pandas_tables_are_converted():
+    pd = pytest.importorskip("pandas")
+    model = scrygpu.Ridge()
+    cells = pd.Series([model, {"step": model}, [model], np.ones(1), "text"], index=[7, 7, 1, 2, 3])
+    frame = pd.DataFrame({"score": 0.5, "model": cells})
+    plain_frame, plain_cells, plain = scrygpu.to_sklearn([frame, cells, model])
+    for found in (plain_frame["model"].tolist(), plain_cells.tolist()):
+        assert found[:3] == [plain, {"step": plain}, [plain]]
+        assert (found[3].shape, found[4]) == ((1,), "text")
+    assert frame.iat[0, 1] is cells.iat[0] is model
+    assert scrygpu.to_sklearn(frame[3:4]).iat[0, 1].shape == (1,)
+    assert scrygpu.to_sklearn(cells[1:2]).iat[0].keys() == {"step"}
