@@ -15,6 +15,8 @@ class Own: pass
 spec = __spec__ and __spec__.name
 print(sys.argv, sys.path[0], __name__, globals().get("__file__"), __package__, spec)
 print(sorted(globals()), type(pickle.loads(pickle.dumps(Own()))) is Own)
+if __package__:
+    from . import GROUPS
 if "status" in sys.argv:
     sys.exit(7)
 raise KeyError("the program's own")
@@ -32,7 +34,7 @@ def run(command, folder):
 @pytest.mark.parametrize(
     "words",
     [
-        ["app/__main__.py", "-m"],
+        ["app/__main__.py", "-m", "--profile", "-h", "--", "--version", "two words"],
         ["-m", "app", "--profile"],
         ["-c", PROGRAM, "status"],
         ["app"],
@@ -45,6 +47,7 @@ def run(command, folder):
 def test_a_program_cannot_tell_the_difference(tmp_path, words):
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "__main__.py").write_text(PROGRAM)
+    (tmp_path / "app" / "__init__.py").write_text("GROUPS = 3")
     zipapp.create_archive(tmp_path / "app", tmp_path / "app.pyz")
     assert run([*LAUNCHER, *words], tmp_path) == run([sys.executable, *words], tmp_path)
 

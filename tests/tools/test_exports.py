@@ -41,38 +41,23 @@ ONNX_GAP = """
 """
 
 
-def test_patched_onnx_export_of_new_models(program):
-    """Models that an unchanged program fits convert to ONNX and predict the same."""
+def test_new_and_older_models_export(program, tmp_path):
+    """ONNX predicts the same, and a skops file loads with the default trust in a plain process."""
+    (tmp_path / "old.pkl").write_bytes(pickle.dumps(Ridge().fit(np.eye(4), [2, 1, 0, -1])))
     fits = """
+        import pickle, skops.io
         from sklearn.linear_model import LogisticRegression, Ridge
         from sklearn.neighbors import KNeighborsRegressor
         from sklearn.neural_network import MLPClassifier
         net = MLPClassifier((4,), max_iter=3, random_state=0)
-        models = LogisticRegression(), Ridge(), KNeighborsRegressor(), net
-        report([gap(model.fit(X, y * 1.0)) for model in models])
-    """
-    assert max(program(ONNX_GAP + fits)) < 1e-4
-
-
-def test_patched_onnx_export_of_an_older_pickle(program, tmp_path):
-    """A model that plain scikit-learn saved still converts to ONNX."""
-    (tmp_path / "old.pkl").write_bytes(pickle.dumps(Ridge().fit(np.eye(4), [2, 1, 0, -1])))
-    load = """
-        import pickle
+        models = [Ridge(), LogisticRegression(), KNeighborsRegressor(), net]
+        models = [model.fit(X, y * 1.0) for model in models]
         with open("old.pkl", "rb") as file:
-            report(gap(pickle.load(file)))
+            models.append(pickle.load(file))
+        skops.io.dump(models[0], "model.skops")
+        report([[gap(model) for model in models], models[0].predict(X)])
     """
-    assert program(ONNX_GAP + load) < 1e-4
-
-
-def test_patched_skops_file_needs_no_extra_trust(program):
-    """A skops file from an unchanged program loads with the default trust in a plain process."""
-    want = program("""
-        import skops.io
-        from sklearn.linear_model import Ridge
-        model = Ridge().fit(X, y)
-        skops.io.dump(model, "model.skops")
-        report(model.predict(X))
-    """)
+    gaps, want = program(ONNX_GAP + fits)
+    assert max(gaps) < 1e-4
     serve = "import skops.io; report(skops.io.load('model.skops').predict(X))"
     assert_allclose(program(serve, launcher=[sys.executable]), want, atol=1e-6)
