@@ -3,6 +3,7 @@
 A row gives its name an export, a patch, a ``thresholds`` key and a place in the shared tests.
 """
 
+import functools
 import importlib
 from typing import Any, NamedTuple
 
@@ -18,7 +19,13 @@ class Entry(NamedTuple):
 
     @property
     def ours(self) -> Any:
-        return getattr(importlib.import_module(f"scrygpu.{self.module}"), self.name)
+        return getattr(_our_module(self.module), self.name)
+
+
+@functools.cache
+def _our_module(name: str) -> Any:
+    """Each of accel's predictions asks for it, and an import takes a lock."""
+    return importlib.import_module(f"scrygpu.{name}")
 
 
 REGISTRY = {

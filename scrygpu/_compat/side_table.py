@@ -6,10 +6,10 @@ steps check their caches against the fitted attributes, as they do in our own cl
 
 import contextlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from scrygpu._compat.steps import copy_with, entry_of
+from scrygpu._compat.steps import entry_of
 
 # By id, since a subclass may define equality. The reference's callback removes the entry.
 _entries: dict[int, tuple[weakref.ref[Any], dict[str, Any]]] = {}
@@ -48,15 +48,16 @@ def writing(estimator: Any) -> Iterator[Any]:
     set_aside(estimator, keep=own)
 
 
-@contextlib.contextmanager
-def reading(estimator: Any) -> Iterator[Any]:
-    """Yield a copy that has the entry, since other threads may be using or pickling the model."""
+def read(estimator: Any, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call a method on a copy that has the entry, since other threads may be pickling the model."""
     entry = _entries.get(id(estimator), (None, {}))[1]
-    other = copy_with(estimator, **entry | vars(estimator))
-    before = dict(vars(other))
-    yield other
+    before = entry | vars(estimator)
+    other = object.__new__(type(estimator))
+    vars(other).update(before)
+    result = method(other, *args, **kwargs)
     if cached := {k: v for k, v in vars(other).items() if k not in before or v is not before[k]}:
         _store(estimator, entry | cached)
+    return result
 
 
 def set_aside(estimator: Any, keep: set[str] | None = None) -> None:
@@ -67,6 +68,8 @@ def set_aside(estimator: Any, keep: set[str] | None = None) -> None:
     plain = twin._sklearn_state()
     aside = {name: state.pop(name) for name in state.keys() - plain.keys() - (keep or set())}
     state.update({name: value for name, value in plain.items() if name in state})
+    # A copy or a pickle must give the same answers, so only the public coefficients may count.
+    aside.pop("_float64", None)
     if aside:
         _store(estimator, aside)
 

@@ -40,11 +40,10 @@ def _use_no_openmp_threads() -> None:
 
 def plain_class(kind: type) -> Any:
     """Return the scikit-learn class in the registry from which ``kind`` descends."""
-    return next(
-        base
-        for base in kind.__mro__
-        if base.__name__ in REGISTRY and base.__module__.startswith("sklearn.")
-    )
+    for base in kind.__mro__:
+        if base.__name__ in REGISTRY and base.__module__.startswith("sklearn."):
+            return base
+    raise TypeError(f"{kind.__name__} descends from no class that scrygpu replaces.")
 
 
 def entry_of(estimator: object) -> Entry:

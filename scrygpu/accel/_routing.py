@@ -5,7 +5,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from scrygpu._compat import side_table
 from scrygpu._compat.base import DropIn
@@ -17,19 +17,12 @@ from scrygpu.accel._hooks import Hook, function_in
 from scrygpu.accel._subclasses import overridden_hook
 
 
-class _Target(NamedTuple):
-    entry: Entry
-    name: str
-    ours: Callable[..., Any]
-
-    @property
-    def is_fit(self) -> bool:
-        return "fit" in self.name.split("_")
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """One fit may be built on another of scikit-learn's, so they count as one call."""
-        return self.entry.name, "fit" if self.is_fit else self.name
+class _Target:
+    def __init__(self, entry: Entry, name: str, ours: Callable[..., Any]) -> None:
+        self.entry, self.name, self.ours = entry, name, ours
+        self.is_fit = "fit" in name.split("_")
+        # One fit may be built on another of scikit-learn's, so they count as one call.
+        self.key = entry.name, "fit" if self.is_fit else name
 
 
 @functools.cache
@@ -64,6 +57,8 @@ def replaced_methods(ours: type) -> Iterator[tuple[str, Callable[..., Any]]]:
 def _call_function(target: _Target, hook: Hook, args: Any, kwargs: Any) -> Any:
     if in_route() or target.key in current.get().serving:
         return _for_our_step(target, hook, args, kwargs)
+    if "device" in kwargs:  # To scikit-learn it is a keyword of the user's metric, or an error.
+        return _for_our_step(target, hook, args, kwargs)
     with entered(_serving(target)):
         return target.ours(*args, **kwargs)
 
@@ -72,9 +67,10 @@ def _call_method(targets: dict[type, _Target], hook: Hook, args: Any, kwargs: An
     if not args or isinstance(args[0], DropIn):
         return hook.original(*args, **kwargs)
     estimator = args[0]
-    plain = next((kind for kind in type(estimator).__mro__ if kind in targets), None)
-    if plain is None or plain is not plain_class(type(estimator)):
-        return _uncovered.call_method(hook, args, kwargs)
+    if (plain := type(estimator)) not in targets:
+        plain = next((kind for kind in plain.__mro__ if kind in targets), object)
+        if plain is object or plain is not plain_class(type(estimator)):
+            return _uncovered.call_method(hook, args, kwargs)
     target = targets[plain]
     if in_route() or target.key in current.get().serving:
         if target.is_fit:
@@ -85,9 +81,14 @@ def _call_method(targets: dict[type, _Target], hook: Hook, args: Any, kwargs: An
             side_table.take(estimator)
         reason = f"it overrides {changed}, which scrygpu would bypass; use {plain.__name__} itself"
         return _uncovered.call_method(hook, args, kwargs, reason)
-    lend = side_table.writing if target.is_fit else side_table.reading
-    with entered(_serving(target)), lend(estimator) as model:
-        return target.ours(model, *args[1:], **kwargs)
+    token = current.set(_serving(target))
+    try:
+        if not target.is_fit:
+            return side_table.read(estimator, target.ours, args[1:], kwargs)
+        with side_table.writing(estimator):
+            return target.ours(*args, **kwargs)
+    finally:
+        current.reset(token)
 
 
 def _serving(target: _Target) -> Context:

@@ -23,6 +23,8 @@ def overridden_hook(estimator: object, plain: type, method: str) -> str | None:
                 return name
     for kind in () if type(estimator) is plain else type(estimator).__mro__:
         for name, value in () if kind in plain.__mro__ else vars(kind).items():
+            if name == "__del__":  # It would run for each working copy, and free shared things.
+                return name
             if name == method or name in _HARMLESS or name.startswith("__"):
                 continue
             is_private = name.startswith("_") and hasattr(type(value), "__get__")

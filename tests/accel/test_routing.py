@@ -54,7 +54,9 @@ def test_every_estimator_gives_our_answers_and_stays_plain(name, device):
     with scrygpu.config_context(device=device):
         ours, model = case.fitted(data), scrygpu.to_sklearn(case.make())
         assert ops(lambda: case.fit(model, data))
-        assert_array_equal(answer(model, data.X), answer(ours, data.X))
+        vars(getattr(ours, "best_estimator_", ours)).pop("_float64", None)
+        for other in (ours, pickle.loads(pickle.dumps(model))):
+            assert_array_equal(answer(model, data.X), answer(other, data.X))
     assert vars(model).keys() == vars(ours.to_sklearn()).keys()
     stored = pickle.dumps(model)
     assert b"scrygpu" not in stored
@@ -131,6 +133,24 @@ def test_a_subclass_keeps_its_hooks():
     assert ops(lambda: model.fit(X, y)) == ["Tagged.fit"]
     assert model.device == "mine"
     assert ops(lambda: BayesianRidge().fit(X, y).predict(X)) == []
+
+
+def test_a_finalizer_runs_only_for_the_users_own_object():
+    closed = []
+
+    class Closing(Ridge):
+        def __del__(self):
+            closed.append(1)
+
+    model = Closing().fit(X, y)
+    model.predict(X)
+    assert not closed
+
+
+def test_a_device_keyword_means_what_it_does_to_scikit_learn():
+    assert pairwise_distances(X[:2], metric=lambda a, b, device: device, device=3.0)[0, 1] == 3
+    with pytest.raises(TypeError, match="device"):
+        pairwise_distances(X, device="cpu")
 
 
 def test_the_side_table_is_never_stale_and_goes_with_its_model():
