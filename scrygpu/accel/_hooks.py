@@ -4,6 +4,7 @@ Assigning to a class or a module would miss every name that was bound earlier. I
 up the wrappers of tools such as MLflow, and be lost when they restore what they had found.
 """
 
+import ast
 import functools
 import inspect
 from collections.abc import Callable
@@ -35,6 +36,9 @@ class Hook:
         template, call = _template(len(code.co_freevars)), functools.partial(handler, self)
         self._code = template.replace(
             co_consts=tuple(call if value == "handler" else value for value in template.co_consts),
+            # joblib's Memory reads the source from here, and would otherwise clear its cache.
+            co_filename=code.co_filename,
+            co_firstlineno=code.co_firstlineno,
             co_name=code.co_name,
             co_qualname=code.co_qualname,
         )
@@ -76,7 +80,10 @@ def _template(cells: int) -> CodeType:
         "        call = 'handler'\n"
         "        return call(args, kwargs)\n"
     )
-    code = compile(source, "<scrygpu.accel>", "exec")
+    tree = ast.parse(source)
+    for node in ast.walk(tree):  # A traceback will show the function's first line, with no marks.
+        vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)
+    code = compile(tree, "<scrygpu.accel>", "exec")
     for _ in ("outer", "divert"):
         code = next(value for value in code.co_consts if isinstance(value, CodeType))
     return code

@@ -8,7 +8,7 @@ import pickle
 
 import numpy as np
 import pytest
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
@@ -151,6 +151,14 @@ def test_a_device_keyword_means_what_it_does_to_scikit_learn():
     assert pairwise_distances(X[:2], metric=lambda a, b, device: device, device=3.0)[0, 1] == 3
     with pytest.raises(TypeError, match="device"):
         pairwise_distances(X, device="cpu")
+
+
+def test_joblibs_cache_and_inspect_find_the_same_source(tmp_path):
+    source = inspect.getsourcefile(Ridge.predict)
+    Memory(tmp_path, verbose=0).cache(pairwise_distances)(X)
+    accel.uninstall()
+    assert Memory(tmp_path, verbose=0).cache(pairwise_distances).check_call_in_cache(X)
+    assert inspect.getsourcefile(Ridge.predict) == source
 
 
 def test_the_side_table_is_never_stale_and_goes_with_its_model():
