@@ -17,6 +17,7 @@ from mlp_support import (
 from numpy.testing import assert_allclose
 
 import scrygpu
+from scrygpu._runtime.profile_record import COUNTERS
 
 pytestmark = [UNCONVERGED, pytest.mark.usefixtures("gpu")]
 each_way_to_train = pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def one_more_epoch(X, y, **params):
         profiled(ours("multiclass", "gpu", max_iter=epochs, **params).fit, X, y)
         for epochs in (2, 3)
     )
-    return {k: getattr(long, k) - v for k, v in vars(short).items() if k != "decisions"}
+    return {name: getattr(long, name) - getattr(short, name) for name in COUNTERS}
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])

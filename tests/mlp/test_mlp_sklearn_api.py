@@ -67,14 +67,14 @@ def test_the_private_names_that_we_rely_on_exist():
 
 
 @each_class
-def test_no_private_method_is_overridden(name):
+def test_no_private_method_is_overridden_but_the_diagrams_link(name):
     mine, right = getattr(scrygpu, name), getattr(plain, name)
     overridden = {
         method
         for method, function in inspect.getmembers(right, inspect.isfunction)
         if method[0] == "_" != method[1] and getattr(mine, method) is not function
     }
-    assert not overridden
+    assert overridden == {"_get_doc_link"}
 
 
 def test_a_grid_search_over_a_pipeline(device):
