@@ -16,7 +16,8 @@ from benchmarks.measure import Result, measure
 from benchmarks.options import choose_fashion_mnist, choose_jobs, make_parser
 from benchmarks.suites import all_jobs
 from benchmarks.sweep import report as sweep_report
-from benchmarks.sweep.measure import sweep
+from benchmarks.sweep.awkward import AWKWARD
+from benchmarks.sweep.measure import AwkwardPoint, Point, sweep
 from benchmarks.sweep.subjects import SUBJECTS, Subject
 from benchmarks.worker import Workers
 
@@ -82,9 +83,12 @@ def main() -> int:
         torch_devices=[*machine["torch"]["devices"]] if machine["torch"] and args.torch else [],
         gpu_only=args.gpu_only,
     )
-    chosen = choose_jobs([*all_jobs(settings), *SUBJECTS], args.names)
+    # At full size the awkward data would not fit in a default run's time.
+    on_request = AWKWARD if args.names or args.list or settings.quick else []
+    chosen = choose_jobs([*all_jobs(settings), *SUBJECTS, *on_request], args.names)
     jobs = [job for job in chosen if isinstance(job, Job)]
-    subjects = [subject for subject in chosen if isinstance(subject, Subject)]
+    swept = [subject for subject in chosen if not isinstance(subject, Job)]
+    subjects = [subject for subject in swept if isinstance(subject, Subject)]
     if args.list:
         print("\n".join(f"{job.name}: {job.description}" for job in chosen))
         return 0
@@ -102,18 +106,25 @@ def main() -> int:
             write_json(args.json, document)
 
     failed = False
-    for job, results in run_jobs(jobs, settings, args, deadline, SWEEP_SECONDS if subjects else 0):
+    for job, results in run_jobs(jobs, settings, args, deadline, SWEEP_SECONDS if swept else 0):
         failed |= any(result.failure for result in results)
         print(f"\n{report.table(job, results)}", flush=True)
         document["jobs"].append(report.record(job, results))
         save()  # after every job, so that an interrupted run keeps what it measured
     if adapter and (tried := [t for t in targets.TARGETS if t.job in {j.name for j in jobs}]):
         print(f"\n{targets.text([document], tried)}", flush=True)
-    if subjects:
-        points, failure = sweep(subjects, settings, args.repeats, deadline)
+    if swept:
+        timings, failure = sweep(swept, settings, args.repeats, deadline)
+        points = [timing for timing in timings if isinstance(timing, Point)]
+        awkward = [timing for timing in timings if isinstance(timing, AwkwardPoint)]
         failed |= bool(failure) or not all(point.agrees for point in points)
-        print(f"\n{sweep_report.text(subjects, points, failure)}", flush=True)
-        document["sweep"] = sweep_report.record(points, failure)
+        if subjects:
+            print(f"\n{sweep_report.text(subjects, points)}", flush=True)
+        if awkward:
+            print(f"\n{sweep_report.awkward_text(awkward)}", flush=True)
+        if failure:
+            print(f"\nsweep: FAILED, {failure}", flush=True)
+        document["sweep"] = sweep_report.record(points, awkward, failure)
         save()
         if args.plot and points:
             from benchmarks.sweep.plot import draw

@@ -91,7 +91,8 @@ def make(name: str, params: Params, package: str = "scrygpu") -> Any:
 
 def reach_of_ten(X: Any) -> float:
     """Return a radius that holds about ten rows, and has no pair at exactly that distance."""
-    return float(1.001 * np.median(np.partition(cdist(X[:20], X), 10)[:, 10]))
+    reach = float(1.001 * np.median(np.partition(cdist(X[:20], X), 10)[:, 10]))
+    return reach or 1e-3  # among duplicates
 
 
 _DENSE_WEIGHTS = "check_sample_weight_equivalence_on_dense_data"

@@ -5,7 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks.report import aligned, duration
-from benchmarks.sweep.measure import ALLOWED_SECONDS, ALLOWED_SHARE, Point
+from benchmarks.sweep.measure import (
+    ALLOWED_BYTES,
+    ALLOWED_MEMORY_FACTOR,
+    ALLOWED_SECONDS,
+    ALLOWED_SHARE,
+    AwkwardPoint,
+    Point,
+)
 from benchmarks.sweep.subjects import CALLS, Subject
 
 _LIMIT = f"{ALLOWED_SHARE:.0%} plus {ALLOWED_SECONDS * 1000:g} ms behind scikit-learn"
@@ -25,7 +32,7 @@ sweep: device="auto" beside scikit-learn, on synthetic float64 blobs, in turns i
 _Growth = dict[str, float]
 
 
-def text(subjects: list[Subject], points: list[Point], failure: str | None) -> str:
+def text(subjects: list[Subject], points: list[Point]) -> str:
     growth, parts = _growth(points), [_LEGEND]
     titles = ["", "width", "rows", "scikit-learn", "scrygpu", "margin", "", "memory"]
     titles += ["growth: work", "time", "memory", "on", "wgpu"]
@@ -35,15 +42,39 @@ def text(subjects: list[Subject], points: list[Point], failure: str | None) -> s
         rows = aligned([titles, *(_row(point, growth[point]) for point in own)])
         parts.append("\n  ".join([f"{subject.name}: {subject.description}", *rows]))
     parts.append("\n".join(_summary(points, growth)))
-    return "\n\n".join(parts + ([f"sweep: FAILED, {failure}"] if failure else []))
+    return "\n\n".join(parts)
 
 
-def record(points: list[Point], failure: str | None) -> dict[str, Any]:
+def awkward_text(points: list[AwkwardPoint]) -> str:
+    titles = ["data", "", "rows", "width", "scikit-learn", "scrygpu", "", "their MiB", "ours", ""]
+    rows = [
+        [
+            point.case,
+            f"{point.estimator} {point.call}".strip(),
+            f"{point.rows:,}",
+            f"{point.width:,}",
+            duration(point.sklearn_seconds),
+            duration(point.seconds),
+            "MISS" * (point.margin < 0),
+            *(f"{(n or 0) / 2**20:.0f}" for n in (point.sklearn_peak_bytes, point.peak_bytes)),
+            "MISS" * point.exceeds_memory,
+        ]
+        for point in points
+    ]
+    slow, large = sum(p.margin < 0 for p in points), sum(p.exceeds_memory for p in points)
+    return "\n  ".join(["sweep: awkward data", *aligned([titles, *rows])]) + (
+        f"\nsweep: {slow} of {len(points)} awkward points are more than {_LIMIT}, and {large} "
+        f"take over {ALLOWED_MEMORY_FACTOR} times its memory plus {ALLOWED_BYTES >> 20} MiB"
+    )
+
+
+def record(points: list[Point], awkward: list[AwkwardPoint], failure: str | None) -> dict[str, Any]:
     growth = _growth(points)
     return {
         "allowed": {"share": ALLOWED_SHARE, "seconds": ALLOWED_SECONDS},
         "failure": failure,
         "points": [asdict(p) | {"margin_seconds": p.margin, "growth": growth[p]} for p in points],
+        "awkward": [asdict(p) | {"margin_seconds": p.margin} for p in awkward],
     }
 
 
