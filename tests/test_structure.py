@@ -70,7 +70,7 @@ def test_imports_point_down_and_never_sideways(path):
         if own[0] == other[0] == "_compat" and other[1] in FAMILIES:
             assert own[1] == other[1], other
         if own[0] == "_algorithms" and other[0] == "_dispatch":
-            assert other[1] == "rows", other
+            assert other[1] in ("rows", "sparse_rows"), other
 
 
 def test_imports_have_no_cycles():

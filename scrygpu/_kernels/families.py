@@ -21,6 +21,7 @@ FAMILIES = {
     "rope": ("rope",),
     "selective_scan": ("selective_scan",),
     "matmul": ("matmul*",),
+    "sparse": ("sparse_*",),
     "grouped_matmul": ("grouped_matmul",),
     "conv": ("conv", "pool"),
     "attention": ("attention*",),

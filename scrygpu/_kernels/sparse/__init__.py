@@ -1,0 +1,1 @@
+"""Sparse matrices on a GPU: their products with dense ones, and their transposes."""
