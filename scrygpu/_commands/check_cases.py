@@ -133,6 +133,8 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit(
         "NearestNeighbors", None, "kneighbors", 1e-9, data=np.vstack([X + i for i in range(5)])
     )
+    ties = np.tile(X[:, :5] > 0, (2, 1))
+    yield fit("NearestNeighbors", None, "kneighbors", 1e-9, "with ties", ties, algorithm="brute")
     yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
     yield Case("KMeans of an Array", centres_of_an_array, 1e-6)

@@ -239,6 +239,12 @@ class GpuDevice:
                 if (done := end) < len(todo):
                     self._submit()
 
+    def flush(self) -> None:
+        """Start the waiting dispatches, so that they run while the host does other work."""
+        with self.driver.exclusive():
+            if self._waiting:
+                self._submit()
+
     def _read_back(self, reads: Sequence[tuple[Handle, int, HostArray]]) -> None:
         with self.driver.exclusive():
             self._submit(reads)

@@ -10,54 +10,26 @@ struct Params {
     b: View,
     query_terms: View,
     row_terms: View,
+    numbers: View,
     m: u32,
     n: u32,
     k: u32,
     power: f32,
-    first_row: u32,
+    gap: f32,
     capacity: u32,
     first_group: u32,
     groups: u32,
 }
 
 @group(0) @binding(0) var<uniform> p: Params;
-@group(0) @binding(4) var<storage, read> row_terms: array<vec2<f32>>;
-@group(0) @binding(5) var<storage, read> limits: array<f32>;
-@group(0) @binding(6) var<storage, read_write> counts: array<atomic<u32>>;
-{% if per_query %}
-@group(0) @binding(7) var<storage, read_write> rows: array<u32>;
-@group(0) @binding(8) var<storage, read_write> bounds: array<vec2<f32>>;
-{% else %}
-@group(0) @binding(7) var<storage, read> query_terms: array<vec2<f32>>;
-@group(0) @binding(8) var<storage, read_write> pairs: array<vec2<u32>>;
-{% endif %}
 
+{% include "lib/append_candidate.wgsl" %}
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
 
 fn terms_of(row: u32) -> vec2<f32> {
     return row_terms[p.row_terms.offset / 2u + min(row, p.n - 1u)];
-}
-
-fn append(query: u32, row: u32, score: f32) {
-    let upper = score + terms_of(row).y;
-{% if per_query %}
-    let place = atomicAdd(&counts[query], 1u);
-    if place < p.capacity {
-        rows[query * p.capacity + place] = p.first_row + row;
-        bounds[query * p.capacity + place] = vec2(score, upper);
-    }
-{% else %}
-    // Counting stops once the list has overflowed, so that the count cannot wrap.
-    if atomicLoad(&counts[0]) <= p.capacity {
-        let place = atomicAdd(&counts[0], 1u);
-        let sure = upper + query_terms[p.query_terms.offset / 2u + query].y <= limits[query];
-        if place < p.capacity {
-            pairs[place] = vec2(2u * query + u32(sure), p.first_row + row);
-        }
-    }
-{% endif %}
 }
 
 fn scores_of(sums: vec4<f32>, lows: vec4<f32>) -> vec4<f32> {
@@ -118,7 +90,8 @@ fn work(group: u32, thread: u32) {
         let query = origin_a + 4u * quad_a + i * {{ 4 * tile.down }}u + bit / 4u % 4u;
         let row = row_0 + bit / 16u * {{ 4 * tile.across }}u + bit % 4u;
         if query < p.m && row < p.n {
-            append(query, row, select(two.x, two.y, bit % 2u == 1u));
+            let score = select(two.x, two.y, bit % 2u == 1u);
+            append(query, numbers[p.numbers.offset + row], score, score + terms_of(row).y);
         }
     }
 }

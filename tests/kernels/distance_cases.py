@@ -42,7 +42,8 @@ def proposed(bench, p, m, k, n, lists):
     # A root is rounded, so no score may sit on its limit.
     limits = np.sort(scores, axis=1)[:, min(n // 4, 20)] + (1e-4 if p == 3 else 0)
     bench.device.write(lists.limits, limits)
-    kernels.propose(bench.program, p, queries, rows, FIRST_ROW, lists)
+    numbers = bench.device.put(np.arange(FIRST_ROW - 1, FIRST_ROW + n))[1:]
+    kernels.propose(bench.program, p, queries, rows, numbers, lists)
     return scores, scores + terms[:, 1], limits[:, None], query_terms[:, 1:]
 
 
@@ -84,7 +85,7 @@ def prune(bench, k, capacity, spread):
         "bounds": bounds,
     }.items():
         bench.device.write(getattr(lists, name), values)
-    kernels.prune(bench.program, queries, lists, k)
+    kernels.prune(bench.program, queries.terms, lists, k)
     results = bench.run(lists.counts, lists.limits, lists.rows, lists.bounds)
     for i, (count, limit, kept, kept_bounds) in enumerate(zip(*results, strict=True)):
         if counts[i] > capacity:
@@ -100,6 +101,25 @@ def prune(bench, k, capacity, spread):
         assert_array_equal(kept_bounds[:count], bounds[i, kept[:count]])
 
 
+def ties(bench, m, n, k):
+    """Two rounds with a gap leave the first k of a stable sort, but for the rows left out."""
+    (queries, a, _), (rows, b, _) = points(bench, m, 3), points(bench, n, 3)
+    squares, numbers = np.square(b).sum(axis=1), bench.rng.permutation(n) - n // 10
+    lows = squares - bench.rng.random(n) / 5
+    bench.device.write(rows.terms, np.c_[lows, np.full(n, 0.2)])
+    lists, placed = Shortlists(bench.device, m, n, gap=1.0), bench.device.put(numbers)
+    bench.device.write(lists.limits, np.full(m, 1e30))
+    for part in (slice(0, n // 2), slice(n // 2, n)):
+        kernels.propose(bench.program, 2, queries, rows[part], placed[part], lists)
+        kernels.prune(bench.program, queries.terms, lists, k)
+    counts, found = bench.run(lists.counts, lists.rows)
+    order = np.argsort(numbers)[n // 10 :]
+    want = np.argsort((squares - 2 * a @ b.T)[:, order], axis=1, kind="stable")[:, :k]
+    assert_array_equal(counts, k)
+    assert_array_equal(found[:, 0], want[:, -1])
+    assert_array_equal(np.sort(found[:, :k]), np.sort(want))
+
+
 POWERS = (2, 1, math.inf, 3)
 ENTRIES = [
     # Medium tiles in every form, then narrow ones, and sums that reach the third level.
@@ -112,6 +132,7 @@ ENTRIES = [
     # Lists that overflow.
     (shortlists, 2, 65, 3, 130, 7),
     (pair_list, 2, 65, 3, 130, 50),
+    *((ties, 9, 300, k) for k in (1, 70)),
     # Large tiles.
     (shortlists, 2, 1020, 9, 2045, 60),
     (pair_list, 2, 1020, 9, 2045, 60_000),

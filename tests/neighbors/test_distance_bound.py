@@ -55,7 +55,7 @@ def kernel_scores(device, p, queries, rows):
         target.write(device, points.coordinates, points.terms)
     lists, program = Shortlists(device, len(queries), len(rows)), Program(device)
     device.write(lists.limits, np.full(len(queries), 3e38))
-    propose(program, p, own, theirs, 0, lists)
+    propose(program, p, own, theirs, device.put(np.arange(len(rows))), lists)
     with scrygpu.profile() as profile:
         program.run()
     assert (profile.dispatches > 0) == device.is_gpu

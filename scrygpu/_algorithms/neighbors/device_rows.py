@@ -22,21 +22,19 @@ _WORKING_SHARE = 0.25
 _GPU_NORM_ERROR = 1.5
 
 
-def scaled_rows(
-    gpu: GpuDevice, scaler: Scaler, X: Matrix, order: HostArray | None = None
-) -> DeviceRows:
-    """Return ``X`` or ``X[order]``, scaled, with as many rows at a time as fit.
+def scaled_rows(gpu: GpuDevice, scaler: Scaler, X: Matrix) -> DeviceRows:
+    """Return ``X``, scaled, with as many rows at a time as fit.
 
     Its blocks are (rows, coordinates, terms). The last two make a ``DevicePoints``.
     """
     columns = [((2,), np.float32)]
-    if scaled := scale_on_gpu(gpu, scaler, X, order):
+    if scaled := scale_on_gpu(gpu, scaler, X):
         terms = np.column_stack(scaler.error_terms(scaled[1], False, _GPU_NORM_ERROR))
         return DeviceRows(gpu, scaled[0], None, lambda rows: (None, terms[rows]), columns)
     values = on_host(X)
 
     def load(rows: Picked) -> tuple[HostArray, HostArray]:
-        points = scaler.points(values[rows if order is None else order[rows]])
+        points = scaler.points(values[rows])
         return points.coordinates, points.terms
 
     def allocate(window: int) -> DeviceRows:

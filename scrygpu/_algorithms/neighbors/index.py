@@ -208,7 +208,7 @@ def _search_wider(
     scan: GpuScan, queries: HostArray, k: int, out: Neighbours, spare: int
 ) -> HostArray:
     try:
-        return scan.nearest(queries, k, out, spare, True)
+        return scan.nearest(queries, k, out, spare, ordered=True, last=True)
     except DeviceMemoryError:
         return np.arange(len(queries))
 

@@ -59,25 +59,48 @@ class DevicePoints:
 
 
 class Shortlists:
-    """For each query, the rows whose score is at most its limit. A count may pass the capacity."""
+    """For each query, the rows whose score is at most its limit. A count may pass the capacity.
 
-    def __init__(self, device: Device, queries: int, capacity: int) -> None:
-        self.capacity = capacity
+    If unequal distances are at least ``gap`` apart, and each point's slack is at most a fifth of
+    that, the lists break ties themselves, for the earlier row.
+    """
+
+    def __init__(self, device: Device, queries: int, capacity: int, gap: float = 0.0) -> None:
+        self.capacity, self.gap = capacity, gap
         self.limits = device.empty((queries,))
         self.counts = device.zeros((queries,), np.intp)
         self.rows = device.zeros((queries, capacity), np.intp)
         self.bounds = device.empty((queries, capacity, 2))
         """Each entry's score, and that plus its row's slack."""
 
+    @property
+    def tensors(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("limits", "counts", "rows", "bounds")}
+
 
 class PairList:
     """One list for all queries, of (2 * query + is surely within the limit, row)."""
+
+    gap = 0.0
 
     def __init__(self, device: Device, queries: int, capacity: int) -> None:
         self.capacity = capacity
         self.limits = device.empty((queries,))
         self.counts = device.zeros((1,), np.intp)
         self.pairs = device.empty((capacity, 2), np.intp)
+
+    @property
+    def tensors(self) -> dict[str, Any]:
+        return {"limits": self.limits, "counts": self.counts, "pairs": self.pairs}
+
+    def keys(self, gpu: Device, rows: int) -> HostArray | None:
+        """Fetch ``2 * (query * rows + row) + is sure`` for each pair, unless some found no room."""
+        (count,) = gpu.read(self.counts)[0].view(np.uint32)
+        if count > self.capacity:
+            return None
+        marked, numbers = gpu.read(self.pairs[: int(count)])[0].astype(np.int64).T
+        keys: HostArray = 2 * ((marked >> 1) * rows + numbers) + (marked & 1)
+        return keys
 
 
 def scan_cost(queries: int, rows: int, width: int) -> Cost:
@@ -104,22 +127,25 @@ def propose(
     p: float,
     queries: DevicePoints,
     rows: DevicePoints,
-    first_row: int,
+    numbers: DeviceArray,
     lists: Shortlists | PairList,
 ) -> None:
-    """Record appending the rows that score at most a query's limit, in no particular order."""
+    """Record appending the rows that score at most a query's limit, in no particular order.
+
+    They are listed by their ``numbers``, and left out if those are negative.
+    """
     if not program.on_gpu:
-        program.call(_propose_numpy, p, queries, rows, first_row, lists)
+        program.call(_propose_numpy, p, queries, rows, numbers, lists)
         return
-    tensors = {name: x for name, x in vars(lists).items() if name != "capacity"}
-    tensors |= {"query_terms": queries.terms, "row_terms": rows.terms}
+    tensors = {"query_terms": queries.terms, "row_terms": rows.terms, "numbers": numbers}
+    tensors |= lists.tensors
     # The narrow tile would serve only a search's first round, and cost a compilation.
     tile = default_tile(program.gpu, choose_tile(1, len(queries), max(len(rows), MEDIUM.cols)))
     form = "product" if p == 2 else _FORMS.get(p, "minkowski")
     # The other forms wait for arithmetic and not for memory, so the large tile gains nothing.
     tile = tile if form == "product" else MEDIUM
     variant = {"per_query": isinstance(lists, Shortlists)}
-    params = {"first_row": first_row, "capacity": lists.capacity}
+    params = {"gap": lists.gap, "capacity": lists.capacity}
     _scan(
         program,
         "propose",
@@ -134,22 +160,23 @@ def propose(
     )
 
 
-def prune(program: Program, queries: DevicePoints, lists: Shortlists, k: int) -> None:
+def prune(program: Program, query_terms: DeviceArray, lists: Shortlists, k: int) -> None:
     """Record lowering each limit to the k-th upper bound, and dropping the entries above it.
 
     A list that has overflowed keeps its count, and takes nothing more.
     """
     if not program.on_gpu:
-        program.call(_prune_numpy, queries, lists, k)
+        program.call(_prune_numpy, query_terms, lists, k)
         return
-    names = ("limits", "counts", "rows", "bounds")
+    queries = query_terms.shape[0]
     program.dispatch(
         shader("prune"),
-        {name: getattr(lists, name) for name in names} | {"query_terms": queries.terms},
-        len(queries),
-        Cost(len(queries) * (2e4 + 100 * lists.capacity), 12 * lists.rows.size, dispatches=1),
+        lists.tensors | {"query_terms": query_terms},
+        queries,
+        Cost(queries * (2e4 + 100 * lists.capacity), 12 * lists.rows.size, dispatches=1),
         k=k,
         capacity=lists.capacity,
+        gap=lists.gap,
     )
 
 
@@ -200,7 +227,7 @@ def _propose_numpy(
     p: float,
     queries: DevicePoints,
     rows: DevicePoints,
-    first_row: int,
+    numbers: DeviceArray,
     lists: Shortlists | PairList,
 ) -> None:
     if p == 2:
@@ -211,28 +238,34 @@ def _propose_numpy(
         )
     scores += rows.terms[:, 0]
     uppers = scores + rows.terms[:, 1]
-    for i, j in zip(*np.nonzero(scores <= lists.limits[:, None]), strict=True):
+    passing = (scores <= lists.limits[:, None]) & (numbers >= 0)
+    if isinstance(lists, Shortlists) and lists.gap:
+        passing &= (scores <= lists.limits[:, None] - lists.gap) | (numbers <= lists.rows[:, :1])
+    for i, j in zip(*np.nonzero(passing), strict=True):
         counter = i if isinstance(lists, Shortlists) else 0
         place = lists.counts[counter]
         lists.counts[counter] += 1
         if place < lists.capacity and isinstance(lists, Shortlists):
-            lists.rows[i, place], lists.bounds[i, place] = (
-                first_row + j,
-                (scores[i, j], uppers[i, j]),
-            )
+            lists.rows[i, place], lists.bounds[i, place] = numbers[j], (scores[i, j], uppers[i, j])
         elif place < lists.capacity and isinstance(lists, PairList):
             sure = uppers[i, j] + queries.terms[i, 1] <= lists.limits[i]
-            lists.pairs[place] = 2 * i + sure, first_row + j
+            lists.pairs[place] = 2 * i + sure, numbers[j]
 
 
-def _prune_numpy(queries: DevicePoints, lists: Shortlists, k: int) -> None:
+def _prune_numpy(query_terms: HostArray, lists: Shortlists, k: int) -> None:
     for i, count in enumerate(lists.counts):
         if count > lists.capacity:
             lists.limits[i] = np.finfo(np.float32).min
         elif count >= k:
             scores, uppers = lists.bounds[i, :count].T
-            lists.limits[i] = min(lists.limits[i], np.sort(uppers)[k - 1] + queries.terms[i, 1])
-            stay = np.flatnonzero(scores <= lists.limits[i])
+            if lists.gap:
+                kth, half = np.sort(scores)[k - 1], lists.gap / 2
+                sides = (scores > kth - half).astype(int) + (scores > kth + half)
+                lists.limits[i] = kth + half
+                stay = np.lexsort((lists.rows[i, :count], sides))[:k][::-1]
+            else:
+                lists.limits[i] = min(lists.limits[i], np.sort(uppers)[k - 1] + query_terms[i, 1])
+                stay = np.flatnonzero(scores <= lists.limits[i])
             for table in (lists.rows, lists.bounds):
                 table[i, : len(stay)] = table[i, stay]
             lists.counts[i] = len(stay)
