@@ -1,9 +1,10 @@
 """Brings the rows that float64 needs to the host, when they lie on a GPU."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from scrygpu._algorithms.neighbors.views import RowView
 from scrygpu._dispatch.rows import DeviceMatrix, Picked
 from scrygpu._runtime.profile import note_float64_step, running_op
 from scrygpu._runtime.program import HostArray
@@ -33,8 +34,10 @@ def on_host(X: Matrix) -> HostArray:
     return np.asarray(X)
 
 
-def fetched(X: Matrix, rows: HostArray) -> tuple[HostArray, HostArray]:
+def fetched(X: Matrix | RowView, rows: HostArray) -> tuple[Any, HostArray]:
     """Return a host matrix that includes these rows, and their numbers in it."""
+    if isinstance(X, RowView):
+        return X, rows
     if not isinstance(X, DeviceMatrix) or getattr(X, "host", None) is not None:
         return np.asarray(X), rows
     distinct, places = np.unique(rows, return_inverse=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._algorithms.neighbors.matrix import Matrix, fetched, on_host
+from scrygpu._algorithms.neighbors.views import UnitRows
 from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
@@ -28,7 +29,7 @@ _RIGHT_ANGLE = 2.0**-48
 _PIECE = 2**15
 _TASK = 2**21
 # A query with this many differences to measure gets a call of its own, and is not copied for each.
-_WORTH_A_CALL = 2**13
+_WORTH_A_CALL = 2**12
 
 
 @dataclass(frozen=True)
@@ -61,60 +62,66 @@ class Metric:
             return None
         return f"p={self.p:g} is CPU-only; the GPU takes p from 1 to {_HIGHEST_GPU_POWER}, or inf"
 
-    def embed(self, values: Matrix, *, as_queries: bool) -> Any:
-        """Return the coordinates that the other methods take: for the cosine, unit vectors.
+    @property
+    def least(self) -> float:
+        """The shortest distance whose power keeps all its digits."""
+        return math.pow(1e-280, 1 if self.p == math.inf else 1 / self.p)
 
-        A zero vector is at distance 1 from everything, so it gets an axis of its own.
-        """
+    def embed(self, values: Matrix, *, as_queries: bool, lazily: bool = False) -> Any:
+        """Return the coordinates that the other methods take: for the cosine, unit vectors."""
         if not self.cosine:
             return values
-        values, (rows, width) = on_host(values), values.shape
-        units = np.zeros((rows, width + 2))
+        units = UnitRows(on_host(values), as_queries)
+        return units if lazily else units[:]
 
-        def normalise(part: slice) -> None:
-            block = np.array(values[part], np.float64)
-            largest = np.abs(block).max(axis=1, keepdims=True)
-            block /= np.where(largest == 0, 1, largest)
-            lengths = np.sqrt(np.square(block).sum(axis=1, keepdims=True))
-            np.divide(block, np.maximum(lengths, 1), out=units[part, :width])
-            units[part, width + as_queries] = largest[:, 0] == 0
-
-        parallel_map(normalise, spans(rows, max(1, 4 * _PIECE // width)))
-        return units
+    def may_vanish(self, values: HostArray) -> bool:
+        """Whether these values can differ, from each other or from zero, by less than ``least``."""
+        floor = self.least * 2.0**54
+        smallest = np.finfo(values.dtype).smallest_subnormal if values.dtype.kind == "f" else 1
+        if smallest >= np.float64(floor):
+            return False
+        return np.count_nonzero(np.abs(values) < np.float64(floor)) > np.count_nonzero(values == 0)
 
     def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
         """Measure the (queries, rows) distances, from differences."""
         distances = self._cdist(queries, rows)
-        if len(redo := np.flatnonzero(self._is_out_of_range(distances))):
+        if len(redo := self._out_of_range(distances, queries, rows)):
             i, j = np.divmod(redo, len(rows))
-            distances[i, j] = self.between_pairs(queries, i, rows, j)
+            distances[i, j] = self._pair_by_pair(queries, i, rows, j)
         return distances
 
-    def between_pairs(self, queries: Matrix, i: HostArray, rows: Matrix, j: HostArray) -> HostArray:
+    def between_pairs(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
         """Measure from ``queries[i]`` to ``rows[j]``, bit for bit as ``between_all``."""
+        if not len(i):
+            return np.empty(0)
         (queries, i), (rows, j) = fetched(queries, i), fetched(rows, j)
         distances, width = np.empty(len(i)), max(1, rows.shape[1])
 
         def fill(task: slice) -> None:
             left, right, out = i[task], j[task], distances[task]
-            starts = np.flatnonzero(left[1:] != left[:-1]) + 1
-            if len(left) * width < _WORTH_A_CALL * (len(starts) + 1):
-                out[...] = self._pair_by_pair(queries, left, rows, right)
-                return
-            pick = _Picker(rows, min(len(left), max(1, 4 * _PIECE // width)))
-            for start, stop in pairwise([0, *starts.tolist(), len(left)]):
-                query, own, found = queries[left[start], None], right[start:stop], out[start:stop]
-                for part in spans(len(own), pick.most):
-                    found[part] = self._cdist(query, pick(own[part]))[0]
-            if len(redo := np.flatnonzero(self._is_out_of_range(out))):
-                out[redo] = self._pair_by_pair(queries, left[redo], rows, right[redo])
+            runs = np.count_nonzero(left[1:] != left[:-1]) + 1
+            by_query = len(left) * width >= _WORTH_A_CALL * runs
+            measure = self._query_by_query if by_query else self._pair_by_pair
+            out[...] = measure(queries, left, rows, right)
 
         parallel_map(fill, spans(len(i), max(1, _TASK // width)))
         return distances
 
-    def _pair_by_pair(
-        self, queries: HostArray, i: HostArray, rows: HostArray, j: HostArray
-    ) -> HostArray:
+    def _query_by_query(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
+        distances, most = np.empty(len(i)), min(len(i), max(4, 2 * _PIECE // rows.shape[1]))
+        pick_query, pick_row = _Picker(queries, most), _Picker(rows, most)
+        for part in spans(len(i), most):
+            own, block, out = i[part], pick_row(j[part]), distances[part]
+            starts = [0, *(np.flatnonzero(own[1:] != own[:-1]) + 1).tolist()]
+            for query, (start, stop) in zip(
+                pick_query(own[starts]), pairwise([*starts, len(own)]), strict=True
+            ):
+                out[start:stop] = self._cdist(query[None], block[start:stop])[0]
+        if len(redo := self._out_of_range(distances)):
+            distances[redo] = self._pair_by_pair(queries, i[redo], rows, j[redo])
+        return distances
+
+    def _pair_by_pair(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
         distances, most = np.empty(len(i)), min(len(i), max(1, _PIECE // max(1, rows.shape[1])))
         pick_query, pick_row = _Picker(queries, most), _Picker(rows, most)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -136,10 +143,14 @@ class Metric:
                     sums /= scale
         return _halve(sums) if self.cosine else sums
 
+    def from_measured_sums(self, sums: HostArray) -> HostArray:
+        """Turn sums of p-th powers into distances, in place, just as ``between_all`` would."""
+        return _cosines(sums) if self.cosine else self.from_power_sums(sums, 1)
+
     def _lengths(self, vectors: HostArray) -> HostArray:
         origin = np.zeros((1, vectors.shape[1]))
         lengths: HostArray = self._cdist(origin, vectors)[0]
-        if (redo := np.flatnonzero(self._is_out_of_range(lengths))).size:
+        if len(redo := self._out_of_range(lengths)) and vectors[redo].any():
             # The powers overflowed or vanished, though the length itself may be fine.
             largest = np.abs(vectors[redo]).max(axis=1, initial=0)
             usable = (largest > 0) & np.isfinite(largest)
@@ -150,11 +161,16 @@ class Metric:
                 lengths[redo] = self._cdist(origin, vectors[redo] / largest[:, None])[0] * largest
         return lengths
 
-    def _is_out_of_range(self, distances: HostArray) -> HostArray:
+    def _out_of_range(self, distances: HostArray, *operands: HostArray) -> HostArray:
+        """Return the places of the distances whose powers may have overflowed or vanished."""
         if self.squared or not 1 < self.p < math.inf:
-            return np.zeros(distances.shape, bool)
-        vanished: HostArray = distances < 1e-280 ** (1 / self.p)
-        return vanished | np.isinf(distances)
+            return np.empty(0, np.intp)
+        suspect = distances < self.least
+        # Copies of a row give many zeros, which a look at the operands can clear at once.
+        many = operands and np.count_nonzero(suspect) > sum(map(len, operands)) // 4
+        if many and not any(map(self.may_vanish, operands)):
+            return np.flatnonzero(distances == np.inf)
+        return np.flatnonzero(suspect | (distances == np.inf))
 
     def _cdist(self, a: HostArray, b: HostArray) -> HostArray:
         # At the top, this import would double the time that `import scrygpu` takes.
@@ -166,11 +182,13 @@ class Metric:
             distances = cdist(a, b, "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p])
         else:
             distances = cdist(a, b, "minkowski", p=self.p)
-        if self.cosine:
-            # Rows at right angles are common, and must tie at exactly 1 despite their rounding.
-            distances[np.abs(distances - 2) <= _RIGHT_ANGLE] = 2
-            _halve(distances)
-        return distances
+        return _cosines(distances) if self.cosine else distances
+
+
+def _cosines(squares: HostArray) -> HostArray:
+    # Rows at right angles are common, and must tie at exactly 1 despite their rounding.
+    np.copyto(squares, 2, where=np.abs(squares - 2) <= _RIGHT_ANGLE)
+    return _halve(squares)
 
 
 def _halve(squares: HostArray) -> HostArray:
@@ -183,8 +201,8 @@ def _halve(squares: HostArray) -> HostArray:
 class _Picker:
     """Copies up to ``most`` rows into one float64 block. New blocks would each fault pages in."""
 
-    def __init__(self, values: HostArray, most: int) -> None:
-        self.most, self._values = most, values
+    def __init__(self, values: Any, most: int) -> None:
+        self._values = values
         self._wide = np.empty((most, values.shape[1]))
         self._own = (
             self._wide if values.dtype == np.float64 else np.empty_like(self._wide, values.dtype)
@@ -193,7 +211,7 @@ class _Picker:
     def __call__(self, rows: HostArray) -> HostArray:
         wide = self._wide[: len(rows)]
         # `take` is several times as quick as indexing, but copies an array that is not C-ordered.
-        if self._values.flags.c_contiguous:
+        if isinstance(self._values, np.ndarray) and self._values.flags.c_contiguous:
             wide[...] = self._values.take(rows, 0, self._own[: len(rows)], "clip")
         else:
             wide[...] = self._values[rows]

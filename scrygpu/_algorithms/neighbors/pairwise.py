@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scrygpu._algorithms.neighbors.device_rows import scale_on_gpu
+from scrygpu._algorithms.neighbors.host_matrix import fill_on_host
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST
 from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
 from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.products import below
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows, Picked
 from scrygpu._kernels.neighbors.distances import power_sums, scan_cost
 from scrygpu._kernels.products.padding import padded_zeros, read_padded
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import GpuDevice
-from scrygpu._runtime.host import check_result_fits, parallel_map
-from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.host import check_result_fits
+from scrygpu._runtime.memory import largest_that_fits
 from scrygpu._runtime.profile import running_op
 from scrygpu._runtime.program import Device, HostArray, Program
 
@@ -26,12 +28,7 @@ _CAST_TOLERANCE = 1e-6
 _UNDERFLOW_TOLERANCE = 1e-7
 # A GPU's pow errs by a few places of the logarithm, so it serves only distances this near to 1.
 _POW_RANGE = 2.0**16
-# The proven relative error on the CPU, by the size of the output's dtype.
-_HOST_TOLERANCE = {4: 1e-7, 8: 1e-9}
-_MEASURE_ALL = 2**17
-_HOST_BLOCK = 2**18
-# BLAS's own threads serve this many sooner than ours can start.
-_FEW_BLOCKS = 4
+_MEASURE_ALL = 2**18
 _GPU_BLOCK = 2**23
 
 
@@ -57,65 +54,18 @@ def distance_matrix(
     if not (X.size and Y.size):
         return np.zeros((len(X), len(Y)), dtype)
     out = np.empty((len(X), len(Y)), dtype)
-    queries, rows = metric.embed(X, as_queries=True), metric.embed(Y, as_queries=False)
     if device.is_gpu:
+        queries, rows = metric.embed(X, as_queries=True), metric.embed(Y, as_queries=False)
         gpu, most = cast(GpuDevice, device), min(_GPU_BLOCK, max(out.size, queries.size, rows.size))
         largest_that_fits(lambda size: _on_gpu(gpu, metric, queries, rows, out, size), most)
     else:
-        left = np.asarray(queries)
-        _on_cpu(metric, left, left if rows is queries else np.asarray(rows), out, symmetric=X is Y)
+        left = on_host(X) if metric.cosine else np.asarray(X)
+        right = left if X is Y else on_host(Y) if metric.cosine else np.asarray(Y)
+        by_products = metric.p == 2 and out.size * X.shape[1] > _MEASURE_ALL
+        fill_on_host(metric, left, right, out, by_products=by_products)
     if X is Y:
         np.fill_diagonal(out, 0)
     return out
-
-
-def _on_cpu(
-    metric: Metric, queries: HostArray, rows: HostArray, out: HostArray, *, symmetric: bool
-) -> None:
-    expanded = metric.p == 2 and out.size * rows.shape[1] > _MEASURE_ALL
-    if expanded:
-        scaler = Scaler(metric, rows, np.float64)
-        right, right_sizes, right_far = scaler.coordinates(rows)
-        left, left_sizes, left_far = (
-            (right, right_sizes, right_far) if queries is rows else scaler.coordinates(queries)
-        )
-        tolerance = _HOST_TOLERANCE[min(out.itemsize, 8)]
-        left_least, right_least = (
-            np.where(far, np.inf, (scaler.error * sizes + scaler.floor) / tolerance)
-            for sizes, far in ((left_sizes, left_far), (right_sizes, right_far))
-        )
-
-    def fill(block: tuple[slice, slice]) -> None:
-        down, across = block
-        if expanded:
-            a, b = left[down], right[across]
-            # Doubling rounds nothing, so the smaller operand can take it.
-            a, b = (-2 * a, b) if len(a) < len(b) else (a, -2 * b)
-            in_place = out.dtype == np.float64 and len(b) == len(rows)
-            sums = np.matmul(a, b.T, out[down] if in_place else None)
-            sums += left_sizes[down, None]
-            sums += right_sizes[across]
-            if symmetric and down == across:
-                np.maximum(sums, sums.T, out=sums)
-            doubtful = _below(sums, left_least[down], right_least[across])
-            values = _finish(scaler, sums, doubtful, queries, rows, block)
-        else:
-            values = metric.between_all(queries[down], rows[across])
-        with np.errstate(over="ignore"):
-            out[down, across] = values  # NumPy skips this if they are there already
-            if symmetric and down != across:
-                out[across, down] = values.T
-
-    side = math.isqrt(_HOST_BLOCK) // (1 if expanded else 2)
-    height = side if symmetric else min(len(queries), side * side // min(len(rows), side))
-    width = side if symmetric else side * side // height
-    blocks = ((d, a) for d in spans(len(queries), height) for a in spans(len(rows), width))
-    todo = [(d, a) for d, a in blocks if not symmetric or d.start <= a.start]
-    if expanded and len(todo) <= _FEW_BLOCKS:
-        for block in todo:
-            fill(block)
-    else:
-        parallel_map(fill, todo)
 
 
 def _on_gpu(
@@ -138,7 +88,7 @@ def _on_gpu(
             power_sums(program, metric.p, a, b, block[:, : b.shape[0]])
             program.run()
             sums = read_padded(gpu, block)[0][:, : b.shape[0]]
-            doubtful = _below(sums, left_least[down], right_least[across])
+            doubtful = below(sums, left_least[down], right_least[across])
             # A scale other than one may take the distances out of float32's range on the way back.
             sums = sums.astype(out.dtype if scaler.scale == 1 else np.float64, copy=False)
             with np.errstate(over="ignore"):
@@ -171,18 +121,6 @@ def _least(scaler: Scaler, width: int, exact: bool, sizes: HostArray, far: Any) 
     if p not in (1, 2, math.inf):
         least, far = least + _POW_RANGE**-p, far | (lengths > _POW_RANGE / 2)
     return np.where(far, np.inf, least + underflow)
-
-
-def _below(sums: HostArray, left_least: HostArray, right_least: HostArray) -> tuple[HostArray, ...]:
-    """Return the places of the sums that are below their row's and column's least, together."""
-    # One comparison against the typical column rules out nearly all.
-    ninth_decile = len(right_least) * 9 // 10
-    usual = 4 * np.partition(right_least, ninth_decile)[ninth_decile]
-    mask = sums < (left_least + usual)[:, None]
-    mask[:, right_least > usual] = True
-    i, j = np.divmod(np.flatnonzero(mask), sums.shape[1])
-    low = sums[i, j] < left_least[i] + right_least[j]
-    return i[low], j[low]
 
 
 def _finish(

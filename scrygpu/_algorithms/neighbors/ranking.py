@@ -43,11 +43,64 @@ def best_of(
     answer does not depend on the device or on which other candidates came along.
     """
     distances = metric.between_pairs(queries, i, rows, j)
-    begins = np.diff(i, prepend=-1) > 0
-    starts = np.flatnonzero(begins)
-    table = by_query(np.cumsum(begins) - 1, distances, len(starts), k, np.inf)
-    places = starts[:, None] + np.argsort(table, axis=1, kind="stable")[:, :k]
+    starts = np.flatnonzero(np.r_[len(i) > 0, i[1:] != i[:-1]])
+    if len(i) == k * len(starts):
+        table = distances.reshape(-1, k)
+    else:
+        counts = np.diff(starts, append=len(i))
+        table = np.full((len(starts), counts.max()), np.inf)
+        table[np.arange(table.shape[1]) < counts[:, None]] = distances
+    places = starts[:, None] + lowest(table, k)
     return i[starts], Neighbours(distances[places], j[places])
+
+
+def lowest(table: HostArray, k: int) -> HostArray:
+    """Return the columns of each row's k lowest values, in order, with ties to the earlier."""
+    if table.shape[1] <= 2 * k + 16:
+        return stable_order(table)[:, :k]
+    places = places_of_lowest(table, k)
+    order = stable_order(table.ravel()[places])
+    return np.take_along_axis(places, order, 1) - table.shape[1] * np.arange(len(table))[:, None]
+
+
+def places_of_lowest(table: HostArray, k: int) -> HostArray:
+    """Return the flat places of each row's k lowest values, ascending. Ties go to the earlier."""
+    last = np.partition(table, k - 1, axis=1)[:, k - 1, None]
+    chosen = table <= last
+    if np.count_nonzero(chosen) > k * len(table):
+        tied = table == last
+        chosen ^= tied
+        wanted, counts = k - true_counts(chosen), true_counts(tied)
+        firsts = runs(np.cumsum(counts) - counts, wanted)
+        np.put(chosen, np.flatnonzero(tied)[firsts], True)
+    return np.flatnonzero(chosen).reshape(-1, k)
+
+
+def stable_order(table: HostArray) -> HostArray:
+    """Return each row's stable argsort, by NumPy's vectorised sort, which is not stable."""
+    width = table.shape[1]
+    if width <= 16 or table.size < 2**10:
+        return np.argsort(table, axis=1, kind="stable")
+    order = np.argsort(table, axis=1)
+    ordered = np.sort(table, axis=1)
+    rises = ordered[:, 1:] != ordered[:, :-1]
+    if len(tied := np.flatnonzero(~rises.all(axis=1))):
+        keys = order[tied]
+        keys[:, 1:] += np.cumsum(rises[tied], axis=1) << 32
+        keys.sort(axis=1)
+        order[tied] = keys & (2**32 - 1)
+    return order
+
+
+def runs(starts: HostArray, lengths: HostArray) -> HostArray:
+    """Return the ranges with these starts and lengths, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+
+
+def true_counts(mask: HostArray) -> HostArray:
+    """Count along each row. NumPy's own count is several times as slow when given an axis."""
+    bits = np.bitwise_count(np.packbits(mask, axis=1))
+    return np.asarray(bits.sum(axis=1, dtype=np.intp))
 
 
 def by_query(i: HostArray, values: HostArray, queries: int, least: int, fill: float) -> HostArray:

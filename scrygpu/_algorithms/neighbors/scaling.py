@@ -14,6 +14,7 @@ from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 _SAMPLE = 63
+_SAMPLED_VALUES = 2**16
 _PIECE = 2**17
 _TASK = 2**21
 # A GPU's pow is a product of logarithms, each good to a few places in 2**23.
@@ -143,6 +144,8 @@ class Scaler:
 
     def _sizes(self, coordinates: HostArray) -> HostArray:
         if self.metric.p == 2:
+            if coordinates.shape[1] >= 64:  # BLAS's dot, which costs a call for each row
+                return np.asarray(np.vecdot(coordinates, coordinates))
             return np.asarray(np.einsum("ij,ij->i", coordinates, coordinates))
         return np.asarray(np.linalg.norm(coordinates, self.metric.p, axis=1))
 
@@ -152,7 +155,8 @@ def _survey(rows: Matrix) -> tuple[HostArray, float, bool]:
 
     Medians of a sample, so that sentinel values move neither.
     """
-    picked = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(np.intp)
+    count = min(len(rows), _SAMPLE, max(7, _SAMPLED_VALUES // max(1, rows.shape[1])))
+    picked = np.linspace(0, len(rows) - 1, count).astype(np.intp)
     sample = rows[picked].astype(np.float64)
     centre = np.sort(sample, axis=0)[len(sample) // 2]
     with np.errstate(all="ignore"):
