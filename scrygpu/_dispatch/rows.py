@@ -119,6 +119,8 @@ class DeviceRows:
     def stage(self, rows: Picked) -> None:
         """Make sure that these rows are on the GPU. Streamed, they fill the window in order."""
         if not self.is_resident:
+            # The GPU works on the last window while the host loads this one.
+            self.gpu.flush()
             self._upload(rows)
         elif not self._is_uploaded:
             self._upload(slice(0, self.count))

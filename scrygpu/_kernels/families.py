@@ -25,7 +25,7 @@ FAMILIES = {
     "grouped_matmul": ("grouped_matmul",),
     "conv": ("conv", "pool"),
     "attention": ("attention*",),
-    "gram": ("gram",),
+    "gram": ("gram*",),
     "distances": ("power_sums",),
     "neighbors": ("propose", "prune"),
     "kmeans": ("assign", "try_seeds", "sum_offsets"),

@@ -145,8 +145,9 @@ def _resident(operands: dict[str, Any], requested: str) -> Any:
         return tuple(sums[: len(operands)])
 
     def record(program: Program, _: Any, *tensors: Tensor) -> None:
-        count, rights = kernel.span_count(*X.shape), (None, *tensors[1 : len(operands)])
+        rights = (None, *tensors[1 : len(operands)])
         for right, out in zip(rights, tensors[len(operands) :], strict=True):
+            count = kernel.span_count(len(X), X.shape[1], None if right is None else right.shape[1])
             partials = program.gpu.empty((count, *out.shape))
             kernel.gram(program, tensors[0], right, partials)
             lines, total = partials.reshape((1, count, out.size)), out.reshape((1, 1, out.size))

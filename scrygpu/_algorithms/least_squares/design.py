@@ -189,7 +189,7 @@ class Design:
         return np.asarray(back - np.outer(self.remainder, sums))
 
     def _needs_only_a_shift(self, sizes: HostArray) -> bool:
-        moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e6))).all()
+        moderate = ((sizes == 0) | ((sizes > 1e-6) & (sizes < 1e12))).all()
         exact = np.array_equal(self.shift, self.shift.astype(np.float32))
         return bool(self.X.dtype == np.float32 and not self.weighted and moderate and exact)
 
@@ -233,8 +233,8 @@ class Design:
         self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray
     ) -> Terms:
         scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
-        plain = not device.is_gpu and self._needs_only_a_shift(sizes)
-        scale = np.ones(self.width) if plain else scale
+        plain = not self.is_on_device and self._needs_only_a_shift(sizes)
+        narrow_shift = self.shift.astype(np.float32)
 
         def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
             """These rows of A and b in float32, and their columns' squares and sums in float64."""
@@ -242,21 +242,22 @@ class Design:
 
             def convert(piece: slice) -> Terms:
                 rows = slice(part.start + piece.start, part.start + piece.stop)
+                if plain:
+                    # A float32 shift rounds no more than a cast would.
+                    np.subtract(given := self.X[rows], narrow_shift, out=x[piece])
+                    sums = roots[rows] @ given.astype(np.float64) - len(given) * self.shift
+                    return np.zeros(self.width), sums
                 block = self.block(rows)
                 np.multiply(block, scale, out=x[piece])
                 return np.einsum("ij,ij->j", block, block), roots[rows] @ block
 
             moments = sum_over_blocks(convert, *x.shape, heavy=False, worth_threads=_THREADED_CAST)
-            return x, (b[part] * b_scale).astype(np.float32), moments
+            y = np.multiply(b[part], b_scale, out=np.empty(b[part].shape, np.float32))
+            return x, y, moments
 
         def terms(part: slice) -> Terms:
-            if not plain:
-                x, y, moments = narrowed(part)
-                return x.T @ x, x.T @ y, *moments
-            # Float32 rows take a float32 shift with no more rounding than a cast would bring.
-            x = self.X[part] - self.shift.astype(np.float32)
-            matrix, y = x.T @ x, (b[part] * b_scale).astype(np.float32)
-            return matrix, x.T @ y, matrix.diagonal().astype(float), x.sum(axis=0, dtype=float)
+            x, y, moments = narrowed(part)
+            return x.T @ x, x.T @ y, *moments
 
         def load(part: slice) -> tuple[HostArray, HostArray]:
             x, y, own = narrowed(part)
@@ -274,7 +275,11 @@ class Design:
             matrix, cross = gram_on_gpu(device, self, load, b.shape[1])
         else:
             matrix, cross, squares, sums = sum_over_blocks(terms, *self.shape, heavy=True)
-        return matrix / scale / scale[:, None], cross / scale[:, None] / b_scale, squares, sums
+        if plain:
+            return matrix, cross / b_scale, matrix.diagonal().copy(), sums
+        matrix /= scale
+        matrix /= scale[:, None]
+        return matrix, cross / scale[:, None] / b_scale, squares, sums
 
 
 class TransposedDesign(Design):

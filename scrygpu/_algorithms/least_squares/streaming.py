@@ -1,6 +1,5 @@
 """Sums over the rows of a matrix that is only ever held a block at a time."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,9 @@ _WORTH_THREADS = 2**22
 # From this width on BLAS threads well by itself, and a d x d sum for each thread would be large.
 _WIDE = 1024
 _GPU_CHUNK = 2**24
+# The host prepares this much while the GPU multiplies as much. Wide chunks are larger, since
+# adding a short one to the total would cost as much as its product.
+_STREAMED_CHUNK, _FEWEST_STREAMED_ROWS = 2**21, 1024
 # Where nothing refines the result, no float32 sum runs over more rows than this.
 _LONGEST_RUN = 1024
 
@@ -53,27 +55,49 @@ def sum_over_blocks(
     return _total(parallel_map(add_up, spans(rows, ceil_div(rows, threads))))
 
 
+class _RunningGram:
+    """XᵀX and Xᵀy, which add up on a GPU over chunks of rows, and come down once."""
+
+    def __init__(self, gpu: Any, chunk: int, width: int, targets: int) -> None:
+        self._gpu = gpu
+        self._partials: list[Any] = []
+        self._totals: list[tuple[Any, Any]] = []
+        for right in (None, targets):
+            shape = (width, width if right is None else right)
+            self._partials.append(padded_zeros(gpu, (span_count(chunk, width, right), *shape)))
+            self._totals.append((padded_zeros(gpu, shape), padded_zeros(gpu, shape)))
+
+    def add(self, program: Program, x: Any, y: Any) -> None:
+        for right, partials, total in zip((None, y), self._partials, self._totals, strict=True):
+            gram(program, x, right, partials)
+            accumulate(program, partials, *total)
+
+    def read(self) -> list[HostArray]:
+        planes = read_padded(self._gpu, *self._totals[0], *self._totals[1])
+        # What an infinite sum has dropped is NaN.
+        return [
+            np.add(rounded, dropped, out=rounded.astype(np.float64), where=np.isfinite(dropped))
+            for rounded, dropped in (planes[:2], planes[2:])
+        ]
+
+
 def gram_on_gpu(gpu: Any, X: Any, load: Callable[[Any], Terms], targets: int) -> list[HostArray]:
     """Return float64 XᵀX and Xᵀy. ``load`` gives some rows of X and y, and gets each row once."""
     length, width = X.shape
 
-    def allocate(chunk: int) -> tuple[Any, ...]:
+    def allocate(chunk: int) -> tuple[DeviceRows, _RunningGram]:
         rows = DeviceRows(gpu, X, chunk, load, [((targets,), np.float32)], used_once=True)
-        return rows, _zeros(gpu, span_count(chunk, width), width, targets)
+        return rows, _RunningGram(gpu, chunk, width, targets)
 
+    most = max(_STREAMED_CHUNK // max(width, targets), _FEWEST_STREAMED_ROWS)
     # Never so much at once that the host's staging would come near a copy of X.
-    most = min(_GPU_CHUNK // width, max(length // 16, 2 * _CACHED_BLOCK // width))
-    rows, partials = largest_that_fits(allocate, min(length, most))
-
-    def terms(_: slice, x: Any, y: Any) -> Terms:
-        program = Program(gpu)
-        for right, out in zip((None, y), partials, strict=True):
-            gram(program, x, right, out)
-        program.run()
-        return [part.sum(axis=0, dtype=np.float64) for part in read_padded(gpu, *partials)]
-
+    most = min(most, max(1, length // 16, 2 * _CACHED_BLOCK // width))
+    rows, total = largest_that_fits(allocate, min(length, most))
     with np.errstate(all="ignore"):
-        return _total(itertools.starmap(terms, rows.blocks()))
+        for _, x, y in rows.blocks():
+            total.add(program := Program(gpu), x, y)
+            program.run()
+        return total.read()
 
 
 def gram_in_place(X: DeviceMatrix, shift: HostArray, scale: HostArray, y: HostArray) -> Terms:
@@ -83,24 +107,16 @@ def gram_in_place(X: DeviceMatrix, shift: HostArray, scale: HostArray, y: HostAr
     def add_up(chunk: int) -> Terms:
         rows = DeviceRows(gpu, X, None, lambda part: (None, y[part]), [((targets,), np.float32)])
         scratch, factors = padded_zeros(gpu, (chunk, width)), gpu.put(np.array([shift, scale]))
-        partials = _zeros(gpu, span_count(chunk, width), width, targets)
-        totals, latest = (_zeros(gpu, 1, width, targets) for _ in range(2))
+        total = _RunningGram(gpu, chunk, width, targets)
         for _, x, own in rows.blocks(chunk):
             program, a = Program(gpu), scratch[: x.shape[0]]
             centre_and_weigh(program, x, factors[0], factors[1], own[:, -1:], a)
-            for right, out, *sums in zip((None, own), partials, latest, totals, strict=True):
-                gram(program, a, right, out)
-                accumulate(program, out, *sums)
+            total.add(program, a, own)
             program.run()
-        return [total[0].astype(np.float64) for total in read_padded(gpu, *totals)]
+        return total.read()
 
     most = min(length, _GPU_CHUNK // width)
     return largest_that_fits(add_up, min(most, _LONGEST_RUN * span_count(most, width)))
-
-
-def _zeros(gpu: Any, count: int, width: int, targets: int) -> list[Any]:
-    """Return room for ``count`` each of XᵀX and Xᵀy."""
-    return [padded_zeros(gpu, (count, width, columns)) for columns in (width, targets)]
 
 
 def _total(all_terms: Any) -> list[HostArray]:

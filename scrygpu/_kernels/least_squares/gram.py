@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from scrygpu._kernels.arrays.elementwise import elementwise
-from scrygpu._kernels.arrays.formula import single, typed
-from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.products.padding import is_aligned, with_padding
 from scrygpu._kernels.products.tiles import (
     BUSY_GROUPS,
@@ -18,7 +15,7 @@ from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import DeviceArray, Program
 from scrygpu._runtime.shaders import shader
 
-_SHORTEST_SPAN = 256
+_SHORTEST_SPAN = 128
 # Keeps under Mesa's silent limit of 65,535 loop iterations.
 _LONGEST_SPAN = 2**17
 
@@ -28,23 +25,37 @@ def gram_cost(rows: int, width: int, targets: int = 0) -> Cost:
     return Cost(flops, 4 * rows * (width + targets), dispatches=1 + bool(targets))
 
 
-def span_count(rows: int, width: int) -> int:
-    """Return how many partial products to cut the rows into, to keep a GPU busy."""
-    across = ceil_div(width, MEDIUM.cols)
-    busy = min(ceil_div(2 * BUSY_GROUPS, max(1, across * (across + 1))), rows // _SHORTEST_SPAN)
+def span_count(rows: int, width: int, targets: int | None = None) -> int:
+    """Return how many partial products to cut the rows into, to keep a GPU busy.
+
+    The product is of X with itself, or with that many ``targets``.
+    """
+    busy = min(ceil_div(BUSY_GROUPS, max(1, _tile_count(width, targets))), rows // _SHORTEST_SPAN)
     return max(1, busy, ceil_div(rows, _LONGEST_SPAN))
 
 
+def _tile_count(width: int, targets: int | None) -> int:
+    across = ceil_div(width, MEDIUM.cols)
+    return across * (across + 1) // 2 if targets is None else NARROW.covering(width, targets)
+
+
 def accumulate(
-    program: Program, partials: DeviceArray, scratch: DeviceArray, total: DeviceArray
+    program: Program, partials: DeviceArray, rounded: DeviceArray, dropped: DeviceArray
 ) -> None:
-    """Record ``total += partials.sum(axis=0)`` on a GPU, for arrays with padded rows."""
-    partials, scratch, total = (
-        x.reshape((1, x.shape[0], x[0].size)) for x in map(with_padding, (partials, scratch, total))
+    """Record, on a GPU, the addition of ``partials`` to the total ``rounded + dropped``.
+
+    The pair has about twice float32's digits. All three come from ``padded_zeros``.
+    """
+    count, size = partials.shape[0], with_padding(rounded).size
+    program.dispatch(
+        shader("gram_add"),
+        {"partials": partials, "rounded": rounded, "dropped": dropped},
+        ceil_div(size, 4 * 256),
+        Cost(4 * count * size, 4 * (count + 4) * size, dispatches=1),
+        size=size // 4,
+        spans=count,
+        zero=0,
     )
-    reduce(program, "sum", partials, scratch)
-    add = single("add", 2)
-    elementwise(program, add, typed(add, ("float32",) * 2), [total, scratch], [total])
 
 
 def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: DeviceArray) -> None:
@@ -58,8 +69,7 @@ def gram(program: Program, x: DeviceArray, y: DeviceArray | None, partials: Devi
             program.call(np.matmul, x[part].T, (x if y is None else y)[part], out)
         return
     tile = MEDIUM if y is None else NARROW
-    across = ceil_div(n, tile.cols)
-    tiles = across * (across + 1) // 2 if y is None else tile.covering(m, n)
+    tiles = _tile_count(m, None if y is None else n)
     right = x if y is None else y
     is_vector = y is not None and n == 1 and y.strides[0] == 1
     loaders, operands = load_operands(
