@@ -30,9 +30,11 @@ def set_floats(estimator: Any, dtype: np.dtype[Any], **values: Any) -> None:
     estimator._float64 = exact if dtype == np.float32 else {}
 
 
-def get_float64(estimator: Any, name: str) -> HostArray:
-    """Return an attribute in float64: as it was fitted, unless it has been changed since."""
+def get_float64(estimator: Any, name: str, rows: slice | None = None) -> HostArray:
+    """Return an attribute, or some ``rows``, in float64: as fitted, unless changed since."""
     public, exact = getattr(estimator, name), getattr(estimator, "_float64", {}).get(name)
+    if rows is not None:
+        public, exact = public[rows], None if exact is None else exact[rows]
     if exact is not None and np.array_equal(exact.astype(np.float32), public):
         return np.asarray(exact)
     return np.asarray(public, np.float64)

@@ -1,6 +1,7 @@
 """The checks and the routes of the fits that rest on Gram matrices."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,6 +24,11 @@ GramOf: TypeAlias = Callable[[Design], Gram]
 
 # Narrower than this, reading X again to refine costs more than a float32 product saves.
 _SINGLE_PAYS_FROM = 96
+# No GPU is chosen for a product of fewer flops, so the data need not be looked at.
+_WORTH_A_SAMPLE = 1e10
+_NEEDS_FLOAT64 = Refusal(
+    "slower", "a sample shows that X is too ill-conditioned for float32; nothing to change"
+)
 
 
 def checked_regression(
@@ -43,6 +49,12 @@ def checked_regression(
     return matrix or X, y, sample_weight
 
 
+def single_pays(rows: int, width: int, columns: int) -> bool:
+    """Whether a float32 product saves the CPU more than refining this many solutions costs."""
+    # A matrix that is nearly square is ill-conditioned, and its product is not the main cost.
+    return rows >= 4 * width and 8 * columns <= width
+
+
 def gram_fit_cost(length: int, width: int, itemsize: int, host_columns: int) -> Cost:
     """Return a GPU's cost. The host multiplies X by ``host_columns`` vectors to refine."""
     size = length * width
@@ -60,12 +72,18 @@ def gram_routes(
     refusal: Refusal | None = None,
     *,
     single_on_cpu: bool = True,
+    single_settles: Callable[[], bool] = lambda: True,
 ) -> list[Route[Result]]:
     """Return a GPU route and a CPU route, which both call ``solve(gram_of)``.
 
     ``gram_of(design)`` forms the Gram matrix of X, or of some of its rows, on the route's device.
     ``solve`` raises PrecisionLost if that is too rough. Float64 may be, so list a last route.
+    ``single_settles`` foretells that for float32, and is asked only where it may save time.
     """
+    settles, is_tall = functools.cache(single_settles), X.shape[1] <= len(X)
+    is_large = isinstance(X, np.ndarray) and X.size * X.shape[1] >= _WORTH_A_SAMPLE
+    if not refusal and is_tall and is_large and not settles():
+        refusal = _NEEDS_FLOAT64
 
     def attempt(device: Device, single: bool) -> Result:
         try:
@@ -83,7 +101,8 @@ def gram_routes(
             raise PrecisionLost(f"in float32, {error}", by_design=error.by_design) from None
 
     def on_cpu(cpu: Device) -> Result:
-        if single_on_cpu and X.dtype == np.float32 and _SINGLE_PAYS_FROM <= X.shape[1] <= len(X):
+        pays = single_on_cpu and is_tall and X.shape[1] >= _SINGLE_PAYS_FROM
+        if pays and X.dtype == np.float32 and settles():
             with contextlib.suppress(PrecisionLost):
                 return attempt(cpu, single=True)
         return attempt(cpu, single=False)

@@ -8,7 +8,8 @@ from search_parity import FAILING_FITS, compare, count_calls, problem, profiled,
 from sklearn import linear_model as plain
 
 from scrygpu import Ridge
-from scrygpu._algorithms.least_squares.design import Design, TransposedDesign
+from scrygpu._algorithms.least_squares.design import Design
+from scrygpu._algorithms.least_squares.transposed import TransposedDesign
 
 pytestmark = pytest.mark.filterwarnings("ignore::scrygpu.FallbackWarning")
 X, _, z = problem()

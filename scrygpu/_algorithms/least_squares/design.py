@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,14 @@ class Gram:
     squares: HostArray
     """The diagonal, to the precision of X at least."""
     noise: float
+    is_provisional: bool = False
+    """Whether the CPU formed it in float32, and so can form a better one at twice the cost."""
 
 
-def sample_rows(X: Any, among: HostArray | None = None) -> HostArray:
+def sample_rows(X: Any, among: HostArray | None = None, most: int = _SAMPLE) -> HostArray:
     """Return a few evenly spaced rows, in float64."""
     count = len(X) if among is None else len(among)
-    picked = np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.intp)
+    picked = np.linspace(0, count - 1, min(count, most)).astype(np.intp)
     return np.asarray(X[picked if among is None else among[picked]], np.float64)
 
 
@@ -117,8 +120,7 @@ class Design:
         self.fetch()
         if not (self.weighted or self.shift.any()):
             return np.asarray(self.X[part], np.float64)
-        block: HostArray = self.X[part].astype(np.float64)
-        block -= self.shift
+        block: HostArray = np.subtract(self.X[part], self.shift)
         if self.weighted:
             block *= self.roots[part, None]
         return block
@@ -148,14 +150,18 @@ class Design:
             self.remainder = sums / self.total_weight * self.centred
             cancelled = self.total_weight * np.square(self.remainder)
             well_centred = (cancelled <= _MOST_CANCELLED * squares).all()
-            if last_try or (well_centred and (not single or _suit(sizes, squares))):
+            if last_try or (well_centred and (not single or stayed_in_range(sizes, squares))):
                 break
             self.shift, sizes = self.mean, np.sqrt(squares)
             if self.is_on_device:
                 self.shift = self.shift.astype(np.float32).astype(np.float64)
         matrix -= np.outer(self.total_weight * self.remainder, self.remainder)
         squares = np.maximum(squares - cancelled, 0)
-        return Gram(matrix, cross, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
+        if single and (self.total_weight * np.square(self.mean) <= 9 * squares).all():
+            # Near the origin, the float64 passes that follow need no shift either.
+            self.shift, self.remainder = np.zeros(self.width), self.mean
+        noise = SINGLE_NOISE if single else DOUBLE_NOISE
+        return Gram(matrix, cross, squares, noise, is_provisional=single and not device.is_gpu)
 
     def products(self, directions: HostArray) -> Terms:
         """Return AᵀZ and ZᵀZ for Z = A @ directions, in float64."""
@@ -221,8 +227,14 @@ class Design:
             )
             squares = matrix.diagonal().copy()
         else:
+            plain = not self.is_on_device and self._needs_only_a_shift(sizes)
+            sweep = partial(self._sweep_in_float32, device, sizes, b, roots)
             with np.errstate(all="ignore"):
-                matrix, cross, squares, sums = self._sweep_in_float32(device, sizes, b, roots)
+                matrix, cross, squares, sums = sweep(plain=plain)
+                # Rows that the sample missed may have squares beyond float32's range.
+                is_lost = np.isinf(squares) | ((squares == 0) & (sums != 0))
+                if plain and is_lost.any() and np.isfinite(sums).all():
+                    matrix, cross, squares, sums = sweep(plain=False)
         parts = spans(self.length, _SAMPLE)
         vanished = squares.max() < 1e-200 and any(self.block(part).any() for part in parts)
         if vanished or not (np.isfinite(squares).all() and np.isfinite(self.b_norms).all()):
@@ -230,10 +242,9 @@ class Design:
         return matrix, cross, squares, sums
 
     def _sweep_in_float32(
-        self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray
+        self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray, *, plain: bool
     ) -> Terms:
         scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
-        plain = not self.is_on_device and self._needs_only_a_shift(sizes)
         narrow_shift = self.shift.astype(np.float32)
 
         def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
@@ -282,72 +293,6 @@ class Design:
         return matrix, cross / scale[:, None] / b_scale, squares, sums
 
 
-class TransposedDesign(Design):
-    """Aᵀ, for data with more features than rows: its Gram matrix is the smaller AAᵀ."""
-
-    def __init__(
-        self, X: Any, y: HostArray | None, weights: HostArray | None, *, centred: bool
-    ) -> None:
-        super().__init__(X, y, weights, centred=centred)
-        self.width, self.length = X.shape
-        self._knows_mean = not centred
-
-    def block(self, part: slice) -> HostArray:
-        # A block holds whole columns of X, so it can centre itself.
-        block: HostArray = self.fetch()[:, part].astype(np.float64)
-        if not self._knows_mean:
-            # Measured from one of the rows, so that a constant column centres to zero.
-            first = block[np.argmax(self.roots)].copy()
-            block -= first
-            rest = np.square(self.roots) @ block / self.total_weight
-            block -= rest
-            self.shift[part] = first + rest
-        elif self.centred:
-            block -= self.shift[part]
-        if self.weighted:
-            block *= self.roots[:, None]
-        return block.T
-
-    def _needs_only_a_shift(self, sizes: HostArray) -> bool:
-        return False
-
-    def _form_gram(self, device: Device, single: bool) -> Gram:
-        """Return AAᵀ, with b itself as the right-hand side."""
-        with np.errstate(all="ignore"):
-            sizes = np.abs(self._centre(sample_rows(self.fetch().T).T)[0]).max(axis=1)
-        nothing = np.empty((self.length, 0)), np.zeros(self.length)
-        matrix, _, squares, _ = self._sweep(device, single, sizes, *nothing)
-        if single and not _suit(sizes, squares):
-            matrix, _, squares, _ = self._sweep(device, single, np.sqrt(squares), *nothing)
-        self._knows_mean = True
-        return Gram(matrix, self.b, squares, SINGLE_NOISE if single else DOUBLE_NOISE)
-
-    def times(self, block: HostArray, part: slice, directions: HostArray) -> HostArray:
-        product: HostArray = block @ directions
-        return product
-
-    def products(self, directions: HostArray) -> Terms:
-        def terms(block: HostArray, _: slice) -> Terms:
-            return block.T @ (z := block @ directions), z.T @ z
-
-        return self.sum(terms, heavy=directions.shape[1] > 16)
-
-    def advance(self, coefficients: HostArray, step: HostArray) -> HostArray:
-        """Add Aᵀ @ step to ``coefficients``, and return A @ coefficients."""
-
-        def terms(block: HostArray, part: slice) -> Terms:
-            coefficients[part] += block @ step
-            return [block.T @ coefficients[part]]
-
-        return self.sum(terms, heavy=step.shape[1] > 16)[0]
-
-
-def design_of(X: Any, y: HostArray, weights: HostArray | None, *, centred: bool) -> Design:
-    """Return the design whose Gram matrix is the smaller."""
-    kind = TransposedDesign if X.shape[1] > len(X) else Design
-    return kind(X, y.reshape(len(y), -1), weights, centred=centred)
-
-
 def _bring_into_range(b: HostArray) -> tuple[HostArray, HostArray]:
     """Scale columns in place if their squares would overflow or vanish. Return scales and norms."""
     scale = np.ones(b.shape[1])
@@ -366,7 +311,7 @@ def _to_unit(sizes: HostArray) -> HostArray:
     return factors
 
 
-def _suit(sizes: HostArray, squares: HostArray) -> bool:
+def stayed_in_range(sizes: HostArray, squares: HostArray) -> bool:
     """Whether columns that were scaled for ``sizes`` kept their squares within float32's range."""
     scaled = np.sqrt(squares) * _to_unit(sizes)
     return bool(((scaled == 0) | ((scaled > 1e-9) & (scaled < 1e15))).all())

@@ -1,6 +1,7 @@
 """A triangular factor of AᵀA + αI that is accurate in every direction, weak ones included."""
 
 import contextlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,18 @@ from numpy import linalg
 from scipy.linalg import blas, lapack
 
 from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
+from scrygpu._runtime.errors import PrecisionLost
+from scrygpu._runtime.host import single_threaded_blas
 from scrygpu._runtime.program import HostArray
 
 # The largest relative error to put up with in any one direction. Refinement shrinks the solution's
 # error by that much on each pass. In float64, weak directions are rare enough to ask for more.
-_TOLERATED_IN_SINGLE, _TOLERATED_IN_DOUBLE = 3e-2, 1e-7
+_TOLERATED_IN_SINGLE, TOLERATED_IN_DOUBLE = 3e-2, 1e-7
+# With a penalty there is no rank to decide.
+_TOLERATED_WITH_PENALTY = 1e-4
 _MOST_PASSES = 4
 _FEW_TARGETS = 16
+_WORTH_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,8 @@ class Factor:
     def solve(self, right: HostArray) -> HostArray:
         lower = np.asfortranarray(self.upper.T)
         if right.shape[1] > _FEW_TARGETS:
-            return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
+            with scipy_threads(len(lower)):
+                return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
         return np.column_stack([_solve_one(lower, column) for column in right.T])
 
 
@@ -38,15 +45,18 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     """Use the Gram matrix where it is trustworthy, and go back to the data where it is not."""
     sizes = np.sqrt(gram.squares + alpha)
     sizes[sizes == 0] = sizes.max() or 1
-    scaled = gram.matrix / sizes / sizes[:, None]
-    scaled.flat[:: len(sizes) + 1] += alpha / sizes / sizes
-    tolerated = _TOLERATED_IN_DOUBLE if gram.noise == DOUBLE_NOISE else _TOLERATED_IN_SINGLE
+    tolerated = _TOLERATED_WITH_PENALTY if alpha else TOLERATED_IN_DOUBLE
+    tolerated = tolerated if gram.noise == DOUBLE_NOISE else _TOLERATED_IN_SINGLE
+    # Cholesky's rounding does not depend on the columns' scales, so they can stay.
+    matrix = gram.matrix.copy()
+    matrix.flat[:: len(sizes) + 1] += alpha
+    with scipy_threads(len(sizes)):
+        lower, failed = lapack.dpotrf(matrix.T, lower=True)
+    if not failed and (error := gram.noise * _condition(matrix, lower, sizes)) <= tolerated:
+        return Factor(lower.T, error)
 
-    with contextlib.suppress(linalg.LinAlgError):
-        upper = linalg.cholesky(scaled, upper=True)
-        if (error := gram.noise * _condition(scaled, upper)) <= tolerated:
-            return Factor(upper * sizes, error)
-
+    check_worth_measuring(design, gram, 1)
+    scaled = matrix / sizes / sizes[:, None]
     values, vectors = linalg.eigh(scaled)
     noise = gram.noise * max(values[-1], 1)
     is_weak = values * tolerated < noise
@@ -54,6 +64,7 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     error = noise / values[~is_weak].min(initial=np.inf)
     square_root, floor, nullity = (strong * roots).T, 0.0, 0
     if is_weak.any():
+        check_worth_measuring(design, gram, weak.shape[1])
         overlap, rest, floor = _measure_weak(design, alpha, sizes, strong / roots, weak, error)
         rest_values, rest_vectors = linalg.eigh(rest)
         nullity = int(np.count_nonzero(rest_values < 1e3 * floor))
@@ -61,6 +72,32 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
         square_root = np.vstack([square_root + overlap @ weak.T, rest_root])
     upper = np.asarray(linalg.qr(square_root, mode="r"))
     return Factor(upper * sizes, max(error, 1e-3 * is_weak.any() * tolerated), floor, nullity)
+
+
+def check_worth_measuring(design: Design, gram: Gram, directions: int) -> None:
+    """Give a provisional Gram matrix up if mending it would cost more than one in float64."""
+    rows, width = design.shape
+    # Two products with the directions, and an eigensolver, against the symmetric product.
+    if gram.is_provisional and 4 * rows * directions + 12 * width**2 > rows * width:
+        raise PrecisionLost("X is ill-conditioned; nothing to change")
+
+
+def pivoted_root(matrix: HostArray, *, scaled: bool = True) -> HostArray:
+    """Return R with RᵀR = ``matrix``, and a row for each direction that is more than rounding.
+
+    That is the rounding of each column's own size if ``scaled``, and else of the largest.
+    """
+    sizes = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1)) if scaled else None
+    with scipy_threads(len(matrix)):
+        given = matrix if sizes is None else matrix / sizes / sizes[:, None]
+        lower, pivots, rank, _ = lapack.dpstrf(given.T, lower=True)
+    root: HostArray = np.triu(lower.T[:rank]).take(np.argsort(pivots), axis=1)
+    return root if sizes is None else root * sizes
+
+
+def scipy_threads(size: int) -> AbstractContextManager[None]:
+    """SciPy has a BLAS of its own, whose threads fight NumPy's. Wake them only for long work."""
+    return single_threaded_blas() if 64 <= size < _WORTH_THREADS else contextlib.nullcontext()
 
 
 def _measure_weak(
@@ -92,16 +129,16 @@ def _measure_weak(
 
 
 def _solve_one(lower: HostArray, right: HostArray) -> HostArray:
-    """SciPy has a BLAS of its own, whose threads would fight NumPy's. This routine wakes none."""
+    """Solve with a routine that wakes none of SciPy's threads."""
     half = blas.dtrsv(lower, right, lower=True)
     return np.asarray(blas.dtrsv(lower, half, lower=True, trans=1))
 
 
-def _condition(matrix: HostArray, upper: HostArray) -> float:
-    """Estimate the largest eigenvalue over the smallest, by a few rounds of power iteration."""
+def _condition(matrix: HostArray, lower: HostArray, sizes: HostArray) -> float:
+    """Estimate the condition number with a unit diagonal, by a few rounds of power iteration."""
     high = low = np.cos(np.square(np.arange(len(matrix)) + 0.5))
     with np.errstate(all="ignore"):
         for _ in range(4):
-            high = matrix @ (high / np.abs(high).max())
-            low = _solve_one(upper.T, low / np.abs(low).max())
+            high = matrix @ (high / np.abs(high).max() / sizes) / sizes
+            low = _solve_one(lower, low / np.abs(low).max() * sizes) * sizes
         return float(np.abs(high).max() * np.abs(low).max())

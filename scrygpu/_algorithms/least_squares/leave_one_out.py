@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram, TransposedDesign
+from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
 from scrygpu._algorithms.least_squares.principal_axes import penalised_axes
 from scrygpu._algorithms.least_squares.streaming import Terms
+from scrygpu._algorithms.least_squares.transposed import TransposedDesign
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy import linalg
 
 from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
+from scrygpu._algorithms.least_squares.eigen import Spectrum, plain_spectrum, spectrum_of
+from scrygpu._algorithms.least_squares.factor import check_worth_measuring
 from scrygpu._runtime.program import HostArray
 
 # An axis is rough unless its eigenvalue is this many times the noise along it.
-_CLEARANCE = {4: 3e3, 8: 1e6}
+CLEARANCE = {4: 3e3, 8: 1e6}
 _PENALISED_CLEARANCE = {4: 1e5, 8: 1e7}
 # Axes this close to a wanted one, in units of noise, would mix with it and are measured too.
 _GUARD = 1e4
@@ -18,32 +20,46 @@ _GRADED = 1e-6
 
 
 def principal_axes(
-    design: Design, gram: Gram, wanted: Callable[[HostArray], int], itemsize: int, *, thorough: bool
+    design: Design,
+    gram: Gram,
+    count: int,
+    wanted: Callable[[HostArray], int],
+    itemsize: int,
+    *,
+    thorough: bool,
 ) -> tuple[HostArray, HostArray]:
-    """Return AᵀA's eigenvalues, largest first, and its eigenvectors as rows.
+    """Return AᵀA's eigenvalues, largest first, and at least ``count`` eigenvectors as rows.
 
-    The first ``wanted(eigenvalues)`` are good to the precision of ``itemsize``. Unless
-    ``thorough``, a float64 Gram matrix is taken at its word, down to 1e-15 of its largest value,
-    provided that every column that varies stands clear of that.
+    The values that have no vector are right only in sum. The first ``wanted(eigenvalues)`` are
+    good to the precision of ``itemsize``. Unless ``thorough``, a float64 Gram matrix is taken at
+    its word along any axis whose noise every column that varies stands clear of.
     """
-    values, axes = _eigen(gram.matrix)
-    count = min(wanted(values), len(values))
-    drowned = (gram.squares > 0) & (gram.squares < _CLEARANCE[8] * DOUBLE_NOISE * values[0])
-    trusted = gram.noise == DOUBLE_NOISE and not thorough and not drowned.any()
-    if count == 0 or values[0] == 0 or trusted:
+    is_too_rough = gram.noise > DOUBLE_NOISE and itemsize == 8
+    spectrum = spectrum_of(gram.matrix, design.width if is_too_rough else count)
+    values, axes, _ = spectrum
+    checked = min(wanted(values), len(values))
+    if checked == 0 or values[0] == 0:
         return values, axes
-    noise = _noise(gram, values, axes)
-    if gram.noise > DOUBLE_NOISE and itemsize == 8:
-        rough = values >= values[count - 1] - _GUARD * gram.noise * values[0]
-    else:
-        rough = values < _CLEARANCE[itemsize] * noise
-    if not rough[:count].any():
+    noise = _noise(gram, spectrum)
+    clearance = CLEARANCE[4 if gram.noise > DOUBLE_NOISE else 8]
+    is_unclear = values < clearance * noise
+    if gram.noise == DOUBLE_NOISE and not (thorough and itemsize == 8):
+        is_unclear &= gram.squares[gram.squares > 0].min(initial=np.inf) < clearance * noise
+    if not (is_too_rough or is_unclear[:checked].any()):
         return values, axes
-    values, axes = _measure(design, np.maximum(values, noise), axes, rough, values[count - 1])
+    # An axis that is measured again turns its neighbours, so the largest one's noise counts too.
+    noise += DOUBLE_NOISE * values[0]
+    rough = values < clearance * noise
+    if is_too_rough:
+        rough = values >= values[checked - 1] - _GUARD * gram.noise * values[0]
+    check_worth_measuring(design, gram, int(rough.sum()))
+    if len(axes) < design.width:
+        return principal_axes(design, gram, design.width, wanted, itemsize, thorough=thorough)
+    values, axes = _measure(design, np.maximum(values, noise), axes, rough, values[checked - 1])
     # One round resolves singular values down to about 1e-11 of the largest, and two do the rest.
     tiny = values < _GRADED**2 * values[0]
-    if itemsize == 8 and gram.noise > DOUBLE_NOISE and tiny[:count].any():
-        values, axes = _measure(design, values, axes, tiny, values[count - 1])
+    if is_too_rough and tiny[:checked].any():
+        values, axes = _measure(design, values, axes, tiny, values[checked - 1])
     return values, axes
 
 
@@ -51,8 +67,10 @@ def penalised_axes(
     design: Design, gram: Gram, alpha: float, itemsize: int
 ) -> tuple[HostArray, HostArray]:
     """Return eigenvalues and eigenvectors that give the inverse of AᵀA + αI, from this α up."""
-    values, axes = _eigen(gram.matrix)
-    noise = _noise(gram, values, axes)
+    values, axes, _ = spectrum = spectrum_of(gram.matrix, design.width)
+    noise = _noise(gram, spectrum)
+    if (values + alpha < _PENALISED_CLEARANCE[itemsize] * noise).any():
+        noise += DOUBLE_NOISE * values[0]
     rough = values + alpha < _PENALISED_CLEARANCE[itemsize] * noise
     rough |= gram.noise > DOUBLE_NOISE and itemsize == 8
     if values[0] == 0 or not rough.any():
@@ -60,8 +78,12 @@ def penalised_axes(
     return _measure(design, np.maximum(values, noise), axes, rough, values[-1] + alpha)
 
 
-def _noise(gram: Gram, values: HostArray, axes: HostArray) -> HostArray:
-    noise: HostArray = gram.noise * (np.square(axes) @ gram.squares) + DOUBLE_NOISE * values[0]
+def _noise(gram: Gram, spectrum: Spectrum) -> HostArray:
+    """Return each eigenvalue's error. Those without an axis share what the others leave."""
+    shares, others = np.square(spectrum.axes), len(spectrum.values) - len(spectrum.axes)
+    left = np.abs(1 - shares.sum(axis=0)) @ gram.squares / max(1, others)
+    along = np.concatenate([shares @ gram.squares, np.full(others, left)])
+    noise: HostArray = gram.noise * along + spectrum.errors
     return noise
 
 
@@ -81,16 +103,11 @@ def _measure(
         rotated[rough] = rotated[:, rough].T
         rotated[np.ix_(rough, rough)] = own
     if least > _GRADED * values[0]:
-        values, turn = _eigen(rotated)
+        values, turn, _ = plain_spectrum(rotated)
         return values, turn @ axes
     # With its diagonal scaled to one the matrix is well conditioned, and so is its square root.
     sizes = np.sqrt(np.maximum(rotated.diagonal(), 1e-40 * values[0]))
-    scaled_values, scaled_axes = _eigen(rotated / sizes / sizes[:, None])
+    scaled_values, scaled_axes, _ = plain_spectrum(rotated / sizes / sizes[:, None])
     root = np.sqrt(scaled_values)[:, None] * scaled_axes * sizes
     _, singular, turn = linalg.svd(root)
     return np.square(singular), turn @ axes
-
-
-def _eigen(matrix: HostArray) -> tuple[HostArray, HostArray]:
-    values, vectors = linalg.eigh(matrix)
-    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])

@@ -1,26 +1,32 @@
 """Least squares and ridge: solve with the factor, then refine against float64 residuals."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy import linalg
 
-from scrygpu._algorithms.least_squares.design import (
-    Design,
-    Gram,
-    TransposedDesign,
-)
-from scrygpu._algorithms.least_squares.factor import Factor, factorise
+from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
+from scrygpu._algorithms.least_squares.factor import TOLERATED_IN_DOUBLE, Factor, factorise
+from scrygpu._algorithms.least_squares.low_rank import pseudoinverse
+from scrygpu._algorithms.least_squares.transposed import TransposedDesign
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
-Solver = Callable[[HostArray], HostArray]
+Solve = Callable[[HostArray], HostArray]
+
+
+class _Solver(NamedTuple):
+    solve: Solve
+    error: float
+    has_weak_directions: bool = False
+
 
 # What refinement aims for, by the size of the result's dtype, and where it may stall.
 _GOAL = {4: 1e-6, 8: 1e-13}
 _GOOD_ENOUGH = 1e-8
-_NEEDS_NO_REFINING = 1e-10
+_NEEDS_NO_REFINING = {4: 1e-6, 8: 1e-10}
 # A factor this good gives a float32 result, and refining would take a download of X.
 _NEEDS_NO_DOWNLOAD = 3e-5
 _MOST_PASSES = 12
@@ -36,9 +42,13 @@ def minimum_norm(
 
     Return the (features, targets) coefficients, the singular values and the rank.
     """
-    factor, count = factorise(design, gram, 0.0), design.b.shape[1]
-    solve, values, rank = _truncated(factor, cut)
-    solvers = {0.0: (factor, solve)}
+    if plain := pseudoinverse(design, gram, cut, itemsize):
+        solver, values, rank = _Solver(plain.solve, plain.error), plain.singular_values, plain.rank
+    else:
+        factor = factorise(design, gram, 0.0)
+        solve, values, rank = _truncated(factor, cut)
+        solver = _Solver(solve, factor.error, bool(factor.floor))
+    solvers, count = {0.0: solver}, design.b.shape[1]
     return _refine(design, gram, solvers, np.zeros(count), np.arange(count), itemsize), values, rank
 
 
@@ -59,18 +69,21 @@ def ridge(design: Design, gram: Gram, alphas: HostArray, itemsize: int) -> HostA
     return coefficients
 
 
-def _ridge_solver(design: Design, gram: Gram, alpha: float) -> tuple[Factor, Solver]:
+def _ridge_solver(design: Design, gram: Gram, alpha: float) -> _Solver:
     factor, rank = factorise(design, gram, alpha), design.width
-    solve: Solver = factor.solve
+    solve: Solve = factor.solve
     if factor.nullity and not alpha:
         solve, _, rank = _truncated(factor, _UNPENALISED_CUT)
     # Ridge has no cut-off of its own, so it may not drop a direction that is merely small.
     if rank != design.width - factor.nullity:
         raise PrecisionLost(f"X is too ill-conditioned for alpha={alpha:g}; raise alpha")
-    return factor, solve
+    is_weak = bool(factor.floor) or (
+        gram.noise == DOUBLE_NOISE and factor.error > TOLERATED_IN_DOUBLE
+    )
+    return _Solver(solve, factor.error, is_weak)
 
 
-def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
+def _truncated(factor: Factor, cut: float) -> tuple[Solve, HostArray, int]:
     """Return a solver for the directions above the cut, the singular values and the rank."""
     values = linalg.svdvals(factor.upper)
     if values[0] == 0:
@@ -96,7 +109,7 @@ def _truncated(factor: Factor, cut: float) -> tuple[Solver, HostArray, int]:
 def _refine(
     design: Design,
     gram: Gram,
-    solvers: dict[float, tuple[Factor, Solver]],
+    solvers: dict[float, _Solver],
     alphas: HostArray,
     targets: HostArray,
     itemsize: int,
@@ -105,11 +118,11 @@ def _refine(
 
     def solve(right: HostArray) -> HostArray:
         out = np.empty_like(right)
-        for alpha, (_, solver) in solvers.items():
-            out[:, alphas == alpha] = solver(right[:, alphas == alpha])
+        for alpha, solver in solvers.items():
+            out[:, alphas == alpha] = solver.solve(right[:, alphas == alpha])
         return out
 
-    right, error = gram.cross[:, targets], max(factor.error for factor, _ in solvers.values())
+    right, error = gram.cross[:, targets], max(own.error for own in solvers.values())
     unknown = step = solve(right)
     # If X explains none of a target, the first correction is as large as the first step.
     first, last = _energy(step, right), np.full(len(targets), np.inf)
@@ -123,14 +136,14 @@ def _refine(
             first, whole / np.where(size := np.sqrt(gram.squares.sum() + alphas), size, 1)
         )
     stalled_at = _GOOD_ENOUGH * whole
-    enough = _NEEDS_NO_DOWNLOAD if design.is_on_device else _NEEDS_NO_REFINING
-    has_weak_directions = any(factor.floor for factor, _ in solvers.values())
+    enough = _NEEDS_NO_DOWNLOAD if design.is_on_device else _NEEDS_NO_REFINING[itemsize]
+    has_weak_directions = any(own.has_weak_directions for own in solvers.values())
     converged = error <= enough and not has_weak_directions
     # The energy norm barely sees a weak direction, so float32's goal would leave it unrefined.
     goal = _GOAL[8 if has_weak_directions else itemsize]
     for _ in range(_MOST_PASSES):
         if isinstance(design, TransposedDesign):
-            residual = right - design.advance(coefficients, step)
+            residual = right - design.advance(coefficients, step, is_last=converged)
         elif not converged:
             residual = design.gradient(unknown, targets)
         if converged:

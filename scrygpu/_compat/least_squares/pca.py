@@ -12,13 +12,11 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.least_squares.design import (
-    READABLE_DTYPES,
-    Design,
-    is_near_origin,
-    sample_rows,
-)
+from scrygpu._algorithms.least_squares.affine import affine, affine_cost
+from scrygpu._algorithms.least_squares.conditioning import single_settles_axes
+from scrygpu._algorithms.least_squares.design import READABLE_DTYPES, Design, sample_rows
 from scrygpu._algorithms.least_squares.principal_axes import principal_axes
+from scrygpu._algorithms.least_squares.projection import project
 from scrygpu._compat.fitted_floats import (
     fitted_state,
     get_float64,
@@ -30,7 +28,7 @@ from scrygpu._compat.gram_routes import GramOf, gram_fit_cost, gram_routes
 from scrygpu._compat.linear_prediction import affine_map
 from scrygpu._compat.private import PrivateNames
 from scrygpu._compat.steps import fitted, fitting, leave_to_sklearn, on_device, run, why_sklearn
-from scrygpu._dispatch.route import Refusal, by_sklearn, refusal
+from scrygpu._dispatch.route import Refusal, by_sklearn, gpu_or_cpu, refusal
 from scrygpu._runtime.program import HostArray
 
 private = PrivateNames(infer_dimension="decomposition._pca:_infer_dimension")
@@ -41,6 +39,8 @@ _WIDEST_COVARIANCE = 2048
 _LITTLE_LEFT = 1e-3
 # A float32 SVD loses the usual features beside one with this many times their variance.
 _MOST_DOMINANT = 1e6
+_SAMPLE, _FEW_ROWS = 127, 512
+_NEEDS_FLOAT64 = refusal(float64="the result is float64; fit and predict on float32 to use the GPU")
 _FLOATS = [np.float64, np.float32]
 
 
@@ -76,22 +76,59 @@ def inverse_transform(estimator: Any, X: Any) -> Any:
     if why_sklearn(private, X):
         return PCA.inverse_transform(e, X)
     X = on_device(BaseEstimator(), X, reset=True) or check_array(X, input_name="X", dtype=_FLOATS)
-    weights = get_float64(e, "components_")
-    if X.shape[1] != len(weights):
-        raise ValueError(f"X has {X.shape[1]} columns, but PCA has {len(weights)} components.")
-    if e.whiten:
-        weights = weights * np.sqrt(get_float64(e, "explained_variance_"))[:, None]
-    dtype = np.result_type(X.dtype, e.components_)
-    return affine_map(e, "inverse_transform", X, weights, get_float64(e, "mean_"), dtype)
+    if X.shape[1] != (count := len(e.components_)):
+        raise ValueError(f"X has {X.shape[1]} columns, but PCA has {count} components.")
+    dtype, mean = np.result_type(X.dtype, e.components_), get_float64(e, "mean_")
+    scales = np.sqrt(get_float64(e, "explained_variance_")) if e.whiten else np.ones(count)
+
+    def as_affine() -> tuple[HostArray, HostArray]:
+        return get_float64(e, "components_") * scales[:, None], mean
+
+    def directly() -> HostArray:
+        # Scores are uncorrelated, so these sums do not cancel.
+        axes = e.components_ if dtype == np.float32 else get_float64(e, "components_")
+        return np.asarray((X * scales).astype(dtype) @ axes + mean, dtype)
+
+    return _map(e, "inverse_transform", X, dtype, as_affine, directly)
 
 
 def _project(e: Any, X: Any) -> HostArray:
-    weights = get_float64(e, "components_").T
-    if e.whiten:
-        least = np.finfo(np.result_type(e.explained_variance_, np.float32)).eps
-        weights = weights / np.maximum(np.sqrt(get_float64(e, "explained_variance_")), least)
-    dtype = np.result_type(result_dtype(X), e.components_)
-    return affine_map(e, "transform", X, weights, -get_float64(e, "mean_") @ weights, dtype)
+    dtype, mean = np.result_type(result_dtype(X), e.components_), get_float64(e, "mean_")
+    deviations = np.sqrt(get_float64(e, "explained_variance_"))
+    least = np.finfo(np.result_type(e.explained_variance_, np.float32)).eps
+    scales = np.maximum(deviations, least) if e.whiten else 1.0
+
+    def as_affine() -> tuple[HostArray, HostArray]:
+        weights = get_float64(e, "components_").T / scales
+        return weights, -mean @ weights
+
+    def directly() -> HostArray:
+        exact = partial(get_float64, e, "components_")
+        if dtype != np.float32:
+            return np.asarray((X - mean) @ exact().T / scales)
+        return np.asarray(project(X - mean, e.components_, deviations, exact) / scales, dtype)
+
+    return _map(e, "transform", X, dtype, as_affine, directly)
+
+
+def _map(
+    e: Any,
+    method: str,
+    X: Any,
+    dtype: np.dtype[Any],
+    as_affine: Callable[[], tuple[HostArray, HostArray]],
+    directly: Callable[[], HostArray],
+) -> HostArray:
+    """Execute a map. The CPU takes a few rows ``directly``, without forming its weights."""
+    if not isinstance(X, np.ndarray) or len(X) > _FEW_ROWS:
+        return affine_map(e, method, X, *as_affine(), dtype)
+    outputs = e.components_.shape[method == "inverse_transform"]
+    routes = gpu_or_cpu(
+        affine_cost(*X.shape, outputs),
+        lambda device: affine(device, X, *as_affine(), dtype) if device.is_gpu else directly(),
+        refusal=None if dtype == np.float32 else _NEEDS_FLOAT64,
+    )
+    return run(e, method, routes, X, threshold="linear")
 
 
 def _decompose(e: Any, X: Any, solver: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -115,13 +152,20 @@ def _decompose(e: Any, X: Any, solver: Callable[[], dict[str, Any]]) -> dict[str
             # The noise variance will be the sum of the others, so they must be right too.
             return most if total - values[:kept].sum() < 2 * _LITTLE_LEFT * total else kept
 
-        values, axes = principal_axes(design, gram, wanted, itemsize, thorough=thorough)
+        # With fewer rows than features, the noise variance needs each value by itself.
+        found = count if rows >= width else width
+        values, axes = principal_axes(design, gram, found, wanted, itemsize, thorough=thorough)
         return _attributes(e, rows, values[:most], axes, total) | {"mean_": design.mean}
 
     cost = gram_fit_cost(rows, width, itemsize, count if itemsize == 8 else 0)
-    gpu, cpu = gram_routes(e, X, solve, cost, _refusal(e.svd_solver, rows, width, count, is_tall))
+    refused = _refusal(e.svd_solver, rows, width, count, is_tall)
+    # A share of the variance stops short of the small axes.
+    settles = partial(single_settles_axes, X, 1 if isinstance(asked, float) else count)
+    # In a short matrix the eigensolver takes most of the time.
+    pays = rows >= 4 * width or count < width // 8
+    gpu, cpu = gram_routes(e, X, solve, cost, refused, single_on_cpu=pays, single_settles=settles)
     last = by_sklearn(solver, cpu.cost, "scikit-learn's solver")
-    return run(e, "fit", [gpu, last] if gpu.refusal else [gpu, cpu, last], X)
+    return run(e, "fit", [gpu, last] if refused else [gpu, cpu, last], X)
 
 
 def _refusal(solver: str, rows: int, width: int, count: int, is_tall: bool) -> Refusal | None:
@@ -171,22 +215,25 @@ def _attributes(
 def _by_sklearn(e: Any, X: Any, method: str) -> dict[str, Any]:
     """Return the attributes that scikit-learn fits, and for "fit_transform" also its "scores"."""
     X, dtype, mean = np.asarray(X), result_dtype(X), np.zeros(X.shape[1])
-    widen = centre_first = False
-    if dtype == np.float32:
+    if is_copy := dtype == np.float32:
+        sample = sample_rows(X, most=min(_SAMPLE, max(8, len(X) // 16)))
         with np.errstate(all="ignore"):
-            variances = (sample := sample_rows(X)).var(axis=0)
-        varying = variances[variances > 0]
-        widen = bool(len(varying) and varying.max() > _MOST_DOMINANT * np.median(varying))
-        # scikit-learn's float32 mean is too rough for data far from the origin.
-        centre_first = widen or not is_near_origin(sample)
-    if centre_first:
-        assert_all_finite(X, estimator_name="PCA", input_name="X")
-        mean = X.mean(axis=0, dtype=np.float64)
-        X = np.subtract(X, mean, out=np.empty_like(X, np.float64 if widen else dtype))
-    model = plain_model(e, copy=not centre_first).set_output(transform="default")
+            # scikit-learn's float32 mean is too rough for data far from the origin. It finds what
+            # this shift leaves, and works in our copy in place of its own.
+            mean = sample.mean(axis=0)
+            sample -= mean
+            squares = np.einsum("ij,ij->j", sample, sample)
+            if not np.isfinite(squares).all():
+                assert_all_finite(X, estimator_name="PCA", input_name="X")
+            varying = squares[squares > 0]
+            if len(varying) and varying.max() > _MOST_DOMINANT * np.median(varying):
+                X = X - mean
+            else:
+                X = X - (mean := mean.astype(dtype))
+    model = plain_model(e, copy=not is_copy).set_output(transform="default")
     scores = getattr(model, method)(X)
     found = fitted_state(model) | {
-        "mean_": mean + model.mean_,
+        "mean_": np.add(mean, model.mean_, dtype=np.float64),
         "_fit_svd_solver": model._fit_svd_solver,
     }
     return found | {"scores": None if method == "fit" else np.asarray(scores, dtype)}

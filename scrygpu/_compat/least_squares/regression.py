@@ -7,10 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from scrygpu._algorithms.least_squares.design import Design, design_of
+from scrygpu._algorithms.least_squares.conditioning import single_settles_regression
+from scrygpu._algorithms.least_squares.design import Design
 from scrygpu._algorithms.least_squares.solvers import minimum_norm, ridge
+from scrygpu._algorithms.least_squares.transposed import design_of
 from scrygpu._compat.fitted_floats import fitted_state, plain_model, result_dtype, set_floats
-from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_fit_cost, gram_routes
+from scrygpu._compat.gram_routes import (
+    GramOf,
+    checked_regression,
+    gram_fit_cost,
+    gram_routes,
+    single_pays,
+)
 from scrygpu._compat.private import SKLEARN_VERSION, common
 from scrygpu._compat.shared_fit import Family, Fit, grouped, value_key
 from scrygpu._compat.steps import fitting, leave_to_sklearn, plain_class, run, why_sklearn
@@ -92,7 +100,10 @@ def _solve(
 
     cost = gram_fit_cost(*design.shape, itemsize, REFINING_PASSES * targets)
     last = by_sklearn(in_float64, method="scikit-learn's solver")
-    return run(e, "fit", [*gram_routes(e, X, solve, cost), last], X)
+    settles = partial(single_settles_regression, X, float(alphas.min()), centred=e.fit_intercept)
+    pays = single_pays(*X.shape, targets)
+    routes = gram_routes(e, X, solve, cost, single_on_cpu=pays, single_settles=settles)
+    return run(e, "fit", [*routes, last], X)
 
 
 def _fit_together(fits: Sequence[Fit]) -> None:

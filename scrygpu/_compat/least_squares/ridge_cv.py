@@ -14,11 +14,19 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from scrygpu._algorithms.least_squares.design import Design, TransposedDesign, design_of
+from scrygpu._algorithms.least_squares.conditioning import single_settles_regression
+from scrygpu._algorithms.least_squares.design import Design
 from scrygpu._algorithms.least_squares.leave_one_out import leave_one_out
 from scrygpu._algorithms.least_squares.solvers import ridge
+from scrygpu._algorithms.least_squares.transposed import TransposedDesign, design_of
 from scrygpu._compat.fitted_floats import fitted_state, plain_model, result_dtype, set_floats
-from scrygpu._compat.gram_routes import GramOf, checked_regression, gram_fit_cost, gram_routes
+from scrygpu._compat.gram_routes import (
+    GramOf,
+    checked_regression,
+    gram_fit_cost,
+    gram_routes,
+    single_pays,
+)
 from scrygpu._compat.least_squares.regression import REFINING_PASSES, linear_attributes
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
 from scrygpu._compat.steps import copy_with, fitting, leave_to_sklearn, run, why_sklearn
@@ -137,7 +145,15 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
         else:
             choose = _by_folds(e, design, (given, y, weights), splits, routed.scorer.score)
         solve = partial(_solve, design, choose, 8 if dtype.itemsize > 4 else 4, y.ndim)
-        routes = gram_routes(e, X, solve, _cost(e, design, splits), single_on_cpu=bool(splits))
+        least, columns = float(np.min(e.alphas)), design.b.shape[1] * np.size(e.alphas)
+        routes = gram_routes(
+            e,
+            X,
+            solve,
+            _cost(e, design, splits),
+            single_on_cpu=bool(splits) and single_pays(*X.shape, columns),
+            single_settles=partial(single_settles_regression, X, least, centred=e.fit_intercept),
+        )
         routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))
         found = run(e, "fit", routes, X)
     _store(e, dtype, found)
