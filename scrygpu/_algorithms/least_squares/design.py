@@ -227,9 +227,9 @@ class Design:
             )
             squares = matrix.diagonal().copy()
         else:
-            plain = not self.is_on_device and self._needs_only_a_shift(sizes)
             sweep = partial(self._sweep_in_float32, device, sizes, b, roots)
             with np.errstate(all="ignore"):
+                plain = not self.is_on_device and self._needs_only_a_shift(sizes)
                 matrix, cross, squares, sums = sweep(plain=plain)
                 # Rows that the sample missed may have squares beyond float32's range.
                 is_lost = np.isinf(squares) | ((squares == 0) & (sums != 0))
