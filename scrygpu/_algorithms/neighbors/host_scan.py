@@ -1,7 +1,9 @@
 """Searches on the CPU: BLAS scores a tile at a time, and only likely rows are kept."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from scrygpu._algorithms.neighbors.matrix import Matrix
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, best_of, by_query, unravel
 from scrygpu._algorithms.neighbors.scaling import Points, Scaler
+from scrygpu._algorithms.neighbors.views import UnitRows
 from scrygpu._runtime.host import parallel_map, thread_count, until_abandoned
 from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray
@@ -20,27 +23,47 @@ _MOST_QUERIES = 1024
 _FEWEST_QUERIES = 64
 _WORTH_THREADS = 2**24
 _GROUPS = 61
-# Up to here, picking the neighbours one by one from a single tile beats keeping a shortlist.
-_MOST_PICKED, _MOST_ROWS_TO_PICK_FROM = 16, 4096
+# Up to this many rows, picking the neighbours from a single tile beats keeping a shortlist.
+_MOST_ROWS_TO_PICK_FROM = 2**14
+_DEEPEST_GROUP = 16
 # The most scores in such a tile, and the most values that are converted for a tile of any kind.
 _WHOLE_TILE = 2**20
 
 
 @dataclass
 class HostScan:
-    """Searches ``rows`` on the CPU. With no ``scaler``, the scores are the distances themselves."""
+    """Searches ``rows`` on the CPU, under a Euclidean metric."""
 
     metric: Metric
-    rows: HostArray
-    scaler: Scaler | None = None
+    rows: Any
+    scaler: Scaler
     points: Points | None = None
     """The scaled rows, if they are worth keeping. If not, each tile is converted afresh."""
+
+    def keep_points(self, room: int) -> None:
+        """Scale the rows once and for all, if that needs no copy or one of ``room`` bytes."""
+        rows, scaler = self.rows, self.scaler
+        is_free = (
+            isinstance(rows, np.ndarray) and rows.flags.c_contiguous and rows.dtype == scaler.dtype
+        )
+        is_free = is_free and scaler.centre is None and scaler.scale == 1
+        if not is_free and rows.size * scaler.dtype.itemsize > room:
+            return
+        if isinstance(rows, np.ndarray) or self._takes_rough_units:
+            self.points = self._scaled(slice(0, len(rows)))
+            return
+        points = Points(np.empty(rows.shape, scaler.dtype), *np.empty((2, len(rows)), scaler.dtype))
+        for part in spans(len(rows), max(1, _WHOLE_TILE // rows.shape[1])):
+            own = self._scaled(part)
+            points.coordinates[part], points.low[part] = own.coordinates, own.low
+            points.slack[part] = own.slack
+        self.points = points
 
     def nearest(self, queries: HostArray, k: int, out: Neighbours) -> HostArray:
         """Fill ``out``, and return the queries that this precision could not settle."""
         count, rows, picks = len(queries), len(self.rows), self._can_pick(k)
         threaded, most = queries.size * rows > _WORTH_THREADS, self._tile_size // 1024
-        if picks and self.scaler:
+        if picks:
             # Picking is mostly BLAS, which has threads of its own and gains from large operands.
             threaded, most = count * (rows + 256 * k) > 4 * _WHOLE_TILE, _WHOLE_TILE // rows
         tasks = thread_count() if threaded else 1
@@ -59,29 +82,15 @@ class HostScan:
         return np.concatenate(parallel_map(search, blocks) if tasks > 1 else [*map(search, blocks)])
 
     def _can_pick(self, k: int) -> bool:
-        at_hand = self.points is not None or self.rows.size <= _WHOLE_TILE
-        rows = len(self.rows)
-        return at_hand and k <= _MOST_PICKED and k < rows <= _MOST_ROWS_TO_PICK_FROM
+        return self.points is not None and k < len(self.rows) <= _MOST_ROWS_TO_PICK_FROM
 
     def _pick(self, queries: HostArray, k: int, out: Neighbours) -> bool:
         """Fill ``out`` from each query's lowest scores, unless too many rows are close behind."""
-        own, points = self.scaled(queries), self.points or self.scaled(self.rows)
-        if self.scaler is None:
-            distances = self.metric.between_all(own.coordinates, points.coordinates)
-            rows, nearest = _take_lowest(distances, k)
-            out[:] = Neighbours(nearest, rows)
-            return bool(nearest.max() < np.inf)
-
-        scores = (-2 * own.coordinates) @ points.coordinates.T
-        scores += points.low
-        rows, lower = _take_lowest(scores, k)
-        limits = (lower + points.slack[rows]).max(axis=1) + own.slack
-        keys = (rows + len(points) * np.arange(len(rows))[:, None]).ravel()
-        if len(doubtful := np.flatnonzero(scores.min(axis=1) <= limits)):
-            i, j = np.nonzero(scores[doubtful] <= limits[doubtful, None])
-            if len(i) > len(queries) * (k + 16):
-                return False
-            keys = np.concatenate([keys, doubtful[i] * len(points) + j])
+        own, points = self.scaler.points(queries), cast(Points, self.points)
+        few = k <= 2 and len(points) <= 1024
+        keys = (_lowest_in_turn if few else _lowest_by_groups)(own, points, k)
+        if keys is None:
+            return False
         i, j = unravel(np.sort(keys), len(points))
         out[:] = best_of(self.metric, queries, i, self.rows, j, k)[1]
         return True
@@ -93,12 +102,8 @@ class HostScan:
         ``X[part]``.
         """
         queries = X[part]
-        own, rows, found = self.scaled(queries), len(self.rows), []
-        limits = (
-            np.full(len(own), radius)
-            if self.scaler is None
-            else self.scaler.limits(radius, own.low)
-        )
+        own, rows, found = self.scaler.points(queries), len(self.rows), []
+        limits = self.scaler.limits(radius, own.low)
         sure_limits = limits - own.slack
 
         def search(share: slice) -> None:
@@ -114,10 +119,15 @@ class HostScan:
         parallel_map(search, spans(rows, ceil_div(rows, tasks)))
         return None if sum(map(len, found)) > most else np.concatenate(found)
 
-    def scaled(self, values: HostArray) -> Points:
-        if self.scaler is None:
-            return Points(np.asarray(values, np.float64), *np.zeros((2, len(values))))
-        return self.scaler.points(values)
+    def _scaled(self, rows: slice) -> Points:
+        if self._takes_rough_units:
+            return self.scaler.points(self.rows.roughly(rows, self.scaler.dtype))
+        return self.scaler.points(self.rows[rows])
+
+    @property
+    def _takes_rough_units(self) -> bool:
+        scaler = self.scaler
+        return isinstance(self.rows, UnitRows) and scaler.centre is None and scaler.scale == 1
 
     def tiles(
         self, queries: Points, share: slice
@@ -128,22 +138,69 @@ class HostScan:
         if self.points is None:
             width = min(width, max(64, _WHOLE_TILE // self.rows.shape[1]))
         block, masks = np.empty(count * width, queries.low.dtype), np.empty(count * width, bool)
-        doubled = None if self.scaler is None else -2 * queries.coordinates
+        doubled = -2 * queries.coordinates
         for first in until_abandoned(range(share.start, share.stop, width)):
             part = slice(first, min(first + width, share.stop))
-            points = self.scaled(self.rows[part]) if self.points is None else self.points[part]
+            points = self._scaled(part) if self.points is None else self.points[part]
             shape, size = (count, len(points)), count * len(points)
-            if doubled is None:
-                scores = self.metric.between_all(queries.coordinates, points.coordinates)
-            else:
-                scores = np.matmul(doubled, points.coordinates.T, block[:size].reshape(shape))
-                scores += points.low
+            scores = np.matmul(doubled, points.coordinates.T, block[:size].reshape(shape))
+            scores += points.low
             yield first, scores, points.slack, masks[:size].reshape(shape)
 
     @property
     def _tile_size(self) -> int:
         """Return the scores in a tile: an L2 cache's worth, or more for BLAS if rows are wide."""
         return 2**18 if self.rows.shape[1] < 128 else 2**20
+
+
+def _lowest_in_turn(own: Points, points: Points, k: int) -> HostArray | None:
+    """Return ``query * rows + row`` for each candidate, or None if there are too many."""
+    scores = (-2 * own.coordinates) @ points.coordinates.T
+    scores += points.low
+    rows, lower = _take_lowest(scores, k)
+    limits = (lower + points.slack[rows]).max(axis=1) + own.slack
+    keys: HostArray = (rows + len(points) * np.arange(len(rows))[:, None]).ravel()
+    if len(doubtful := np.flatnonzero(scores.min(axis=1) <= limits)):
+        i, j = np.nonzero(scores[doubtful] <= limits[doubtful, None])
+        if len(i) > len(own) * (k + 16):
+            return None
+        keys = np.concatenate([keys, doubtful[i] * len(points) + j])
+    return keys
+
+
+def _lowest_by_groups(own: Points, points: Points, k: int) -> HostArray | None:
+    """The same in one pass: the k lowest of the groups' minima bound the k-th score."""
+    count, (rows, width) = len(own), points.coordinates.shape
+    depth = max(1, min(_DEEPEST_GROUP, math.isqrt(rows // (4 * k)), rows // (16 * k)))
+    groups = ceil_div(rows, depth)
+    # Rows lie above queries, so that every pass runs along whole stretches of memory.
+    scores, slack = (
+        np.empty((depth * groups, count), own.low.dtype),
+        np.zeros(depth * groups, own.low.dtype),
+    )
+    scores[rows:], slack[:rows] = np.inf, points.slack
+    if width < count // 2:  # then a column for `low` costs less than a pass to add it
+        right = np.vstack([-2 * own.coordinates.T, np.ones(count, scores.dtype)])
+        np.matmul(np.column_stack([points.coordinates, points.low]), right, scores[:rows])
+    else:
+        np.matmul(points.coordinates, -2 * own.coordinates.T, scores[:rows])
+        scores[:rows] += points.low[:, None]
+    layers = scores.reshape(depth, -1)
+    minima = layers.min(axis=0).reshape(groups, count)
+    uppers = np.add(minima.T, slack.reshape(depth, groups).max(axis=0), order="C")
+    uppers.partition(k - 1, axis=1)
+    limits = uppers[:, k - 1] + own.slack
+    places = np.flatnonzero(minima <= limits)
+    if len(places) > count * (2 * k + 64):
+        return None
+    layer, hits = unravel(
+        np.flatnonzero(layers.take(places, 1) <= limits[places % count]), len(places)
+    )
+    if len(hits) > count * (2 * k + 64):
+        return None
+    j, i = unravel(places[hits], count)
+    keys: HostArray = i * rows + (j + layer * groups)
+    return keys
 
 
 def _take_lowest(scores: HostArray, k: int) -> tuple[HostArray, HostArray]:
@@ -165,7 +222,7 @@ class _Shortlist:
 
     def __init__(self, scan: HostScan, queries: HostArray, k: int) -> None:
         self.scan, self.queries, self.k = scan, queries, k
-        self.points = scan.scaled(queries)
+        self.points = scan.scaler.points(queries)
         dtype = self.points.low.dtype
         self.limits = np.full(len(queries), np.inf, dtype)
         # Each entry holds (query, row, lower, upper) arrays, with the rows in ascending order.
@@ -241,7 +298,7 @@ class _Shortlist:
         measured = (crowded & (self.patience >= 0))[i]
         own, best = best_of(scan.metric, self.queries, i[measured], scan.rows, j[measured], self.k)
         last = best.distances[:, -1]
-        limits = last if scan.scaler is None else scan.scaler.limits(last, self.points.low[own])
+        limits = scan.scaler.limits(last, self.points.low[own])
         # Nothing beats distance zero, because ties go to the earlier row.
         self.limits[own] = np.where(last == 0, -np.inf, np.minimum(self.limits[own], limits))
         winners = (own[:, None] * len(scan.rows) + best.rows).ravel()

@@ -9,10 +9,13 @@ import numpy as np
 
 from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, GpuScan
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
+from scrygpu._algorithms.neighbors.host_search import HostSearch
 from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
-from scrygpu._algorithms.neighbors.metric import WIDEST, Metric
+from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, unravel
 from scrygpu._algorithms.neighbors.scaling import Scaler
+from scrygpu._algorithms.neighbors.table_search import keys_within
+from scrygpu._algorithms.neighbors.tables import Table
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.neighbors.distances import scan_cost
 from scrygpu._runtime.cost import Cost
@@ -25,6 +28,8 @@ from scrygpu._runtime.program import Device, HostArray
 _MEASURE_ALL = 2**20
 _PAIRS_AT_ONCE = 2**21
 _HOST_QUERIES = 512
+# The CPU keeps up to this many values of unit vectors. Beyond it, they are made as needed.
+_KEPT_UNITS = 2**21
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,9 @@ class Index:
     def distances(self, queries: HostArray, rows: HostArray) -> HostArray:
         """Measure from a few queries to the rows with these numbers."""
         queries = self.metric.embed(queries, as_queries=True)
-        return self.metric.between_all(queries, self._rows[rows])
+        return self.metric.between_all(
+            queries, self.metric.embed(self.rows[rows], as_queries=False)
+        )
 
     def measure(self, queries: HostArray, i: HostArray, j: HostArray) -> HostArray:
         """Measure from each query ``i`` to its row ``j``."""
@@ -101,19 +108,16 @@ class Index:
         Unless ``ordered``, they may come in any order and without distances.
         """
         queries = self.metric.embed(queries, as_queries=True)
-        searches: list[Callable[[Any, int, Neighbours], HostArray]] = []
-        if not device.is_gpu:
-            queries = np.asarray(queries)
-        if device.is_gpu:
-            scan, spare = self.upload(device), 11 + k // 8
-            searches.append(functools.partial(scan.nearest, spare=spare, ordered=ordered))
-            searches.append(functools.partial(_search_wider, scan, spare=8 * spare + 256))
-        elif self._blas_pays(len(queries)) and self.shape[1] <= WIDEST:
-            searches.append(self._float32_scan.nearest)
-
         found = Neighbours.empty(len(queries), k)
-        first, *wider = [*searches, functools.partial(self._nearest_in_float64, device)]
-        left = first(queries, k, found)
+        if not device.is_gpu:
+            self._host.nearest(np.asarray(queries), k, found, blas=self._blas_pays(len(queries)))
+            return found
+        scan, spare = self.upload(device), 11 + k // 8
+        wider: list[Callable[[Any, int, Neighbours], HostArray]] = [
+            functools.partial(_search_wider, scan, spare=8 * spare + 256),
+            functools.partial(self._nearest_in_float64, device),
+        ]
+        left = scan.nearest(queries, k, found, spare=spare, ordered=ordered)
         for search in wider:
             if len(left):
                 again = Neighbours.empty(len(left), k)
@@ -121,24 +125,36 @@ class Index:
                 found[left], left = again, left[unsettled]
         return found
 
+    def table_for(self, queries: Matrix, radius: float, *, distances: bool) -> Table | None:
+        """Return a table to read the rows within ``radius`` off, if the CPU's scan is slower."""
+        own = self.metric.embed(queries, as_queries=True, lazily=True)
+        blas = self._blas_pays(len(queries))
+        search = self._host.for_radius(own, radius, distances=distances, blas=blas)
+        return search if isinstance(search, Table) else None
+
     def within(
         self, device: Device, queries: Matrix, radius: float, *, distances: bool
     ) -> Iterator[Pairs]:
         """Yield the pairs at most ``radius`` apart, a bounded number at a time, in query order."""
-        queries, rows = self.metric.embed(queries, as_queries=True), len(self._rows)
-        rough = device.is_gpu or (self._blas_pays(len(queries)) and self.shape[1] <= WIDEST)
-        scan: HostScan | GpuScan
-        if device.is_gpu:
-            scan = self.upload(device)
-        else:
-            scan = self._float32_scan if rough else self._float64_scan(len(queries))
+        queries, rows = self.metric.embed(queries, as_queries=True), self.shape[0]
+
+        def on_cpu(count: int, single: bool) -> HostScan | Table:
+            blas = self._blas_pays(count)
+            return self._host.for_radius(queries, radius, distances=False, blas=blas, single=single)
+
+        scan = self.upload(device) if device.is_gpu else on_cpu(len(queries), True)
+        rough, measured = True, self._rows if device.is_gpu else self._host.rows
         start, size, most = 0, _HOST_QUERIES, _PAIRS_AT_ONCE
         while start < len(queries):
             size = min(size, scan.most_queries if isinstance(scan, GpuScan) else _HOST_QUERIES)
             part = slice(start, min(start + size, len(queries)))
             count = part.stop - start
             try:
-                keys = scan.within(queries, part, radius, rows if count == 1 else most)
+                room = rows if count == 1 else most
+                if isinstance(scan, Table):
+                    keys = keys_within(scan, queries[part], radius, room)
+                else:
+                    keys = scan.within(queries, part, radius, room)
             except DeviceMemoryError:
                 if count == 1:
                     raise
@@ -147,25 +163,31 @@ class Index:
                 size = max(1, count // 4)
             elif rough and len(keys) - np.count_nonzero(keys & 1) > self._patience(count):
                 _note_float64(device, len(queries) - start)
-                scan, rough = self._float64_scan(len(queries) - start), False
+                scan, rough = on_cpu(len(queries) - start, False), False
             else:
-                yield self._decide(queries, part, keys, radius, distances)
+                yield self._decide(queries, measured, part, keys, radius, distances)
                 start = part.stop
                 if 4 * len(keys) < most:
                     size *= 2
 
     def _decide(
-        self, queries: Matrix, part: slice, keys: HostArray, radius: float, measure_all: bool
+        self,
+        queries: Matrix,
+        rows: Any,
+        part: slice,
+        keys: HostArray,
+        radius: float,
+        measure_all: bool,
     ) -> Pairs:
         keys.sort()
-        i, j = unravel(keys >> 1, len(self._rows))
+        i, j = unravel(keys >> 1, len(rows))
         if measure_all:
-            distances = self.metric.between_pairs(queries, i + part.start, self._rows, j)
+            distances = self.metric.between_pairs(queries, i + part.start, rows, j)
             inside = slice(None) if (distances <= radius).all() else distances <= radius
             return Pairs(part, i[inside], j[inside], distances[inside])
         doubtful = np.flatnonzero(keys & 1 == 0)
         own = i[doubtful] + part.start
-        distances = self.metric.between_pairs(queries, own, self._rows, j[doubtful])
+        distances = self.metric.between_pairs(queries, own, rows, j[doubtful])
         outside = doubtful[distances > radius]
         if len(outside):
             i, j = np.delete(i, outside), np.delete(j, outside)
@@ -173,22 +195,19 @@ class Index:
 
     def _patience(self, queries: int) -> float:
         """Return how many doubtful pairs are cheaper to measure than a search in float64 is."""
-        rows = len(self._rows)
+        rows = self.shape[0]
         return queries * (256 + rows / MEASURING_COST) if self.metric.p == 2 else queries * rows
 
     def _nearest_in_float64(
         self, device: Device, queries: HostArray, k: int, out: Neighbours
     ) -> HostArray:
         _note_float64(device, len(queries))
-        return self._float64_scan(len(queries)).nearest(queries, k, out)
+        self._host.nearest(queries, k, out, blas=self._blas_pays(len(queries)), single=False)
+        return np.empty(0, np.intp)
 
     def _blas_pays(self, queries: int) -> bool:
         # Fetching the rows costs about as much as measuring one more query.
-        return self.metric.p == 2 and (queries + 1) * self._rows.size > _MEASURE_ALL
-
-    def _float64_scan(self, queries: int) -> HostScan:
-        scaler = Scaler(self.metric, self._rows, np.float64) if self._blas_pays(queries) else None
-        return HostScan(self.metric, on_host(self._rows), scaler)
+        return self.metric.p == 2 and (queries + 1) * self.rows.size > _MEASURE_ALL
 
     @functools.cached_property
     def _rows(self) -> Any:
@@ -199,9 +218,12 @@ class Index:
         return Scaler(self.metric, self._rows, np.float32)
 
     @functools.cached_property
-    def _float32_scan(self) -> HostScan:
-        rows = on_host(self._rows)
-        return HostScan(self.metric, rows, self._scaler, self._scaler.points(rows))
+    def _host(self) -> HostSearch:
+        if self.metric.cosine and self.rows.size > _KEPT_UNITS:
+            return HostSearch(
+                self.metric, self.metric.embed(self.rows, as_queries=False, lazily=True)
+            )
+        return HostSearch(self.metric, on_host(self._rows))
 
 
 def _search_wider(

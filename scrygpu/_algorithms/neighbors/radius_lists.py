@@ -4,8 +4,10 @@ import numpy as np
 
 from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.matrix import Matrix
+from scrygpu._algorithms.neighbors.table_search import blocks_of, lists_within
 from scrygpu._algorithms.neighbors.trees import TreeSearch
-from scrygpu._runtime.host import check_result_fits, result_fits
+from scrygpu._runtime.host import check_result_fits, parallel_map, result_fits, thread_count
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.profile import running_op
 from scrygpu._runtime.program import Device, HostArray
 
@@ -30,6 +32,24 @@ def radius_lists(
     if tree and tree.serves(radius):
         return tree.within(np.asarray(X), radius, sort=sort)
     lists, nbytes = (np.empty(len(X), object), np.empty(len(X), object)), 0
+    table = None if device.is_gpu else index.table_for(X, radius, distances=distances)
+    if table:
+
+        def fill(part: slice) -> int:
+            queries = index.metric.embed(X[part], as_queries=True)
+            found = lists_within(table, queries, radius, distances=distances, sort=sort)
+            for target, column, dtype in zip(
+                lists[::-1], found, (np.intp, index.dtype(X)), strict=False
+            ):
+                for query, own in enumerate(column, part.start):
+                    target[query] = own.astype(dtype, copy=False)
+            return sum(map(len, found[0]))
+
+        blocks = blocks_of(table, len(X))
+        for batch in spans(len(blocks), 4 * thread_count()):
+            nbytes += each * sum(parallel_map(fill, blocks[batch]))
+            check_result_fits(op, f"the neighbours of {blocks[batch][-1].stop:,} queries", nbytes)
+        return lists
     for pairs in index.within(device, X, radius, distances=distances):
         nbytes += each * len(pairs.j)
         check_result_fits(op, f"the neighbours of {pairs.queries.stop:,} queries", nbytes)
