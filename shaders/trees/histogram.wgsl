@@ -3,6 +3,9 @@
 // A workgroup takes `together` features of one stretch of the rows. It sums in workgroup memory, in
 // 64-bit fixed point made of two 32-bit atomics and a carry, and then adds its bins to the totals
 // in the same way. Neighbouring workgroups share their rows, so each row comes from memory once.
+//
+// The fewer rows there are, the shorter the stretches, so that every compute unit gets one. Where
+// they would not even fill a workgroup, each thread adds one cell straight to the totals.
 
 {% include "lib/common.wgsl" %}
 {% include "lib/fixed_point.wgsl" %}
@@ -30,6 +33,10 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> totals: array<atomic<u32>>;
 
 const SHORTEST_STRETCH = {{ shortest_stretch }}u;
+// Shorter ones spend more on handing over their bins than on filling them.
+const THRIFTY_STRETCH = 2048u;
+// More than the largest GPUs have compute units.
+const ENOUGH_GROUPS = 192u;
 // A bin's five words are an odd stride, which spreads the bins over the memory banks.
 var<workgroup> local: array<atomic<u32>, {{ together * 256 * 5 }}>;
 
@@ -47,6 +54,33 @@ fn local_sum(place: u32) -> vec2<u32> {
     return vec2(atomicLoad(&local[place]), atomicLoad(&local[place + 1u]));
 }
 
+fn row_at(which: u32, i: u32) -> u32 {
+    let place = request.first[which] + i;
+    if request.in_order == 0u {
+        return rows[place];
+    }
+    return place;
+}
+
+fn place_in_totals(which: u32, feature: u32, bin: u32) -> u32 {
+    return ((which * p.all_features + p.first_feature + feature) * p.bins + bin) * 5u;
+}
+
+fn add_cell(which: u32, row: u32, feature: u32) {
+    let bin = (binned[at(p.binned, 0u, row, feature / 4u)] >> (feature % 4u * 8u)) & 0xffu;
+    let pair = derivatives[p.derivatives.offset / 2u + row];
+    if bin < p.bins {
+        let place = place_in_totals(which, feature, bin);
+        atomicAdd(&totals[place + 4u], 1u);
+        add_to_totals(place, to_fixed(pair.x, request.gradient_shift));
+{% if unit_hessians %}
+        add_to_totals(place + 2u, shift_left64(1u, u32(request.hessian_shift)));
+{% else %}
+        add_to_totals(place + 2u, to_fixed(pair.y, request.hessian_shift));
+{% endif %}
+    }
+}
+
 @compute @workgroup_size(256)
 fn main(
     @builtin(workgroup_id) id: vec3<u32>,
@@ -57,10 +91,22 @@ fn main(
     let sets = ceil_div(p.features, {{ together }}u);
     let feature = group % sets * {{ together }}u;
     let which = min(group / sets / p.stretches, 1u);
-    let length = max(SHORTEST_STRETCH, ceil_div(request.count[which], p.stretches));
+    let all = request.count[which];
+    let spread = all / ceil_div(ENOUGH_GROUPS, sets);
+    // Many rows would queue for the totals of a feature that has few values.
+    let is_direct = spread < 256u && all <= THRIFTY_STRETCH;
+    let wanted = select(clamp(spread, SHORTEST_STRETCH, THRIFTY_STRETCH), SHORTEST_STRETCH, is_direct);
+    let length = max(wanted, ceil_div(all, p.stretches));
     let begin = group / sets % p.stretches * length;
-    let end = min(begin + length, request.count[which]);
+    let end = min(begin + length, all);
     if group >= p.groups || begin >= end {
+        return;
+    }
+    if is_direct {
+        let own = feature + thread % {{ together }}u;
+        for (var i = begin + thread / {{ together }}u; i < end && own < p.features; i += {{ 256 // together }}u) {
+            add_cell(which, row_at(which, i), own);
+        }
         return;
     }
     for (var place = thread; place < {{ together * 256 * 5 }}u; place += 256u) {
@@ -69,10 +115,7 @@ fn main(
     workgroupBarrier();
 
     for (var i = begin + thread; i < end; i += 256u) {
-        var row = request.first[which] + i;
-        if request.in_order == 0u {
-            row = rows[row];
-        }
+        let row = row_at(which, i);
         let word = binned[at(p.binned, 0u, row, feature / 4u)] >> (feature % 4u * 8u);
         let pair = derivatives[p.derivatives.offset / 2u + row];
         let gradient = to_fixed(pair.x, request.gradient_shift);
@@ -96,8 +139,7 @@ fn main(
         let own = (256u * lane + thread) * 5u;
         let count = atomicLoad(&local[own + 4u]);
         if count > 0u && thread < p.bins {
-            let column = which * p.all_features + p.first_feature + feature + lane;
-            let place = (column * p.bins + thread) * 5u;
+            let place = place_in_totals(which, feature + lane, thread);
             add_to_totals(place, local_sum(own));
 {% if unit_hessians %}
             add_to_totals(place + 2u, shift_left64(count, u32(request.hessian_shift)));

@@ -90,7 +90,7 @@ def test_the_first_splits_of_a_large_tree_are_costed_as_those_of_a_small_one(gpu
     run, seconds = gpu.run, []
 
     def noting(steps, repeats):
-        if repeats == 31:
+        if repeats == 23:
             seconds.append([step.seconds for step in steps[:2]])
         run(steps, repeats)
 

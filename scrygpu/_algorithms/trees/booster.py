@@ -24,8 +24,8 @@ _CELL_SECONDS, _ROW_SECONDS, _SPLIT_SECONDS = 1.7e-9, 3e-9, 1e-4
 # For each node it also fills every bin, and weighs a split at each that is in use. That is most of
 # the time on a wide table of few rows.
 _BIN_SECONDS, _SEARCH_SECONDS = 1e-9, 5e-9
-# To bin a cell. Finding the thresholds takes five times that, for each cell of up to 200,000 rows.
-_BINNING_SECONDS = 4e-8
+# To bin a cell. Finding the thresholds takes twice that, for each cell of up to 200,000 rows.
+_BINNING_SECONDS = 7e-9
 
 
 class Binned(NamedTuple):
@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     bins: int
     limits: Limits
     learning_rate: float
+    iterations: int
     reads_loss: bool
     draw_masks: Callable[[np.random.Generator, int], HostArray] | None
     """Draws the features that each of this many searches for a split may use, if not all."""
@@ -77,7 +78,7 @@ def costs(
     threaded = (rows + parted / 3) * features * _CELL_SECONDS + (parted + 4 * rows) * _ROW_SECONDS
     threaded += features * (bins * _BIN_SECONDS + bins_in_use * _SEARCH_SECONDS) * (2 * leaves - 1)
     by_sklearn = Cost(host_seconds=(threaded / cores + leaves * _SPLIT_SECONDS) * trees)
-    binning = (rows + 5 * min(rows, 200_000)) * features * _BINNING_SECONDS
+    binning = (rows + 2 * min(rows, 200_000)) * features * _BINNING_SECONDS
     return Costs(on_gpu, by_sklearn, binning / cores)
 
 
@@ -103,7 +104,8 @@ def boost(
 ) -> Iterator[tuple[list[Tree], float | None]]:
     """Yield each iteration's trees, one for each output, and the mean loss if it is to be read.
 
-    ``features`` is as ``Grower`` takes it, and ``raw`` holds the predictions to start from.
+    ``features`` is as ``Grower`` takes it, and ``raw`` holds the predictions to start from. The
+    device has begun the next tree by the time that the caller gets these.
     """
     (rows, width), outputs, limits = train.X.shape, raw.shape[1], settings.limits
     if outputs > MOST_OUTPUTS:
@@ -120,28 +122,34 @@ def boost(
     )
     table.write(train.X)
 
-    def grow(output: int) -> Tree:
+    def begin(output: int) -> None:
         # The number of searches is known only afterwards, so a copy of the generator looks ahead.
-        masks = draw(copy.deepcopy(generator), 2 * limits.leaves - 1) if draw else None
+        grower.begin(
+            output, draw(copy.deepcopy(generator), 2 * limits.leaves - 1) if draw else None
+        )
+
+    def finish(output: int) -> Tree:
         # Reading the loss takes one of the first tree's readbacks.
-        grown = grower.grow(output, masks, 1 if settings.reads_loss and output == 0 else 2)
+        grown = grower.finish(output, 1 if settings.reads_loss and output == 0 else 2)
         if draw:
             draw(generator, grown.searches)
         return _in_float64(grown, rows, scores, settings)
 
     scores.differentiate.run()
-    while True:
-        trees = [grow(0)]
+    begin(0)
+    for to_come in reversed(range(settings.iterations)):
+        trees = [finish(0)]
         for output in range(1, outputs):
             grower.add_to_scores(output - 1, trees[-1].nodes, trees[-1].values)
-            trees.append(grow(output))
-        # The caller may stop here, and work that is left in the queue would hold its memory.
-        if not settings.reads_loss:
-            yield trees, None
-        grower.add_to_scores(outputs - 1, trees[-1].nodes, trees[-1].values)
-        scores.differentiate.run()
-        if settings.reads_loss:
-            yield trees, scores.mean_loss()
+            begin(output)
+            trees.append(finish(output))
+        if to_come or settings.reads_loss:
+            grower.add_to_scores(outputs - 1, trees[-1].nodes, trees[-1].values)
+            scores.differentiate.run()
+        mean_loss = scores.mean_loss() if settings.reads_loss else None
+        if to_come:
+            begin(0)
+        yield trees, mean_loss
 
 
 def _in_float64(grown: Grown, rows: int, scores: Scores, settings: Settings) -> Tree:

@@ -37,11 +37,12 @@ def fit_on_gpu(gpu: GpuDevice, e: Any, data: dict[str, Any], reporter: Reporter)
     features = np.c_[mapper.n_bins_non_missing_, has_missing, mapper.is_categorical_]
     limits, reads_loss = limits_of(e, len(train.X)), e.do_early_stopping_ and e.scoring == "loss"
     draw = partial(_draw_masks, len(features), e.max_features) if e.max_features < 1 else None
-    settings = Settings(e.loss, mapper.n_bins, limits, e.learning_rate, reads_loss, draw)
+    to_come = e.max_iter - len(e._predictors)
+    settings = Settings(e.loss, mapper.n_bins, limits, e.learning_rate, to_come, reads_loss, draw)
     generator = e._feature_subsample_rng
     booster = boost(gpu, train, features, e._raw_predict(train.X), settings, generator)
     should_stop = _early_stopping(e, train, *validation) if e.do_early_stopping_ else None
-    for _ in range(len(e._predictors), e.max_iter):
+    for _ in range(to_come):
         progress.begin()
         trees, loss = next(booster)
         e._predictors.append([predictor_of(tree, mapper, has_missing) for tree in trees])

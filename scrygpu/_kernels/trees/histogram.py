@@ -24,8 +24,8 @@ REQUEST = np.dtype(
 )
 """As in shaders/trees/lib/histogram_request.wgsl."""
 
-# Shorter stretches would spend more on clearing and handing over their bins than on filling them.
-_SHORTEST_STRETCH = 2048
+# At four features to a workgroup, each of its threads then has a cell.
+_SHORTEST_STRETCH = 64
 _BUSY_GROUPS = 1024
 # Keeps a thread's loop within Mesa's limit.
 _LONGEST_STRETCH = 2**23

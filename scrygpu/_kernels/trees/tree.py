@@ -44,6 +44,7 @@ _PARTITION_TILE, _PARTITION_GROUPS = 2048, 512
 # A large tree's first splits move far more rows than its mean one. So that their submits stay
 # short, the splits are costed in stages, which end at these numbers of leaves.
 _STAGE_ENDS = (32, 1024)
+_LEADING_SPLITS = 8
 
 
 class Limits(NamedTuple):
@@ -139,13 +140,13 @@ class Grower:
             programs = [self._split(output, rows, parting, deciding) for output in outputs]
             self._stages[range(since - 1, leaves - 1)] = programs
         self._additions = [self._addition(output) for output in outputs]
-        self._likely_splits, self._most_splits_seen = _STAGE_ENDS[0], 0
+        self._likely_splits, self._most_splits_seen, self._sent = _STAGE_ENDS[0], 0, 0
 
-    def grow(self, output: int, masks: HostArray | None, readbacks: int) -> Grown:
-        """Grow a tree on an output's derivatives. ``masks`` is boolean, (searches, features).
+    def begin(self, output: int, masks: HostArray | None) -> None:
+        """Set the device to work on a tree for an output. ``masks`` is (searches, features).
 
-        Once a tree is complete, further dispatches do nothing. So one readback is enough, and with
-        two, the first comes when the tree should be complete if it is like the earlier ones.
+        It is sent the root and the first splits, which have the most rows. They run while the host
+        attends to the last tree, and encodes the rest of this one.
         """
         if masks is not None:
             packed = np.zeros(self._memory["masks"].shape, "<i4")
@@ -154,11 +155,22 @@ class Grower:
             )
             self.gpu.write(self._memory["masks"], packed)
         self._roots[output].run()
+        self._sent = 0
+        self._send_splits(
+            output, min(_LEADING_SPLITS, self._limits.leaves - 1, self._likely_splits)
+        )
+        self.gpu.flush()
+
+    def finish(self, output: int, readbacks: int) -> Grown:
+        """Complete the tree that was begun, and read it.
+
+        Once a tree is complete, further dispatches do nothing. So one readback is enough, and with
+        two, the first comes when the tree should be complete if it is like the earlier ones.
+        """
         splits = self._limits.leaves - 1
         likely = min(splits, self._likely_splits) if readbacks > 1 else splits
-        for begun, done in pairwise((0, likely, splits)):
-            for stage, programs in self._stages.items():
-                programs[output].run(max(0, min(done, stage.stop) - max(begun, stage.start)))
+        for done in (likely, splits):
+            self._send_splits(output, done)
             known = self._memory["nodes"][: 2 * done + 1]
             words, nodes = self.gpu.read(self._memory["plan"], known)
             (plan,) = words.view(_PLAN)
@@ -190,6 +202,11 @@ class Grower:
         own["value"] = self._scores.to_steps(values[leaves], output)
         self.gpu.write(self._memory["leaves"], table.view("<i4").reshape(len(table), -1))
         self._additions[output].run()
+
+    def _send_splits(self, output: int, until: int) -> None:
+        for stage, programs in self._stages.items():
+            programs[output].run(max(0, min(until, stage.stop) - max(self._sent, stage.start)))
+        self._sent = until
 
     def _root(self, output: int, deciding: Program) -> Program:
         program, magnitudes = Program(self.gpu), self._scores.magnitudes[output]
