@@ -139,7 +139,6 @@ _NEIGHBORS: Params = {"stays": (300, 20, 30), "goes": (50_000, 64, 50_000), "mos
 # A tree needs every row at every split, so the bins, a quarter of X, must stay on the device.
 _BOOSTING: Params = {
     "params": {"max_iter": 2, "max_leaf_nodes": 4, "max_bins": 15} | _SEED,
-    "answers_on_gpu": False,
     "streams": False,
     "checks": {"max_iter": 3, "max_leaf_nodes": 4, "learning_rate": 0.8, "min_samples_leaf": 5},
     "failed_checks": {_DENSE_WEIGHTS: _COUNTED_ROWS},

@@ -9,7 +9,7 @@ from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.progress import CallbackSupportMixin
 from scrygpu._compat.steps import fitted
-from scrygpu._compat.trees import boosting
+from scrygpu._compat.trees import boosting, prediction
 
 forward_missing_names(__name__)
 
@@ -22,7 +22,7 @@ class _Boosting(DropIn):
         return self
 
     def _raw_predict(self, X: Any, n_threads: int | None = None) -> Any:
-        return boosting.raw_predict(self, X, n_threads)
+        return prediction.raw_predict(self, X, n_threads)
 
 
 class HistGradientBoostingClassifier(
@@ -30,8 +30,8 @@ class HistGradientBoostingClassifier(
 ):
     """Gradient-boosted trees for classification, grown on any GPU.
 
-    The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the
-    ``device``. On the CPU, scikit-learn grows them too.
+    The fitted trees are scikit-learn's own, and give the same predictions on any ``device``, to
+    the bit. On the CPU, scikit-learn grows them too.
 
     Examples
     --------
@@ -56,8 +56,8 @@ class HistGradientBoostingRegressor(
 ):
     """Gradient-boosted trees for regression, grown on any GPU.
 
-    The fitted trees are scikit-learn's own, and predict on the CPU in float64 whatever the
-    ``device``. On the CPU, scikit-learn grows them too.
+    The fitted trees are scikit-learn's own, and give the same predictions on any ``device``, to
+    the bit. On the CPU, scikit-learn grows them too.
 
     Examples
     --------

@@ -31,6 +31,7 @@ FAMILIES = {
     "kmeans": ("assign", "try_seeds", "sum_offsets"),
     "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
     "histogram": ("histogram*",),
+    "walking": ("walk_trees",),
     "boosting": ("tree_*", "boosting_loss"),
 }
 """Patterns for the names in shaders/. A family comes after those that its jobs also use."""
@@ -53,6 +54,7 @@ _JOBS: dict[str, Needs] = {
     "neighbors": {"neighbors": 2, "distances": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {
+    "boosting": {"walking": 1},
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
     "mlp": {"matmul": 2, "mlp": 0},
 }

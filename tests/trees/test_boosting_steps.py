@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from boosting_support import bits, model, table, weights
 from numpy.testing import assert_array_equal
-from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 
 import scrygpu
 from scrygpu._compat.private import PrivateNames
-from scrygpu._compat.trees import boosting
+from scrygpu._compat.trees import binning, boosting, prediction
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -22,10 +21,7 @@ pytestmark = pytest.mark.usefixtures("gpu")
     [("gpu", None, "gpu"), ("cpu", None, "cpu"), ("gpu", weights() - 0.01, "cpu")],
 )
 def test_the_table_is_binned_once(name, sample_weight, used):
-    spy = mock.patch.object(
-        _BinMapper, "transform", autospec=True, side_effect=_BinMapper.transform
-    )
-    with spy as transform:
+    with mock.patch.object(binning, "_transform", side_effect=binning._transform) as transform:
         assert model(device=name).fit(*table(), sample_weight).device_ == used
     assert transform.call_count == 1
 
@@ -61,7 +57,7 @@ def test_the_steps_take_scikit_learns_own_estimator():
         boosting.fit(theirs.set_params(max_iter=3), X=X, y=y, sample_weight=None)
     ours.set_params(max_iter=3, device="gpu").fit(X, y)
     assert (theirs.device_, bits(theirs)) == ("gpu", bits(ours))
-    assert_array_equal(boosting.raw_predict(theirs, X)[:, 0], ours.predict(X))
+    assert_array_equal(prediction.raw_predict(theirs, X)[:, 0], ours.predict(X))
 
 
 def test_a_private_name_that_has_moved_leaves_the_fit_to_scikit_learn(monkeypatch):

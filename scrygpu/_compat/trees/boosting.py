@@ -1,4 +1,4 @@
-"""The fit and the predictions of histogram gradient boosting."""
+"""The fit of histogram gradient boosting."""
 
 import contextlib
 import copy
@@ -13,15 +13,18 @@ from sklearn.utils import check_array
 from scrygpu._algorithms.trees import booster
 from scrygpu._compat.private import common
 from scrygpu._compat.progress import Reporter
-from scrygpu._compat.steps import copy_with, fitted, fitting, lending_state, plain_class, run
+from scrygpu._compat.steps import copy_with, fitting, lending_state, run
 from scrygpu._compat.trees.iterations import fit_on_gpu, limits_of
-from scrygpu._compat.trees.preparation import NAMES, fit_by_sklearn, iterations_done
+from scrygpu._compat.trees.preparation import (
+    NAMES,
+    fit_by_sklearn,
+    iterations_done,
+    note_download,
+    on_host,
+)
 from scrygpu._compat.trees.progress import follow_sklearn
-from scrygpu._dispatch.route import Route, by_sklearn, no_gpu, refusal
-from scrygpu._runtime.profile import note_float64_step
-from scrygpu.ops._array import Array
+from scrygpu._dispatch.route import Route, refusal
 
-_PREDICTS_ON_CPU = "trees predict on the CPU, with thresholds in float64; nothing to change"
 # Placement cannot know when early stopping will end a fit, so it counts on no more than this.
 _ITERATIONS_COUNTED_ON = 100
 _SAMPLED_ROWS, _SAMPLED_FEATURES = 512, 16
@@ -31,10 +34,10 @@ def fit(estimator: Any, **given: Any) -> None:
     """Fit the trees. The route is chosen first, so that the data is binned only on that route."""
     reporter = Reporter(estimator, given["X"], given["y"], given["sample_weight"])
     with fitting(estimator) as e, reporter.reporting(e, max(0, e.max_iter - iterations_done(e))):
-        data = {name: _on_host(value) for name, value in given.items()}
+        data = {name: on_host(value) for name, value in given.items()}
 
         def serve(device: Any) -> Any:
-            _note_download(given["X"], "X is binned on the CPU")
+            note_download(given["X"], "X is binned on the CPU")
             # Scorers are called with the user's own object, and may keep a reference to it.
             with lending_state(_working_copy(e), estimator) as model:
                 reporter.restart(e)
@@ -56,29 +59,6 @@ def fit(estimator: Any, **given: Any) -> None:
         # scikit-learn's scoring leaves a bound method here, which would tie copies to this object.
         state.pop("_raw_predict", None)
         e.__dict__ = state | {"device_": e.device_}
-
-
-def raw_predict(estimator: Any, X: Any, n_threads: int | None = None) -> Any:
-    """Return the sums of the trees' leaves, from which every prediction follows."""
-    predict = plain_class(type(estimator))._raw_predict
-    if getattr(estimator, "_in_fit", False):  # early stopping is scoring binned rows
-        return predict(estimator, X, n_threads)
-    e = fitted(estimator)
-
-    def serve() -> Any:
-        _note_download(X, "trees predict on the CPU")
-        return predict(e, _on_host(X), n_threads)
-
-    return run(e, "predict", [no_gpu(float64=_PREDICTS_ON_CPU), by_sklearn(serve, method="")])
-
-
-def _on_host(x: Any) -> Any:
-    return x.numpy() if isinstance(x, Array) else x
-
-
-def _note_download(X: Any, cause: str) -> None:
-    if isinstance(X, Array) and X.device != "cpu":
-        note_float64_step(f"{cause}, so the Array is downloaded; nothing to change")
 
 
 def _working_copy(e: Any) -> Any:
