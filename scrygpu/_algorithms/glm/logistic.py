@@ -1,18 +1,15 @@
 """L-BFGS for logistic regression: a GPU descends in float32, and float64 finishes if it must."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
-from scipy.special import expit, log_softmax
+from scipy.optimize import OptimizeResult
 
+from scrygpu._algorithms.glm import lbfgs
+from scrygpu._algorithms.glm.objective import GpuObjective, in_float64
 from scrygpu._algorithms.glm.scaling import LARGEST_USUAL, Standardised
-from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
-from scrygpu._algorithms.mlp.architecture import Architecture
-from scrygpu._algorithms.mlp.objective import Objective
-from scrygpu._algorithms.mlp.problem import Problem
-from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.products.matmul import matmul_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import PrecisionLost, Unsupported
@@ -28,6 +25,8 @@ _GRADIENT_NOISE = 1e-6
 _STALLED_IN_SINGLE, _STALLED_IN_DOUBLE = 1e-9, 0.0
 # Below this gradient, a step gains less than the rounding of a float64 loss.
 _FINEST_GRADIENT = 1e-7
+# As shares of the loss: its rounding in float32, and a change that the slopes give more exactly.
+_LOSS_NOISE, _SMALL_CHANGE = 1e-6, 2e-5
 
 Evaluate = Callable[[HostArray], tuple[float, HostArray]]
 Report = Callable[[HostArray], bool]
@@ -36,7 +35,7 @@ Report = Callable[[HostArray], bool]
 
 def fit_cost(rows: int, width: int, classes: int, max_iter: int) -> Cost:
     products = matmul_cost(1, rows, width, classes if classes > 2 else 1) * 2
-    evaluation = products + Cost(dispatches=3, readbacks=1)
+    evaluation = products + Cost(dispatches=2, readbacks=1)
     upload = Cost(transfer_bytes=8 * rows * width)
     return evaluation * min(max_iter, _EVALUATIONS_COUNTED_ON) + upload
 
@@ -61,39 +60,34 @@ class LogisticSolver:
         tol: float,
         max_iter: int,
     ) -> None:
-        self._X, self._labels, self._weights, self._strength = X, labels, weights, strength
-        self._fit_intercept, self._tol, self._max_iter = fit_intercept, tol, max_iter
+        self._data, self._labels, self._weights = Standardised(X), labels, weights
+        self._strength, self._fit_intercept = strength, fit_intercept
+        self._tol, self._max_iter = tol, max_iter
         self._parameters, self._iterations = start, 0
-        data = Standardised(X)
-        if isinstance(X, DeviceMatrix) and not np.isfinite(data.size).all():
-            data = Standardised(self._on_host())
+        self._units: _Units | None = None
+
+    def objective_on(self, device: Device) -> Evaluate | None:
+        """Measure the features, and choose the units. A GPU also gets the rows, and evaluates."""
+        data, outputs, objective = self._data, self._parameters.shape[1], None
+        if device.is_gpu:
+            build = partial(GpuObjective, device, data, self._labels, self._weights, outputs)
+            objective = largest_that_fits(build, data.shape[0])
+            data.fill(objective.rows)
+        else:
+            data.measure()
         if not np.isfinite(data.size).all():
             raise Unsupported("the squares of these values go beyond float64's range; scale X")
-        self._data, self._largest = data, max(1.0, float(data.size.max()))
-        self._origin, self._units = np.zeros(X.shape[1]), np.ones(X.shape[1])
-        if self._largest > LARGEST_USUAL:
+        if data.size.max() > LARGEST_USUAL:
             # A unit that also covers the penalty's curvature, so that small features stay tame.
-            self._origin = data.mean * fit_intercept
-            spread = np.hypot(data.scale, data.mean - self._origin)
-            self._units = np.hypot(spread, 2 * strength**0.5)
-
-    def objective_on(self, gpu: Device) -> Evaluate:
-        """Allocate the model as a network with no hidden layer, over the standardised rows."""
-        data, weights, outputs = self._data, self._weights, self._parameters.shape[1]
-        architecture = Architecture(
-            (data.shape[1], outputs), "identity", "logistic" if outputs == 1 else "softmax"
-        )
-        rows = data.in_place() if isinstance(data.X, DeviceMatrix) else data
-        targets = self._labels[:, None].astype(np.float32) if outputs == 1 else self._labels
-        shares = None if weights is None else weights / np.abs(weights).max()
-        problem = Problem(architecture, rows, targets, shares, np.dtype(float), clipped=False)
-        objective = largest_that_fits(lambda size: Objective(gpu, problem, 0, size), len(data))
-        return lambda parameters: self._on_gpu(objective, parameters)
+            origin = data.mean * self._fit_intercept
+            spread = np.hypot(data.scale, data.mean - origin)
+            self._units = _Units(origin, np.hypot(spread, 2 * self._strength**0.5))
+        return objective and _steadied(lambda parameters: self._on_gpu(objective, parameters))
 
     def solve(self, objective: Evaluate, report: Report) -> OptimizeResult:
         """Descend on a GPU, and finish in float64 if float32 cannot prove ``tol``."""
         result = self._descend(objective, _STALLED_IN_SINGLE, report)
-        trusted = result.met_tol and self._tol >= _GRADIENT_NOISE * self._largest
+        trusted = result.met_tol and self._tol >= _GRADIENT_NOISE * self._data.size.max(initial=1)
         if trusted or result.stopped or result.status == 1 or 0 < self._max_iter <= result.nit:
             return result
         final = self.solve_in_float64(report)
@@ -116,94 +110,97 @@ class LogisticSolver:
 
     def _descend(self, evaluate: Evaluate, stalled: float, report: Report) -> OptimizeResult:
         """Run L-BFGS, and stop as scikit-learn does: on the gradient in the features' own units."""
-        state = OptimizeResult(calls=0, met_tol=False, settled=False, stopped=False)
+        state, units = OptimizeResult(met_tol=False, settled=False, stopped=False), self._units
 
         def in_units(flat: HostArray) -> tuple[float, HostArray]:
             scaled = flat.reshape(self._parameters.shape)
-            parameters = _from_units(scaled, self._origin, self._units)
+            parameters = units.restore(scaled) if units else scaled
             loss, gradient = evaluate(parameters)
-            loss += self._strength / 2 * float(np.square(parameters[:-1]).sum())
-            gradient[:-1] += self._strength * parameters[:-1]
+            pull = self._strength * parameters[:-1]
+            loss += float(np.vdot(pull, parameters[:-1])) / 2
+            gradient[:-1] += pull
             gradient[-1] *= self._fit_intercept
-            state.trial, state.met_tol = parameters, np.abs(gradient).max() <= self._tol
-            gradient[:-1] -= np.outer(self._origin, gradient[-1])
-            gradient[:-1] /= self._units[:, None]
-            state.calls += 1
-            state.flat = np.abs(gradient).max() <= max(self._tol, _FINEST_GRADIENT)
-            state.settled |= state.calls == 1 and state.flat
-            # A gradient of zero tells SciPy that the very first point will do.
-            return loss, gradient.ravel() * (state.calls > 1 or not state.met_tol)
+            steepest = max(gradient.max(), -gradient.min())
+            state.trial, state.met_tol = parameters, steepest <= self._tol
+            if units:
+                gradient[:-1] -= np.outer(units.origin, gradient[-1])
+                gradient[:-1] /= units.scale[:, None]
+                steepest = np.abs(gradient).max()
+            state.flat = steepest <= max(self._tol, _FINEST_GRADIENT)
+            return loss, gradient.ravel()
 
-        def accept(_: HostArray) -> None:
-            self._parameters, self._iterations = state.trial, self._iterations + 1
-            state.settled, state.stopped = state.flat, report(state.trial)
-            if state.met_tol or state.stopped:
-                raise StopIteration
-
-        left = self._max_iter - self._iterations
-        options = {"maxiter": left, "maxls": 50, "gtol": 0, "ftol": stalled}
+        ending = lbfgs.Ending(0)
         try:
-            flat = _to_units(self._parameters, self._origin, self._units).ravel()
-            outcome = minimize(
-                in_units, flat, method="L-BFGS-B", jac=True, callback=accept, options=options
-            )
+            flat = (units.convert(self._parameters) if units else self._parameters).ravel()
+            steps = lbfgs.descend(in_units, lbfgs.Point(flat, *in_units(flat)), stalled)
+            state.settled = state.flat
+            while not (state.met_tol or state.stopped or ending.status):
+                if ended := next(steps):
+                    # The last point that was tried may not have been taken.
+                    ending, state.met_tol = ended, False
+                    break
+                self._parameters, self._iterations = state.trial, self._iterations + 1
+                state.settled, state.stopped = state.flat, report(state.trial)
+                if self._iterations >= self._max_iter:
+                    ending = lbfgs.out_of_iterations()
         except PrecisionLost:
-            outcome, state.met_tol = OptimizeResult(status=2, message="overflow"), False
+            ending, state.met_tol = lbfgs.Ending(2, "overflow"), False
         # A line search that fails at the optimum has met rounding, and is no cause for a warning.
-        done = state.met_tol or state.stopped or (outcome.status == 2 and state.settled)
-        state.update(status=0 if done else outcome.status, message=outcome.message)
+        done = state.met_tol or state.stopped or (ending.status == 2 and state.settled)
+        state.update(status=0 if done else ending.status, message=ending.message)
         return OptimizeResult(state, x=self._parameters, nit=self._iterations)
 
-    def _on_gpu(self, objective: Objective, parameters: HostArray) -> tuple[float, HostArray]:
-        mean, scale = self._data.mean, self._data.scale
+    def _on_gpu(self, objective: GpuObjective, parameters: HostArray) -> tuple[float, HostArray]:
+        units = _Units(self._data.mean, self._data.scale)
         with np.errstate(over="ignore"):
-            loss, flat = objective(_to_units(parameters, mean, scale).ravel())
-        gradient = flat.reshape(parameters.shape)
-        if parameters.shape[1] > 1:
+            loss, gradient = objective(units.convert(parameters))
+        if (classes := parameters.shape[1]) > 1:
             # It sums to zero over the classes. Nothing else would stop rounding's drift that way.
-            gradient -= gradient.mean(axis=1, keepdims=True)
-        gradient[:-1] = gradient[:-1] * scale[:, None] + np.outer(mean, gradient[-1])
+            gradient -= gradient @ np.full((classes, 1), 1 / classes)
+        gradient[:-1] *= units.scale[:, None]
+        gradient[:-1] += np.outer(units.origin, gradient[-1])
         return loss, gradient
 
     def _in_float64(self, parameters: HostArray) -> tuple[float, HostArray]:
-        """Return the mean loss and its gradient, in blocks so that X is never widened whole."""
-        X, weights = self._on_host(), self._weights
-
-        def terms(part: slice) -> list[HostArray]:
-            block = np.asarray(X[part], np.float64)
-            losses, slopes = _log_loss(block @ parameters[:-1] + parameters[-1], self._labels[part])
-            if weights is not None:
-                losses, slopes = losses * weights[part], slopes * weights[part, None]
-            return [losses.sum(), np.vstack([(slopes.T @ block).T, slopes.sum(axis=0)])]
-
-        loss, gradient = sum_over_blocks(terms, *X.shape, heavy=False)
-        total = len(X) if weights is None else weights.sum()
-        return float(loss / total), gradient / total
-
-    def _on_host(self) -> Any:
-        if isinstance(self._X, DeviceMatrix):
-            note_float64_step("this fit needs float64, so X is downloaded; nothing to change")
-            self._X = np.asarray(self._X)
-        return self._X
+        return in_float64(self._data.on_host(), self._labels, self._weights, parameters)
 
 
-def _log_loss(scores: HostArray, labels: HostArray) -> tuple[HostArray, HostArray]:
-    """Return each row's loss, and its slopes by the scores."""
-    if scores.shape[1] == 1:
-        signs = 1 - 2 * labels[:, None]
-        return np.logaddexp(0, signs * scores)[:, 0], signs * expit(signs * scores)
-    logs, own = log_softmax(scores, axis=1), (np.arange(len(labels)), labels)
-    slopes = np.exp(logs)
-    slopes[own] -= 1
-    return -logs[own], slopes
+class _Units(NamedTuple):
+    """The features as (X − origin) / scale."""
+
+    origin: HostArray
+    scale: HostArray
+
+    def convert(self, parameters: HostArray) -> HostArray:
+        """Return the parameters that give the same scores in these units."""
+        weights = parameters[:-1]
+        return np.vstack([weights * self.scale[:, None], parameters[-1] + self.origin @ weights])
+
+    def restore(self, scaled: HostArray) -> HostArray:
+        weights = scaled[:-1] / self.scale[:, None]
+        return np.vstack([weights, scaled[-1] - self.origin @ weights])
 
 
-def _to_units(parameters: HostArray, origin: HostArray, units: HostArray) -> HostArray:
-    """Return the parameters that give the same scores on (X − origin) / units."""
-    weights = parameters[:-1]
-    return np.vstack([weights * units[:, None], parameters[-1] + origin @ weights])
+def _steadied(evaluate: Evaluate) -> Evaluate:
+    """Take small changes of a float32 loss from the slopes, by the trapezoid rule.
 
+    Near the optimum a step changes the loss by little more than its rounding, which would sway
+    the line search, and at last stall it.
+    """
+    last: tuple[HostArray, HostArray, float, float] | None = None
 
-def _from_units(scaled: HostArray, origin: HostArray, units: HostArray) -> HostArray:
-    weights = scaled[:-1] / units[:, None]
-    return np.vstack([weights, scaled[-1] - origin @ weights])
+    def steady(parameters: HostArray) -> tuple[float, HostArray]:
+        nonlocal last
+        measured, gradient = evaluate(parameters)
+        loss = measured
+        if last:
+            before, slopes, measured_before, loss_before = last
+            change = measured - measured_before
+            if abs(change) <= _SMALL_CHANGE * measured:
+                estimate = float(np.vdot(gradient + slopes, parameters - before)) / 2
+                if abs(estimate - change) <= _LOSS_NOISE * measured:
+                    loss = loss_before + estimate
+        last = parameters, gradient.copy(), measured, loss
+        return loss, gradient
+
+    return steady

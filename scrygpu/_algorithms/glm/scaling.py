@@ -1,17 +1,21 @@
 """Standardises features, so that float32 and L-BFGS both cope with any units."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from scrygpu._algorithms.least_squares.design import middle, sample_rows
 from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
-from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows
+from scrygpu._dispatch.rows import Column, DeviceMatrix, DeviceRows
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, typed
 from scrygpu._kernels.arrays.reductions import reduce
-from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.padding import padded_zeros, row_pitch, write_padded
+from scrygpu._runtime.memory import ceil_div
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.tensor import Tensor
 
 LARGEST_USUAL = 10.0
 """Features with a root mean square above this are ill-conditioned beside the intercept."""
@@ -19,6 +23,8 @@ LARGEST_USUAL = 10.0
 # Outliers rule a feature whose standard deviation is this many times its usual deviation.
 _MOST_SPREAD = 100
 _BLOCK = 2**22
+# Deviations between this and its inverse have squares that float32 can add up.
+_SMALLEST_DEVIATION = 1e-12
 _STANDARDISE = Formula((("subtract", (0, 1)), ("divide", (3, 2))), (4,))
 _DEVIATIONS = Formula((("subtract", (0, 1)), ("multiply", (2, 2))), (2, 3))
 
@@ -31,74 +37,145 @@ def is_badly_scaled(X: HostArray) -> bool:
 
 
 class Standardised:
-    """(X − mean) / scale in float32, made a few rows at a time as they are uploaded.
+    """(X − mean) / scale in float32, with each feature's ``size``: its root mean square.
 
-    Where outliers rule a feature, ``mean`` and ``scale`` describe the other rows. ``size`` is each
-    feature's root mean square.
+    Where outliers rule a feature, ``mean`` and ``scale`` describe the other rows. Rows that stay on
+    a GPU are measured and standardised there. The host does that for rows that are streamed, or
+    that float32 cannot square.
     """
+
+    mean: HostArray
+    scale: HostArray
+    size: HostArray
 
     @np.errstate(all="ignore")
     def __init__(self, X: Any) -> None:
         self.X, self.shape, sample = X, X.shape, sample_rows(X)
-        guess = middle(sample)
-        sums, squares = (total / len(X) for total in _moments(X, guess))
-        mean, spread = guess + sums, np.sqrt(np.maximum(squares - sums**2, 0))
+        self._guess = middle(sample)
         # The median of the deviations that are not zero, which suits sparse features too.
-        gaps = np.sort(np.abs(sample - guess), axis=0)
+        gaps = np.sort(np.abs(sample - self._guess), axis=0)
         halfway = (np.count_nonzero(gaps == 0, axis=0) + len(gaps) - 1) // 2
-        usual = gaps[halfway, np.arange(X.shape[1])]
+        self._usual = gaps[halfway, np.arange(X.shape[1])]
+        varying = gaps[-1][gaps[-1] != 0]
+        self._is_in_range = bool((np.abs(np.log(varying)) < -np.log(_SMALLEST_DEVIATION)).all())
+        self._is_measured = False
+        self._scratch: list[Tensor] = []
+
+    def allocate(
+        self, gpu: Any, window: int, values: Sequence[HostArray], columns: Sequence[Column]
+    ) -> DeviceRows:
+        """Return room for ``window`` rows at a time, each with its ``values``."""
+        X, (count, width) = self.X, self.shape
+        self._scratch = []
+        if isinstance(X, DeviceMatrix) and X.gpu is gpu and window == count:
+            room = gpu.large_zeros((count, row_pitch(width)), np.float32)[:, :width]
+            own = DeviceMatrix(gpu, room)
+            rows = DeviceRows(gpu, own, None, lambda i: [None, *(v[i] for v in values)], columns)
+        else:
+            stand_in = np.broadcast_to(np.float32(0), self.shape)
+            rows = DeviceRows(
+                gpu, stand_in, window, lambda i: [self._load(i), *(v[i] for v in values)], columns
+            )
+        if rows.is_resident:
+            height = min(ceil_div(count, 8), max(1, min(_BLOCK, gpu.max_elements // 2) // width))
+            height = count if count * width <= _BLOCK // 256 else height
+            self._scratch = [padded_zeros(gpu, (height, width)) for _ in range(2)]
+        return rows
+
+    @np.errstate(all="ignore")
+    def fill(self, rows: DeviceRows) -> None:
+        """Measure the features, and make ``rows`` hold the standardised ones."""
+        scratch, self._scratch = self._scratch, []
+        if scratch and self._is_in_range and self._fill_on_gpu(rows, scratch):
+            return
+        was_uploaded = bool(scratch) and self._is_in_range
+        self.measure()
+        if was_uploaded or rows.in_place:
+            for part, block, *_ in rows.blocks(scratch[0].shape[0]):
+                write_padded(rows.gpu, block, self._load(part))
+
+    @np.errstate(all="ignore")
+    def measure(self) -> None:
+        """Measure the features on the host, unless that has been done."""
+
+        def terms(part: slice) -> list[HostArray]:
+            block = X[part] - self._guess
+            return [block.sum(axis=0), np.einsum("ij,ij->j", block, block)]
+
+        if not self._is_measured:
+            X = self.on_host()
+            self._describe(*sum_over_blocks(terms, *X.shape, heavy=False))
+
+    def on_host(self) -> Any:
+        if isinstance(self.X, DeviceMatrix):
+            note_float64_step("this fit needs float64, so X is downloaded; nothing to change")
+            self.X = np.asarray(self.X)
+        return self.X
+
+    def _describe(self, sums: HostArray, squares: HostArray) -> None:
+        guess, usual, shift = self._guess, self._usual, sums / self.shape[0]
+        mean, spread = guess + shift, np.sqrt(np.maximum(squares / self.shape[0] - shift**2, 0))
         ruled = (usual > 0) & (spread > _MOST_SPREAD * usual)
         scale, self.size = np.where(ruled, usual, spread), np.hypot(mean, spread)
         self.mean, self.scale = np.where(ruled, guess, mean), np.where(scale > 1e-150, scale, 1)
-        if isinstance(X, DeviceMatrix):
-            # The GPU must subtract the very mean that the host adds back.
-            self.mean = self.mean.astype(np.float32).astype(np.float64)
-            self.scale = np.where(self.scale > 1e-30, self.scale, 1)
+        self._is_measured = True
 
-    def __len__(self) -> int:
-        return len(self.X)
+    @property
+    def _origin(self) -> HostArray:
+        """What the host takes from rows that a GPU is to standardise, before it narrows them."""
+        return self._guess * (not np.can_cast(self.X.dtype, np.float32))
 
-    def __getitem__(self, rows: Any) -> HostArray:
-        block = self.X[rows] - self.mean
+    @np.errstate(over="ignore")  # the moments or the first evaluation notice
+    def _load(self, picked: Any) -> HostArray:
+        block = self.X[picked]
+        if not self._is_measured and np.can_cast(block.dtype, np.float32):
+            return np.asarray(block)
         narrowed = np.empty(block.shape, np.float32)
-        with np.errstate(over="ignore"):  # the first evaluation notices
-            np.divide(block, self.scale, out=narrowed)
+        if self._is_measured:
+            np.divide(block - self.mean, self.scale, out=narrowed)
+        else:
+            np.subtract(block, self._guess, out=narrowed)
         return narrowed
 
-    def in_place(self) -> DeviceMatrix:
-        """Return the whole standardised matrix, made on the GPU where X lies."""
-        gpu, program, (count, width) = self.X.gpu, Program(self.X.gpu), self.shape
-        out = gpu.large_zeros((count, row_pitch(width)), np.float32)[:, :width]
-        steps = typed(_STANDARDISE, ("float32",) * 3)
-        columns = [gpu.put(values.astype(np.float32)) for values in (self.mean, self.scale)]
-        for part, block in DeviceRows(gpu, self.X).blocks(
-            max(1, min(_BLOCK, gpu.max_elements // 2) // width)
-        ):
-            elementwise(program, _STANDARDISE, steps, [block, *columns], [out[part]])
+    def _fill_on_gpu(self, rows: DeviceRows, scratch: Sequence[Tensor]) -> bool:
+        """Upload the rows and standardise them where they lie, unless their squares overflow."""
+        gpu, origin, height = rows.gpu, self._origin, scratch[0].shape[0]
+        targets = [(part, block) for part, block, *_ in rows.blocks(height)]
+        pairs = [(block, block) for _, block in targets]
+        if rows.in_place:
+            pairs = [
+                (x, block[own])
+                for part, block in targets
+                for own, x in DeviceRows(gpu, DeviceMatrix(gpu, self.X.tensor[part])).blocks()
+            ]
+        moments = _moments(gpu, (x for x, _ in pairs), self._guess - origin, scratch)
+        if not np.isfinite(moments).all():
+            return False
+        self._describe(*moments)
+        # The GPU must use the very numbers that the host undoes.
+        shift = (self.mean - origin).astype(np.float32)
+        scale = np.where(self.scale > 1e-30, self.scale, 1).astype(np.float32)
+        self.mean, self.scale = origin + shift, scale.astype(np.float64)
+        program, steps = Program(gpu), typed(_STANDARDISE, ("float32",) * 3)
+        columns = [gpu.put(shift), gpu.put(scale)]
+        for x, out in pairs:
+            elementwise(program, _STANDARDISE, steps, [x, *columns], [out])
         program.run()
-        return DeviceMatrix(gpu, out)
+        return True
 
 
-def _moments(X: Any, origin: HostArray) -> list[HostArray]:
+def _moments(
+    gpu: Any, blocks: Iterable[Tensor], origin: HostArray, scratch: Sequence[Tensor]
+) -> HostArray:
     """Return each column's sum of deviations from ``origin``, and that of their squares."""
-
-    def on_host(part: slice) -> list[HostArray]:
-        block = X[part] - origin
-        return [block.sum(axis=0), np.einsum("ij,ij->j", block, block)]
-
-    if not isinstance(X, DeviceMatrix):
-        return sum_over_blocks(on_host, *X.shape, heavy=False)
-    gpu, program, (count, width) = X.gpu, Program(X.gpu), X.shape
-    most = min(count, max(1, min(_BLOCK, gpu.max_elements) // width))
-    shift = gpu.put(origin.astype(np.float32))
-    scratch, sums = [gpu.empty((most, width)) for _ in range(2)], []
-    for _, block in DeviceRows(gpu, X).blocks(most):
-        powers = [room[: block.shape[0]] for room in scratch]
-        steps = typed(_DEVIATIONS, ("float32",) * 2)
+    shift, steps = gpu.put(origin.astype(np.float32)), typed(_DEVIATIONS, ("float32",) * 2)
+    sums = []
+    for block in blocks:
+        program, powers = Program(gpu), [room[: block.shape[0]] for room in scratch]
+        sums.append(gpu.empty((2, 1, len(origin))))
         elementwise(program, _DEVIATIONS, steps, [block, shift], powers)
-        for power in powers:
-            sums.append(gpu.empty((1, 1, width)))
-            reduce(program, "sum", power[None], sums[-1])
-    program.run()
-    totals = np.reshape(gpu.read(*sums), (-1, 2, width)).sum(axis=0, dtype=np.float64)
-    return list(totals)
+        for i, power in enumerate(powers):
+            reduce(program, "sum", power[None], sums[-1][i : i + 1])
+        program.run()
+    totals: HostArray = np.sum(gpu.read(*sums), axis=0, dtype=np.float64)
+    return totals[:, 0]

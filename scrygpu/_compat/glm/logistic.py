@@ -123,7 +123,7 @@ class _Fit:
             tol=e.tol,
             max_iter=e.max_iter,
         )
-        objective = self.solver.objective_on(device) if device.is_gpu else None
+        objective = self.solver.objective_on(device)
         if has_callbacks(e):
             shown = self.given if isinstance(self.X, DeviceMatrix) else self.X
             hooks = callbacks.reporting(e, shown, self.y, self.sample_weight, weights, start)
