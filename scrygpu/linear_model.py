@@ -158,7 +158,8 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
     """Binary and multinomial logistic regression, on any GPU.
 
     It replaces :class:`sklearn.linear_model.LogisticRegression`. The "lbfgs" solver has a GPU
-    kernel, for an L2 penalty or none. scikit-learn serves the other solvers, and the CPU.
+    kernel, for dense or sparse input and an L2 penalty or none. scikit-learn serves the other
+    solvers, and the CPU.
 
     Examples
     --------
@@ -177,7 +178,7 @@ class LogisticRegression(DropIn, plain.LogisticRegression):
 
     def predict(self, X: Any) -> Any:
         """Return the likeliest class of each row."""
-        return logistic.classify(self, "predict", X)
+        return logistic.predict(self, X)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability, in the order of ``classes_``."""

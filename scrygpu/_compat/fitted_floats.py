@@ -30,14 +30,15 @@ def set_floats(estimator: Any, dtype: np.dtype[Any], **values: Any) -> None:
     estimator._float64 = exact if dtype == np.float32 else {}
 
 
-def get_float64(estimator: Any, name: str, rows: slice | None = None) -> HostArray:
-    """Return an attribute, or some ``rows``, in float64: as fitted, unless changed since."""
+def get_float64(estimator: Any, name: str, index: Any = ...) -> HostArray:
+    """Return an attribute, or part of it, in float64: as fitted, unless it has been changed."""
     public, exact = getattr(estimator, name), getattr(estimator, "_float64", {}).get(name)
-    if rows is not None:
-        public, exact = public[rows], None if exact is None else exact[rows]
-    if exact is not None and np.array_equal(exact.astype(np.float32), public):
-        return np.asarray(exact)
-    return np.asarray(public, np.float64)
+    values = np.asarray(public)[index]
+    if exact is not None and exact.shape == np.shape(public):
+        own = np.asarray(exact[index])
+        if np.array_equal(own.astype(np.float32), values):
+            return own
+    return np.asarray(values, np.float64)
 
 
 def plain_model(estimator: Any, **changes: Any) -> Any:

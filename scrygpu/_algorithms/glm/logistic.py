@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import OptimizeResult
+from scipy.sparse import issparse
 
 from scrygpu._algorithms.glm import lbfgs
 from scrygpu._algorithms.glm.objective import GpuObjective, in_float64
 from scrygpu._algorithms.glm.scaling import LARGEST_USUAL, Standardised
+from scrygpu._algorithms.glm.sparse import SparseFeatures
+from scrygpu._dispatch.sparse_rows import upload_cost, windows
 from scrygpu._kernels.products.matmul import matmul_cost
+from scrygpu._kernels.sparse.product import sparse_matmul_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import PrecisionLost, Unsupported
 from scrygpu._runtime.memory import largest_that_fits
@@ -19,6 +23,12 @@ from scrygpu._runtime.program import Device, HostArray
 
 # Nobody knows when a fit will converge, so its cost counts on no more evaluations than this.
 _EVALUATIONS_COUNTED_ON = 40
+# Rare features have small gradients, so these fits meet `tol` sooner.
+_SPARSE_EVALUATIONS = 15
+# The host's seconds in an iteration: for a parameter in our update and in SciPy's, for a score's
+# loss, and for a sparse entry and each of its terms.
+_UPDATE_SECONDS, _SCIPY_SECONDS, _LOSS_SECONDS = 3e-8, 8e-8, 5e-9
+_ENTRY_SECONDS, _TERM_SECONDS = 1e-9, 4e-10
 # A float32 gradient is good to about this much of a feature's size.
 _GRADIENT_NOISE = 1e-6
 # Float64 starts with no curvature, so its first small gains are no sign that it has stalled.
@@ -33,11 +43,25 @@ Report = Callable[[HostArray], bool]
 """Is given the parameters after each iteration, and says whether to stop."""
 
 
-def fit_cost(rows: int, width: int, classes: int, max_iter: int) -> Cost:
-    products = matmul_cost(1, rows, width, classes if classes > 2 else 1) * 2
-    evaluation = products + Cost(dispatches=2, readbacks=1)
-    upload = Cost(transfer_bytes=8 * rows * width)
-    return evaluation * min(max_iter, _EVALUATIONS_COUNTED_ON) + upload
+def fit_costs(X: Any, shape: tuple[int, int], classes: int, max_iter: int) -> tuple[Cost, Cost]:
+    """Return the costs on a GPU and in scikit-learn. ``X`` has not been checked yet."""
+    (rows, width), outputs = shape, classes if classes > 2 else 1
+    size = (width + 1) * outputs
+    update = Cost(0, 0, 2, 8 * size, 1, _UPDATE_SECONDS * size)
+    on_cpu = Cost(host_seconds=_SCIPY_SECONDS * size + _LOSS_SECONDS * rows * outputs)
+    if issparse(X):
+        products, upload = (
+            sparse_matmul_cost(rows, X.nnz, outputs) * 2,
+            upload_cost(X, transposed=True),
+        )
+        on_cpu += Cost(host_seconds=2 * X.nnz * (_ENTRY_SECONDS + _TERM_SECONDS * outputs))
+    else:
+        products = matmul_cost(1, rows, width, outputs) * 2
+        itemsize = 4 if getattr(X, "dtype", None) == np.float32 else 8
+        upload = Cost(memory_bytes=28 * rows * width, transfer_bytes=itemsize * rows * width)
+        on_cpu += products.on_cpu(itemsize)
+    count = min(max_iter, _SPARSE_EVALUATIONS if issparse(X) else _EVALUATIONS_COUNTED_ON)
+    return (products + update) * count + upload, on_cpu * count
 
 
 class LogisticSolver:
@@ -60,7 +84,8 @@ class LogisticSolver:
         tol: float,
         max_iter: int,
     ) -> None:
-        self._data, self._labels, self._weights = Standardised(X), labels, weights
+        self._data = SparseFeatures(X) if issparse(X) else Standardised(X)
+        self._labels, self._weights = labels, weights
         self._strength, self._fit_intercept = strength, fit_intercept
         self._tol, self._max_iter = tol, max_iter
         self._parameters, self._iterations = start, 0
@@ -68,12 +93,14 @@ class LogisticSolver:
 
     def objective_on(self, device: Device) -> Evaluate | None:
         """Measure the features, and choose the units. A GPU also gets the rows, and evaluates."""
-        data, outputs, objective = self._data, self._parameters.shape[1], None
-        if device.is_gpu:
-            build = partial(GpuObjective, device, data, self._labels, self._weights, outputs)
+        data, outputs = self._data, self._parameters.shape[1]
+        objective: GpuObjective | None
+        build = partial(GpuObjective, device, data, self._labels, self._weights, outputs)
+        if device.is_gpu and isinstance(data, Standardised):
             objective = largest_that_fits(build, data.shape[0])
             data.fill(objective.rows)
         else:
+            objective = largest_that_fits(build, *windows(data.X)) if device.is_gpu else None
             data.measure()
         if not np.isfinite(data.size).all():
             raise Unsupported("the squares of these values go beyond float64's range; scale X")
@@ -87,7 +114,9 @@ class LogisticSolver:
     def solve(self, objective: Evaluate, report: Report) -> OptimizeResult:
         """Descend on a GPU, and finish in float64 if float32 cannot prove ``tol``."""
         result = self._descend(objective, _STALLED_IN_SINGLE, report)
-        trusted = result.met_tol and self._tol >= _GRADIENT_NOISE * self._data.size.max(initial=1)
+        # Sparse features are not centred, so their size enters the scores' rounding too.
+        largest = self._data.size.max(initial=1) ** (1 + isinstance(self._data, SparseFeatures))
+        trusted = result.met_tol and self._tol >= _GRADIENT_NOISE * largest
         if trusted or result.stopped or result.status == 1 or 0 < self._max_iter <= result.nit:
             return result
         final = self.solve_in_float64(report)
@@ -151,14 +180,16 @@ class LogisticSolver:
         return OptimizeResult(state, x=self._parameters, nit=self._iterations)
 
     def _on_gpu(self, objective: GpuObjective, parameters: HostArray) -> tuple[float, HostArray]:
-        units = _Units(self._data.mean, self._data.scale)
+        data = self._data
+        units = _Units(data.mean, data.scale) if isinstance(data, Standardised) else None
         with np.errstate(over="ignore"):
-            loss, gradient = objective(units.convert(parameters))
+            loss, gradient = objective(units.convert(parameters) if units else parameters)
         if (classes := parameters.shape[1]) > 1:
             # It sums to zero over the classes. Nothing else would stop rounding's drift that way.
             gradient -= gradient @ np.full((classes, 1), 1 / classes)
-        gradient[:-1] *= units.scale[:, None]
-        gradient[:-1] += np.outer(units.origin, gradient[-1])
+        if units:
+            gradient[:-1] *= units.scale[:, None]
+            gradient[:-1] += np.outer(units.origin, gradient[-1])
         return loss, gradient
 
     def _in_float64(self, parameters: HostArray) -> tuple[float, HostArray]:

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
+from scrygpu._algorithms.glm.sparse import SparseFeatures
 from scrygpu._algorithms.least_squares.design import middle, sample_rows
 from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
-from scrygpu._dispatch.rows import Column, DeviceMatrix, DeviceRows
+from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, typed
 from scrygpu._kernels.arrays.reductions import reduce
@@ -29,8 +31,12 @@ _STANDARDISE = Formula((("subtract", (0, 1)), ("divide", (3, 2))), (4,))
 _DEVIATIONS = Formula((("subtract", (0, 1)), ("multiply", (2, 2))), (2, 3))
 
 
-def is_badly_scaled(X: HostArray) -> bool:
+def is_badly_scaled(X: Any) -> bool:
     """Whether a feature is far above unit size. Every row counts, as one outlier stalls a fit."""
+    if issparse(X):
+        features = SparseFeatures(X)
+        features.measure(LARGEST_USUAL)
+        return bool(LARGEST_USUAL < features.size.max() < np.inf)
     with np.errstate(all="ignore"):
         largest = np.einsum("ij,ij->j", X, X).max() / len(X)
     return bool(largest > LARGEST_USUAL**2 and (largest < np.inf or np.isfinite(X).all()))
@@ -61,11 +67,10 @@ class Standardised:
         self._is_measured = False
         self._scratch: list[Tensor] = []
 
-    def allocate(
-        self, gpu: Any, window: int, values: Sequence[HostArray], columns: Sequence[Column]
-    ) -> DeviceRows:
+    def allocate(self, gpu: Any, window: int, values: Sequence[HostArray]) -> DeviceRows:
         """Return room for ``window`` rows at a time, each with its ``values``."""
         X, (count, width) = self.X, self.shape
+        columns = [(own.shape[1:], own.dtype) for own in values]
         self._scratch = []
         if isinstance(X, DeviceMatrix) and X.gpu is gpu and window == count:
             room = gpu.large_zeros((count, row_pitch(width)), np.float32)[:, :width]

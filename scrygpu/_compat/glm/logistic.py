@@ -1,6 +1,7 @@
 """The steps of LogisticRegression."""
 
 import contextlib
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,21 +12,26 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_X_y, validate_data
 
-from scrygpu._algorithms.glm.logistic import LogisticSolver, Report, fit_cost
+from scrygpu._algorithms.glm.logistic import LogisticSolver, Report, fit_costs
 from scrygpu._algorithms.glm.scaling import is_badly_scaled
 from scrygpu._compat.fitted_floats import get_float64, result_dtype, set_floats
 from scrygpu._compat.glm import callbacks, parameters
-from scrygpu._compat.linear_prediction import linear_scores
+from scrygpu._compat.linear_prediction import linear_labels, linear_scores
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
 from scrygpu._compat.progress import has_callbacks
 from scrygpu._compat.steps import fitted, fitting, lending_state, on_device, run, why_sklearn
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
 Model = TypeVar("Model")
+
+# A larger matrix is read in float64 blocks, and not copied.
+_MOST_WIDENED = 2**21
 
 private = PrivateNames(
     advice="linear_model._logistic:_LOGISTIC_SOLVER_CONVERGENCE_MSG",
@@ -34,10 +40,10 @@ private = PrivateNames(
 
 
 def fit(estimator: Model, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]) -> Model:
-    """Fit by our solver on a GPU and on a memory map, and otherwise by scikit-learn's."""
+    """Fit by our solver on a GPU and where X would be copied, and otherwise by scikit-learn's."""
     with fitting(estimator) as own, contextlib.ExitStack() as hooks:
         e = hooks.enter_context(lending_state(own, estimator)) if has_callbacks(own) else own
-        reason = why_sklearn(private, X) or parameters.why_no_kernel(e, y)
+        reason = why_sklearn(private) or parameters.why_no_kernel(e, y)
         if metadata and not reason:
             reason = "metadata for callbacks is CPU-only; leave it out to use the GPU"
         reason = reason or (callbacks.private.missing if has_callbacks(e) else None)
@@ -54,6 +60,15 @@ def decision_function(estimator: Any, X: Any) -> Any:
     by_parent = plain.LogisticRegression.decision_function
     scores = linear_scores(estimator, "decision_function", X, lambda: by_parent(estimator, X))
     return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+def predict(estimator: Any, X: Any) -> Any:
+    """Return float64's likeliest classes, unless a subclass has scores of its own."""
+    by_parent = partial(classify, estimator, "predict", X)
+    scoring = getattr(estimator.decision_function, "__func__", None)
+    if not getattr(scoring, "__module__", "").startswith(("scrygpu.", "sklearn.")):
+        return by_parent()
+    return linear_labels(estimator, X, by_parent)
 
 
 def classify(estimator: Any, method: str, X: Any) -> Any:
@@ -76,8 +91,7 @@ class _Fit:
         self.report: Report | None = None
 
     def execute(self) -> None:
-        e, X, cost = self.e, self.X, self._cost()
-        on_cpu = cost.on_cpu(4 if getattr(X, "dtype", None) == np.float32 else 8)
+        e, X, (cost, on_cpu) = self.e, self.X, self._costs()
         # A fit that callbacks follow may turn out to be resumed, and so not scikit-learn's.
         method = "" if has_callbacks(e) else "scikit-learn"
         solve = self._solve_as_job if e.verbose and SKLEARN_VERSION < (1, 8) else self._solve
@@ -92,12 +106,13 @@ class _Fit:
             dtype = result_dtype(self.X) if parameters.KEEPS_FLOAT32 else np.dtype(float)
             set_floats(e, dtype, coef_=result.x[:-1].T, intercept_=bias)
 
-    def _cost(self) -> Cost:
+    def _costs(self) -> tuple[Cost, Cost]:
         X, rows, width, classes = self.X, 1, 1, 2
         with contextlib.suppress(TypeError, ValueError):
             rows, width = X.shape if hasattr(X, "shape") else (len(X), len(next(iter(X), ())))
             classes = len(set(np.asarray(self.y).ravel()[:: 1 + rows // 1000].tolist()))
-        return fit_cost(rows, width, classes, self.e.max_iter)
+        is_matrix = len(getattr(X, "shape", ())) == 2
+        return fit_costs(X if is_matrix else None, (rows, width), classes, self.e.max_iter)
 
     def _solve_as_job(self, device: Device) -> Any:
         """Solve under joblib, whose line is the log of scikit-learn 1.6 and 1.7."""
@@ -138,7 +153,11 @@ class _Fit:
             return self.solver.solve_in_float64(self.report)
         e, X = self.e, np.asarray(self.X) if isinstance(self.X, DeviceMatrix) else self.given
         # Float32 stalls early on features that are far from unit size, so those get float64.
-        widen = _becomes_float32(X) and np.size(X) > 0 and is_badly_scaled(np.asarray(X))
+        widen = _becomes_float32(X) and X.size > 0
+        widen = widen and is_badly_scaled(X if issparse(X) else np.asarray(X))
+        if widen and X.size > _MOST_WIDENED and not self.is_checked:
+            note_float64_step("float32 stalls on features this large; scale X for a quicker fit")
+            return self._solve(CPU)
         respelt = parameters.without_deprecations(e) if self.is_checked else {}
         given = {name: getattr(e, name) for name in respelt}
         vars(e).update(respelt)
@@ -156,7 +175,7 @@ class _Fit:
             _, self.y = check_X_y(stand_in, self.y, estimator=e)
         else:
             dtype = "numeric" if isinstance(X, np.memmap) else [np.float64, np.float32]
-            self.X, self.y = validate_data(e, X, self.y, dtype=dtype)
+            self.X, self.y = validate_data(e, X, self.y, accept_sparse="csr", dtype=dtype)
         check_classification_targets(self.y)
         e.classes_, self.is_checked = np.unique(self.y), True
         if len(e.classes_) < 2:

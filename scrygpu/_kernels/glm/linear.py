@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from scrygpu._kernels.arrays.elementwise import elementwise
+from scrygpu._kernels.arrays.formula import single, typed
 from scrygpu._kernels.arrays.lanes import Lanes, power_of_two_from
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.products.matmul import Epilogue, matmul, matmul_cost
@@ -18,6 +20,7 @@ from scrygpu._kernels.products.padding import (
     with_padding,
     write_padded,
 )
+from scrygpu._kernels.sparse.product import CsrTensor, sparse_matmul
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.memory import ceil_div, round_up
 from scrygpu._runtime.program import Device, HostArray, Program
@@ -56,7 +59,7 @@ class Linear(Protocol):
 
 def dense_linear(gpu: Device, width: int, outputs: int, rows: int = 0) -> Linear:
     """Allocate a model for padded rows, with a gradient over up to ``rows`` at a time."""
-    if outputs <= _MOST_NARROW:
+    if 0 < outputs <= _MOST_NARROW:
         return _Narrow(gpu, width, outputs, rows)
     return _Tiled(gpu, width, outputs, rows)
 
@@ -169,3 +172,37 @@ class _Tiled:
 
     def unpack(self, gradient: HostArray) -> HostArray:
         return gradient[:, : self._sums.shape[1]].astype(np.float64)
+
+
+class SparseLinear:
+    """A model for sparse rows. It keeps the parameters as the host does."""
+
+    def __init__(self, gpu: Device, width: int, outputs: int, rows: int = 0) -> None:
+        self._weights = gpu.empty((width + 1, outputs))
+        self._bias_gradient = gpu.empty((1, outputs))
+        self.gradient = gpu.empty((width + 1 if rows else 0, outputs))
+
+    def write(self, gpu: Device, parameters: HostArray) -> None:
+        gpu.write(self._weights, parameters)
+
+    def scores(self, program: Program, x: CsrTensor, out: Tensor) -> None:
+        sparse_matmul(program, x, self._weights[:-1], out)
+        _add(program, self._weights[-1], out)
+
+    def add_gradient(self, program: Program, x: CsrTensor, slopes: Tensor, *, first: bool) -> None:
+        sparse_matmul(program, x.T, slopes, self.gradient[:-1], accumulate=not first)
+        total = self.gradient[-1:]
+        reduce(program, "sum", slopes[None], (total if first else self._bias_gradient)[None])
+        if not first:
+            _add(program, self._bias_gradient, total)
+
+    def finish(self, program: Program, rows: int) -> None:
+        """The products have added themselves up."""
+
+    def unpack(self, gradient: HostArray) -> HostArray:
+        return gradient.astype(np.float64)
+
+
+def _add(program: Program, term: Tensor, total: Tensor) -> None:
+    formula = single("add", 2)
+    elementwise(program, formula, typed(formula, ("float32",) * 2), [total, term], [total])

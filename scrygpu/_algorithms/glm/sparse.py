@@ -1,0 +1,62 @@
+"""A sparse matrix's features, which are measured but never centred, as that would fill it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scrygpu._dispatch.sparse_rows import as_csr
+from scrygpu._runtime.memory import spans
+from scrygpu._runtime.precision import largest_magnitude
+from scrygpu._runtime.program import HostArray
+
+_BLOCK_ENTRIES = 2**19
+
+
+class SparseFeatures:
+    """X as CSR, with each feature's ``size``: its root mean square."""
+
+    mean: HostArray
+    scale: HostArray
+    size: HostArray
+
+    def __init__(self, X: Any) -> None:
+        self.X, self.shape = as_csr(X), X.shape
+
+    @np.errstate(all="ignore")
+    def measure(self, harmless: float = 1) -> None:
+        """If no entry is above ``harmless``, the largest stands for every size, and that is all."""
+        self.size = np.array([largest_magnitude(self.X.data)])
+        if self.size[0] <= harmless:
+            return
+        sums, squares = np.zeros((2, self.shape[1]))
+        for _, block in float64_blocks(self.X, 1, copy=True):
+            ones, columns = np.ones(block.shape[0]), block.T
+            sums += columns @ ones
+            np.square(columns.data, out=columns.data)
+            squares += columns @ ones
+        self.mean, self.size = sums / self.shape[0], np.sqrt(squares / self.shape[0])
+        spread = np.sqrt(np.maximum(self.size**2 - self.mean**2, 0))
+        self.scale = np.where(spread > 1e-7 * self.size, spread, 1)
+
+    def on_host(self) -> Any:
+        return self.X
+
+
+def float64_blocks(X: Any, outputs: int, *, copy: bool = False) -> Iterator[tuple[slice, Any]]:
+    """Yield a CSR matrix's rows in float64, without widening it whole.
+
+    A block has several entries for each column, which repays a result as long as a row.
+    """
+    count, width = X.shape
+    if X.dtype == np.float64 and not copy and count * outputs <= max(X.nnz, _BLOCK_ENTRIES):
+        yield slice(0, count), X
+        return
+    entries = max(_BLOCK_ENTRIES, 4 * width)
+    for part in spans(count, max(1, count * entries // max(X.nnz, count * outputs // 4, 1))):
+        first, end = X.indptr[part.start], X.indptr[part.stop]
+        # Not through the constructor or a slice, which copy the indices.
+        block = type(X)((part.stop - part.start, width))
+        block.data, block.indices = X.data[first:end].astype(np.float64), X.indices[first:end]
+        block.indptr = X.indptr[part.start : part.stop + 1] - first
+        yield part, block
