@@ -139,5 +139,8 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
     yield Case("KMeans of an Array", centres_of_an_array, 1e-6)
     yield fit("Ridge", y, "coef_", 1e-6)
+    yield fit("LogisticRegression", y > 0, "coef_", 1e-4, "of two classes", C=0.01)
+    yield fit("LogisticRegression", labels, "predict", 0, C=0.01)
+    yield fit("LogisticRegression", labels, "coef_", 1e-3, "sparse", csr_array(X), C=0.01)
     yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
     yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

@@ -13,7 +13,15 @@ from scrygpu._runtime.program import Program
 
 @pytest.mark.parametrize(
     ("rows", "width", "outputs"),
-    [(1, 1, 1), (2101, 7, 1), (9, 5001, 3), (301, 133, 10), (150, 40, 13), (70, 9, 32), (70, 9, 33)],
+    [
+        (1, 1, 1),
+        (2101, 7, 1),
+        (9, 5001, 3),
+        *(
+            pytest.param(*shape, marks=pytest.mark.slow)
+            for shape in [(301, 133, 10), (150, 40, 13), (70, 9, 32), (70, 9, 33)]
+        ),
+    ],
 )
 def test_scores_and_gradient(gpu, rows, width, outputs):
     rng = np.random.default_rng(0)
@@ -32,16 +40,18 @@ def test_scores_and_gradient(gpu, rows, width, outputs):
     program.run(2)
     scores, gradient = gpu.read(framed, model.gradient)
 
-    A = np.c_[X, np.ones(rows)]
-    want = A @ parameters
+    ones = np.c_[X, np.ones(rows)]
+    want = ones @ parameters
     assert (np.r_[scores[-1], scores[:, -1]] == 7).all()
-    assert (np.abs(scores[:-1, :-1] - want) <= 5e-7 * (np.abs(A) @ np.abs(parameters))).all()
-    A[:half] *= 2
+    assert (np.abs(scores[:-1, :-1] - want) <= 5e-7 * (np.abs(ones) @ np.abs(parameters))).all()
+    ones[:half] *= 2
     own = scores[:-1, :-1]
-    assert (np.abs(model.unpack(gradient) - A.T @ own) <= 1e-6 * (np.abs(A.T) @ np.abs(own))).all()
+    assert (
+        np.abs(model.unpack(gradient) - ones.T @ own) <= 1e-6 * (np.abs(ones.T) @ np.abs(own))
+    ).all()
 
 
-@pytest.mark.parametrize("outputs", [1, 10])
+@pytest.mark.parametrize("outputs", [1, 4])
 def test_the_products_fill_a_gpu(gpu, outputs):
     model, program = dense_linear(gpu, 784, outputs, 20_000), Program(gpu)
     x, scores = padded_zeros(gpu, (20_000, 784)), empty_scores(gpu, 20_000, outputs)

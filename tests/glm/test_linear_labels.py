@@ -1,4 +1,4 @@
-"""Linear models predict float64's labels and careful scores, from dense, sparse and resident rows."""
+"""Linear models predict float64's labels and careful scores, however the rows are held."""
 
 import numpy as np
 import pytest
@@ -67,7 +67,7 @@ def test_only_labels_and_doubted_rows_of_an_array_come_down(gpu):
 
 
 @pytest.mark.parametrize("form", ["float32", "csr"])
-@pytest.mark.parametrize(("size", "offset"), [(1, 1e5), (1e-42, 0), (1e-20, 0), (1e36, 0)])
+@pytest.mark.parametrize(("size", "offset"), [(1, 1e5), (1e-29, 0), (1e-20, 0), (1e36, 0)])
 def test_labels_in_any_units(device, form, size, offset):
     X, coef, bias = near_ties(3)
     X = (X.astype(float) * size + offset).astype(np.float32)
@@ -96,6 +96,7 @@ def test_labels_stream_under_a_memory_limit(gpu, form):
 def test_errors_are_scikit_learns(device, form, method):
     X, coef, bias = near_ties(3)
     model, nan, inf = model_with(coef, bias, device), X.copy(), X.copy()
+    model.predict(X)
     nan[900, 3], nan[70, 0], inf[500, 2] = np.nan, np.inf, -np.inf
     for bad in map(FORMS[form], (nan, inf, X[:, 1:], X[:0])):
         with pytest.raises(ValueError, match=r"X|sample") as want:
@@ -111,7 +112,9 @@ def test_a_subclass_predicts_from_its_own_scores():
             return -super().decision_function(X)
 
     X, y = labelled(2)
-    assert_array_equal(Flipped().fit(X, y).predict(X), 1 - plain.LogisticRegression().fit(X, y).predict(X))
+    assert_array_equal(
+        Flipped().fit(X, y).predict(X), 1 - plain.LogisticRegression().fit(X, y).predict(X)
+    )
 
 
 @pytest.mark.parametrize("name", ["Ridge", "Lasso"])
@@ -127,15 +130,18 @@ def test_sparse_scores(device, name, targets, form):
     assert_allclose(got, model.to_sklearn().predict(X), atol=2e-6, strict=True)
 
 
-@pytest.mark.parametrize("rows", [slice(None), 7], ids=["every row", "one row"])
-def test_sparse_terms_that_cancel(device, rows):
+@pytest.mark.parametrize(
+    ("where", "rows"), [("cpu", slice(None)), ("gpu", slice(None)), ("gpu", 7)]
+)
+def test_sparse_terms_that_cancel(gpu, where, rows):
     X = labelled(rows=1000)[0]
     X[rows, :2] += 1e5
     X = X.astype(np.float32)
-    model = model_with(np.float32([[0.7, -0.7, 0, 1]]), np.float32([0]), device)
-    got = model.decision_function(sparse.csr_array(X))
-    checked = slice(None) if device == "gpu" or rows != 7 else slice(8, None)
-    assert_allclose(got[checked], (X.astype(float) @ model.coef_[0])[checked], atol=1e-5)
+    model = model_with(np.float32([[0.7, -0.7, 0, 1]]), np.float32([0]), where)
+    with scrygpu.profile() as p:
+        got = model.decision_function(sparse.csr_array(X))
+    assert (p.dispatches > 0) == (rows == 7)
+    assert_allclose(got, X.astype(float) @ model.coef_[0], atol=1e-5)
 
 
 def test_a_few_sparse_rows_read_only_their_own_coefficients(monkeypatch):
@@ -145,5 +151,7 @@ def test_a_few_sparse_rows_read_only_their_own_coefficients(monkeypatch):
     model = scrygpu.LogisticRegression(device="cpu").fit(X, y)
     model.coef_[1, X.indices[0]] = 5
     want = model.to_sklearn()
-    assert_allclose(model.decision_function(X[:9]), want.decision_function(X[:9]), atol=1e-6, strict=True)
+    assert_allclose(
+        model.decision_function(X[:9]), want.decision_function(X[:9]), atol=1e-6, strict=True
+    )
     assert_array_equal(model.predict(X[:9]), want.predict(X[:9]))

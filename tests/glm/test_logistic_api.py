@@ -57,7 +57,7 @@ def test_streams_under_a_memory_limit(gpu):
         ({"solver": "newton-cholesky"}, np.asarray, "solver='newton-cholesky'"),
         ({"solver": "saga", "l1_ratio": 0.5, "random_state": 0}, np.asarray, "solver='saga'"),
         ({"solver": "liblinear", "l1_ratio": 1, "random_state": 0}, np.asarray, "liblinear"),
-        ({}, sparse.csr_array, "sparse input"),
+        ({"solver": "newton-cg"}, sparse.csr_array, "solver='newton-cg'"),
     ],
 )
 def test_falls_back_with_a_reason(gpu, params, wrap, reason):

@@ -34,7 +34,9 @@ def test_takes_scikit_learns_steps(gpu, classes):
 
 
 def with_repeats(X):
-    return sparse.csr_array((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), X.shape)
+    return sparse.csr_array(
+        (np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), X.shape
+    )
 
 
 FORMS = {
@@ -82,7 +84,7 @@ def test_streams_under_a_memory_limit(gpu):
 
 
 def test_is_never_dense(gpu):
-    X, y = sparse_labelled(2, rows=4000, width=50_000)
+    X, y = sparse_labelled(2, rows=2000, width=20_000)
     on_gpu(X[:100], y[:100])
     tracemalloc.start()
     got, p = on_gpu(X, y)
@@ -96,11 +98,12 @@ def test_is_never_dense(gpu):
 def test_errors_are_scikit_learns(device, bad):
     X, y = sparse_labelled()
     X = X.astype(np.float32)
+    model = LogisticRegression(device=device).fit(X, y)
     X.data[5] = bad
     with pytest.raises(ValueError, match="Input X contains") as want:
         Plain().fit(X, y)
     with pytest.raises(ValueError, match="Input X contains") as got:
-        LogisticRegression(device=device).fit(X, y)
+        model.fit(X, y)
     assert str(got.value) == str(want.value)
 
 

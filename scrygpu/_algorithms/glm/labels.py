@@ -1,7 +1,7 @@
 """The class with the highest score in float64, found in float32 wherever a bound proves it.
 
-A float32 sum of n terms errs by at most n × 2⁻²⁴ times the sum of the terms' sizes. A row whose best
-score leads by less than twice that is scored again in float64.
+A float32 sum of n terms errs by at most n × 2⁻²⁴ times the sum of the terms' sizes. A row whose
+best score leads by less than twice that is scored again in float64.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """L-BFGS with the steps of SciPy's L-BFGS-B, for problems without bounds.
 
 SciPy's update also serves bounds, and over many parameters it takes far longer than a GPU's
-evaluation. This one is two matrix-vector products, in the compact form of Byrd, Nocedal and Schnabel.
+evaluation. This one is two matrix-vector products, in the compact form of the inverse Hessian.
 """
 
 import functools
@@ -38,7 +38,7 @@ class Ending(NamedTuple):
 def descend(function: Function, point: Point, stalled: float) -> Iterator[Ending | None]:
     """Yield None after each iteration, whose point is the last that ``function`` was given.
 
-    It yields an ending if a line search fails, or a step gains at most ``stalled`` of the value or of 1.
+    An ending follows a failed line search, or a gain of at most ``stalled`` of the value or of 1.
     """
     history, is_first = _History(len(point.x)), True
     while point.gradient.any():

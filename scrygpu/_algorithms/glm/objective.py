@@ -13,7 +13,13 @@ from scrygpu._algorithms.glm.scaling import Standardised
 from scrygpu._algorithms.glm.sparse import SparseFeatures, float64_blocks
 from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
 from scrygpu._dispatch.sparse_rows import DeviceSparseRows
-from scrygpu._kernels.glm.linear import Linear, SparseLinear, dense_linear, empty_scores
+from scrygpu._kernels.glm.linear import (
+    LARGEST_BLOCK,
+    Linear,
+    SparseLinear,
+    dense_linear,
+    empty_scores,
+)
 from scrygpu._kernels.mlp.losses import Loss, loss_and_gradient, loss_slots
 from scrygpu._kernels.mlp.minibatch import SETTING
 from scrygpu._runtime.errors import PrecisionLost
@@ -21,8 +27,7 @@ from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 
-# A block's features and its scores. The first keeps a dispatch far from any watchdog's limit.
-_MOST_FEATURES, _MOST_SCORES = 2**27, 2**25
+_MOST_SCORES = 2**25
 _LARGEST_IN_CACHE = 2**15
 
 
@@ -61,7 +66,7 @@ class GpuObjective:
             self._model: Linear = SparseLinear(gpu, width, outputs, height)
         else:
             self.rows = data.allocate(gpu, window, values)
-            most = max(1, min(tallest, _MOST_FEATURES // width))
+            most = max(1, min(tallest, LARGEST_BLOCK // width))
             height = ceil_div(window, ceil_div(window, most))
             blocks = ceil_div(count, window) * (window // height + len(self.rows.shards))
             self._blocks = partial(self.rows.blocks, height)

@@ -1,6 +1,6 @@
 """Standardises features, so that float32 and L-BFGS both cope with any units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,32 +10,33 @@ from scrygpu._algorithms.glm.sparse import SparseFeatures
 from scrygpu._algorithms.least_squares.design import middle, sample_rows
 from scrygpu._algorithms.least_squares.streaming import sum_over_blocks
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows
+from scrygpu._kernels.arrays.copy import copy
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, typed
-from scrygpu._kernels.arrays.reductions import reduce
-from scrygpu._kernels.products.padding import padded_zeros, row_pitch, write_padded
-from scrygpu._runtime.memory import ceil_div
+from scrygpu._kernels.glm.linear import LARGEST_BLOCK, column_moments
+from scrygpu._kernels.products.padding import row_pitch, write_padded
+from scrygpu._runtime.precision import largest_magnitude
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import HostArray, Program
-from scrygpu._runtime.tensor import Tensor
 
 LARGEST_USUAL = 10.0
 """Features with a root mean square above this are ill-conditioned beside the intercept."""
 
 # Outliers rule a feature whose standard deviation is this many times its usual deviation.
 _MOST_SPREAD = 100
-_BLOCK = 2**22
+_HOST_BLOCK = 2**20
 # Deviations between this and its inverse have squares that float32 can add up.
 _SMALLEST_DEVIATION = 1e-12
 _STANDARDISE = Formula((("subtract", (0, 1)), ("divide", (3, 2))), (4,))
-_DEVIATIONS = Formula((("subtract", (0, 1)), ("multiply", (2, 2))), (2, 3))
 
 
 def is_badly_scaled(X: Any) -> bool:
     """Whether a feature is far above unit size. Every row counts, as one outlier stalls a fit."""
     if issparse(X):
+        if X.format in ("csr", "csc", "coo") and largest_magnitude(X.data) <= LARGEST_USUAL:
+            return False
         features = SparseFeatures(X)
-        features.measure(LARGEST_USUAL)
+        features.measure()
         return bool(LARGEST_USUAL < features.size.max() < np.inf)
     with np.errstate(all="ignore"):
         largest = np.einsum("ij,ij->j", X, X).max() / len(X)
@@ -65,38 +66,29 @@ class Standardised:
         varying = gaps[-1][gaps[-1] != 0]
         self._is_in_range = bool((np.abs(np.log(varying)) < -np.log(_SMALLEST_DEVIATION)).all())
         self._is_measured = False
-        self._scratch: list[Tensor] = []
 
     def allocate(self, gpu: Any, window: int, values: Sequence[HostArray]) -> DeviceRows:
         """Return room for ``window`` rows at a time, each with its ``values``."""
         X, (count, width) = self.X, self.shape
         columns = [(own.shape[1:], own.dtype) for own in values]
-        self._scratch = []
         if isinstance(X, DeviceMatrix) and X.gpu is gpu and window == count:
             room = gpu.large_zeros((count, row_pitch(width)), np.float32)[:, :width]
             own = DeviceMatrix(gpu, room)
-            rows = DeviceRows(gpu, own, None, lambda i: [None, *(v[i] for v in values)], columns)
-        else:
-            stand_in = np.broadcast_to(np.float32(0), self.shape)
-            rows = DeviceRows(
-                gpu, stand_in, window, lambda i: [self._load(i), *(v[i] for v in values)], columns
-            )
-        if rows.is_resident:
-            height = min(ceil_div(count, 8), max(1, min(_BLOCK, gpu.max_elements // 2) // width))
-            height = count if count * width <= _BLOCK // 256 else height
-            self._scratch = [padded_zeros(gpu, (height, width)) for _ in range(2)]
-        return rows
+            return DeviceRows(gpu, own, None, lambda i: [None, *(v[i] for v in values)], columns)
+        stand_in = np.broadcast_to(np.float32(0), self.shape)
+        return DeviceRows(
+            gpu, stand_in, window, lambda i: [self._load(i), *(v[i] for v in values)], columns
+        )
 
     @np.errstate(all="ignore")
     def fill(self, rows: DeviceRows) -> None:
         """Measure the features, and make ``rows`` hold the standardised ones."""
-        scratch, self._scratch = self._scratch, []
-        if scratch and self._is_in_range and self._fill_on_gpu(rows, scratch):
+        suits_gpu = rows.is_resident and self._is_in_range
+        if suits_gpu and self._fill_on_gpu(rows):
             return
-        was_uploaded = bool(scratch) and self._is_in_range
         self.measure()
-        if was_uploaded or rows.in_place:
-            for part, block, *_ in rows.blocks(scratch[0].shape[0]):
+        if suits_gpu or rows.in_place:  # These rows will not be asked for again.
+            for part, block, *_ in rows.blocks(max(1, _HOST_BLOCK // self.shape[1])):
                 write_padded(rows.gpu, block, self._load(part))
 
     @np.errstate(all="ignore")
@@ -142,18 +134,18 @@ class Standardised:
             np.subtract(block, self._guess, out=narrowed)
         return narrowed
 
-    def _fill_on_gpu(self, rows: DeviceRows, scratch: Sequence[Tensor]) -> bool:
+    def _fill_on_gpu(self, rows: DeviceRows) -> bool:
         """Upload the rows and standardise them where they lie, unless their squares overflow."""
-        gpu, origin, height = rows.gpu, self._origin, scratch[0].shape[0]
-        targets = [(part, block) for part, block, *_ in rows.blocks(height)]
-        pairs = [(block, block) for _, block in targets]
-        if rows.in_place:
-            pairs = [
-                (x, block[own])
-                for part, block in targets
-                for own, x in DeviceRows(gpu, DeviceMatrix(gpu, self.X.tensor[part])).blocks()
-            ]
-        moments = _moments(gpu, (x for x, _ in pairs), self._guess - origin, scratch)
+        gpu, origin, width = rows.gpu, self._origin, self.shape[1]
+        program, guess, blocks = Program(gpu), gpu.put(self._guess - origin), []
+        for part, block, *_ in rows.blocks(max(1, LARGEST_BLOCK // width)):
+            blocks.append(block)
+            if rows.in_place:
+                for own, x in DeviceRows(gpu, DeviceMatrix(gpu, self.X.tensor[part])).blocks():
+                    copy(program, x, block[own])
+        sums = [column_moments(program, block, guess) for block in blocks]
+        program.run()
+        moments = np.sum(gpu.read(*sums), axis=0, dtype=np.float64)[:, :width]
         if not np.isfinite(moments).all():
             return False
         self._describe(*moments)
@@ -163,24 +155,7 @@ class Standardised:
         self.mean, self.scale = origin + shift, scale.astype(np.float64)
         program, steps = Program(gpu), typed(_STANDARDISE, ("float32",) * 3)
         columns = [gpu.put(shift), gpu.put(scale)]
-        for x, out in pairs:
-            elementwise(program, _STANDARDISE, steps, [x, *columns], [out])
+        for block in blocks:
+            elementwise(program, _STANDARDISE, steps, [block, *columns], [block])
         program.run()
         return True
-
-
-def _moments(
-    gpu: Any, blocks: Iterable[Tensor], origin: HostArray, scratch: Sequence[Tensor]
-) -> HostArray:
-    """Return each column's sum of deviations from ``origin``, and that of their squares."""
-    shift, steps = gpu.put(origin.astype(np.float32)), typed(_DEVIATIONS, ("float32",) * 2)
-    sums = []
-    for block in blocks:
-        program, powers = Program(gpu), [room[: block.shape[0]] for room in scratch]
-        sums.append(gpu.empty((2, 1, len(origin))))
-        elementwise(program, _DEVIATIONS, steps, [block, shift], powers)
-        for i, power in enumerate(powers):
-            reduce(program, "sum", power[None], sums[-1][i : i + 1])
-        program.run()
-    totals: HostArray = np.sum(gpu.read(*sums), axis=0, dtype=np.float64)
-    return totals[:, 0]

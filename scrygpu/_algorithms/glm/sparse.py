@@ -24,10 +24,10 @@ class SparseFeatures:
         self.X, self.shape = as_csr(X), X.shape
 
     @np.errstate(all="ignore")
-    def measure(self, harmless: float = 1) -> None:
-        """If no entry is above ``harmless``, the largest stands for every size, and that is all."""
+    def measure(self) -> None:
+        """If no entry is above 1, the largest stands for every size, and that is all."""
         self.size = np.array([largest_magnitude(self.X.data)])
-        if self.size[0] <= harmless:
+        if self.size[0] <= 1:
             return
         sums, squares = np.zeros((2, self.shape[1]))
         for _, block in float64_blocks(self.X, 1, copy=True):

@@ -127,5 +127,6 @@ def _sparse_blocks(
 
 def squared_lengths(X: Any, reach: HostArray) -> HostArray:
     """Return each CSR row's sum of the squares of its entries times ``reach``."""
-    squares = type(X)((np.square(X.data, dtype=np.float64), X.indices, X.indptr), X.shape)
+    entries = X.data.astype(np.float32, copy=False)  # so that an overflow on the GPU shows here
+    squares = type(X)((np.square(entries, dtype=np.float64), X.indices, X.indptr), X.shape)
     return np.asarray(squares @ np.square(reach, dtype=np.float64))

@@ -27,13 +27,16 @@ from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
+LARGEST_BLOCK = 2**27
+"""A dispatch over this many of X's values stays far from any watchdog's limit."""
+
 # Past this many outputs, the tiled product has workgroups of 256 and reads X less often.
 _MOST_NARROW = 32
 # A thread has the registers for the sums of this many outputs.
 _LARGEST_BLOCK = 12
 # Threads that fill the largest GPUs.
 _BUSY_THREADS = 2**17
-# The terms that one thread adds up: enough to repay its part in merging, and few enough to be exact.
+# The terms that one thread adds up: enough to repay merging, and few enough to round little.
 _SHORTEST_RUN, _LONGEST_RUN = 16, 256
 
 
@@ -87,6 +90,30 @@ def pick_labels(
     )
 
 
+def column_moments(program: Program, x: Tensor, origin: Tensor) -> Tensor:
+    """Record the column sums of ``x - origin`` and of its squares. All three have padded rows."""
+    assert is_aligned(x)
+    lanes, gpu = _down_columns(x.shape[0], ceil_div(x.shape[1], 4), 1), program.gpu
+    partials, out = gpu.empty((1, lanes.spans, 8 * lanes.inner)), gpu.empty((2, 4 * lanes.inner))
+    program.dispatch(
+        shader("linear_moments"),
+        {"x": x, "origin": origin, "out": partials},
+        lanes.groups,
+        Cost(3 * x.size, 4 * x.size, dispatches=1),
+        **lanes.params,
+    )
+    reduce(program, "sum", partials, out.reshape((1, 1, out.size)))
+    return out
+
+
+def _down_columns(rows: int, quads: int, blocks: int) -> Lanes:
+    """Share out sums over the rows, one for each vector of features in each block of outputs."""
+    lines = blocks * quads
+    lanes = 256 // min(32, power_of_two_from(lines))
+    run = min(max(rows * lines // _BUSY_THREADS, _SHORTEST_RUN), _LONGEST_RUN)
+    return Lanes(lines, rows, quads, lanes, False, lanes * round_up(run, 4))
+
+
 class _Narrow:
     """Keeps a row for each output: its weights, padded, and then a vector for its bias."""
 
@@ -96,10 +123,7 @@ class _Narrow:
         self._block = 1 if outputs == 1 else round_up(ceil_div(outputs, self._blocks), 4)
         self._packed = np.zeros((outputs, row_pitch(width) + 4), np.float32)
         self._weights = gpu.empty(self._packed.shape)
-        lines = self._blocks * (self._quads + 1)
-        lanes = 256 // min(32, power_of_two_from(lines))
-        run = min(max(rows * lines // _BUSY_THREADS, _SHORTEST_RUN), _LONGEST_RUN)
-        self._down = Lanes(lines, rows, self._quads + 1, lanes, False, lanes * round_up(run, 4))
+        self._down = _down_columns(rows, self._quads + 1, self._blocks)
         shape = self._packed.shape if rows else (0, 0)
         self._partials, self.gradient = gpu.empty((self._down.spans, *shape)), gpu.empty(shape)
 
