@@ -94,14 +94,16 @@ class LogisticSolver:
     def objective_on(self, device: Device) -> Evaluate | None:
         """Measure the features, and choose the units. A GPU also gets the rows, and evaluates."""
         data, outputs = self._data, self._parameters.shape[1]
-        objective: GpuObjective | None
+        objective: GpuObjective | None = None
         build = partial(GpuObjective, device, data, self._labels, self._weights, outputs)
-        if device.is_gpu and isinstance(data, Standardised):
+        if not device.is_gpu:
+            data.measure()
+        elif isinstance(data, Standardised):
             objective = largest_that_fits(build, data.shape[0])
             data.fill(objective.rows)
         else:
-            objective = largest_that_fits(build, *windows(data.X)) if device.is_gpu else None
-            data.measure()
+            objective = largest_that_fits(build, *windows(data.X))
+            data.fill(objective.rows)
         if not np.isfinite(data.size).all():
             raise Unsupported("the squares of these values go beyond float64's range; scale X")
         if data.size.max() > LARGEST_USUAL:
@@ -109,7 +111,11 @@ class LogisticSolver:
             origin = data.mean * self._fit_intercept
             spread = np.hypot(data.scale, data.mean - origin)
             self._units = _Units(origin, np.hypot(spread, 2 * self._strength**0.5))
-        return objective and _steadied(lambda parameters: self._on_gpu(objective, parameters))
+        if objective is None:
+            return None
+        # On large features the slopes are noisy too, and float64 finishes once float32 stalls.
+        evaluate = partial(self._on_gpu, objective)
+        return evaluate if self._units else _steadied(evaluate)
 
     def solve(self, objective: Evaluate, report: Report) -> OptimizeResult:
         """Descend on a GPU, and finish in float64 if float32 cannot prove ``tol``."""

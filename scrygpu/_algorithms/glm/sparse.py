@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._dispatch.sparse_rows import as_csr
+from scrygpu._dispatch.sparse_rows import DeviceSparseRows, as_csr
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.precision import largest_magnitude
 from scrygpu._runtime.program import HostArray
@@ -22,6 +22,14 @@ class SparseFeatures:
 
     def __init__(self, X: Any) -> None:
         self.X, self.shape = as_csr(X), X.shape
+
+    @np.errstate(over="ignore")  # the first evaluation notices
+    def fill(self, rows: DeviceSparseRows) -> None:
+        """Upload the rows that stay, and measure the features while the GPU transposes them."""
+        if rows.is_resident:
+            list(rows.blocks())
+            rows.gpu.flush()
+        self.measure()
 
     @np.errstate(all="ignore")
     def measure(self) -> None:
