@@ -1,6 +1,7 @@
 """The steps of DBSCAN."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.density.dbscan import dbscan
+from scrygpu._algorithms.density.labelling import label_by_density
+from scrygpu._algorithms.neighbors.index import Index
+from scrygpu._algorithms.neighbors.sparse_index import Queries, SparseIndex
 from scrygpu._algorithms.neighbors.trees import TreeSearch
 from scrygpu._compat.neighbor_search import (
     check_radius_result_fits,
@@ -16,10 +20,10 @@ from scrygpu._compat.neighbor_search import (
     index_of,
     resident_rows,
     search_routes,
+    sparse_routes,
 )
 from scrygpu._compat.private import common
 from scrygpu._compat.steps import fitting, leave_to_sklearn, plain_class, run
-from scrygpu._dispatch.route import SPARSE
 from scrygpu._runtime.host import result_fits
 from scrygpu._runtime.program import Device
 
@@ -31,17 +35,24 @@ Estimator = TypeVar("Estimator")
 def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
     with fitting(estimator) as e:
         search = NearestNeighbors(**{name: getattr(e, name) for name in _OF_THE_SEARCH})
-        reason = SPARSE if issparse(X) else common.missing
+        reason = common.missing
         if callable(e.metric) or e.metric == "precomputed":
             reason = (
                 reason or f"metric={e.metric!r} is CPU-only; metric='euclidean' can use the GPU"
             )
-        if reason:
-            search.algorithm = "brute"  # it only tries a few queries
-        if reason := reason or _fit_dense(e, search, X, sample_weight):
+        if reason or issparse(X):
+            search.algorithm = "brute"  # no tree serves these, or repays a few trial queries
+
+        def plain() -> None:
             _check_pairs_fit(e, search, X)
-            inherited = plain_class(type(e)).fit
-            leave_to_sklearn(e, "fit", reason, lambda: inherited(e, X, sample_weight=sample_weight))
+            plain_class(type(e)).fit(e, X, sample_weight=sample_weight)
+
+        if not reason and issparse(X):
+            reason = _fit_sparse(e, search, X, sample_weight, plain)
+        elif not reason:
+            reason = _fit_dense(e, search, X, sample_weight)
+        if reason:
+            leave_to_sklearn(e, "fit", reason, plain)
     return estimator
 
 
@@ -53,6 +64,7 @@ def _fit_dense(e: Any, search: Any, given: Any, sample_weight: Any) -> str | Non
     fit_rows(search, X)
     if isinstance(index := index_of(search), str):
         return index
+    assert isinstance(index, Index)
 
     def cluster(device: Device, tree: TreeSearch | None) -> tuple[Any, ...]:
         labels, cores = dbscan(device, index, tree, float(e.eps), e.min_samples, weights)
@@ -60,6 +72,29 @@ def _fit_dense(e: Any, search: Any, given: Any, sample_weight: Any) -> str | Non
 
     routes = search_routes(search, index, cluster, len(X))
     e.labels_, e.core_sample_indices_, e.components_ = run(e, "fit", routes, X)
+    return None
+
+
+def _fit_sparse(
+    e: Any, search: Any, given: Any, sample_weight: Any, plain: Callable[[], None]
+) -> str | None:
+    """Fit on a GPU or by ``plain``, or return the reason why only scikit-learn can."""
+    X = validate_data(e, given, accept_sparse="csr")
+    weights = None if sample_weight is None else common.check_sample_weight(sample_weight, X)
+    fit_rows(search, X)
+    if isinstance(index := index_of(search), str):
+        return index
+    assert isinstance(index, SparseIndex)
+
+    def cluster(gpu: Device) -> None:
+        pairs = index.within(gpu, Queries(index.given), float(e.eps), distances=False)
+        # Under the cosine, a zero vector is at distance 1 even from itself.
+        unpaired = index.are_zero() & bool(index.metric.cosine and e.eps < 1)
+        e.labels_, cores = label_by_density(pairs, weights, e.min_samples, unpaired)
+        e.core_sample_indices_ = cores
+        e.components_ = X[cores] if len(cores) else np.empty((0, X.shape[1]))
+
+    run(e, "fit", sparse_routes(index, cluster, plain, X.shape[0]))
     return None
 
 

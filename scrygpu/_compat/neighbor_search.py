@@ -12,11 +12,12 @@ from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.matrix import CachedMatrix
 from scrygpu._algorithms.neighbors.metric import Metric
+from scrygpu._algorithms.neighbors.sparse_index import SparseIndex, SparseQueryIndex
 from scrygpu._algorithms.neighbors.trees import TreeSearch
 from scrygpu._compat.private import common
 from scrygpu._compat.steps import on_device, plain_class
 from scrygpu._dispatch.placement import effective_device
-from scrygpu._dispatch.route import SPARSE, Route, refusal
+from scrygpu._dispatch.route import Route, by_sklearn, refusal
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits, result_fits
 from scrygpu._runtime.program import Device
@@ -25,6 +26,7 @@ from scrygpu.ops._array import Array
 # Up to here a tree visits so few rows that no scan of them all can compete.
 _TREE_DIMENSIONS = 8
 _TRIAL_QUERIES = 32
+_SPARSE_METRICS = ("euclidean", "l2", "cosine")
 
 
 def resident_rows(e: Any, X: Any, *, reset: bool) -> CachedMatrix | None:
@@ -49,19 +51,48 @@ def fit_rows(e: Any, X: Any, y: Any = None) -> None:
         fit(e, X, y)
 
 
-def index_of(e: Any) -> Index | str:
+def index_of(e: Any) -> Index | SparseIndex | str:
     """Return an index of the fitted rows, or the reason why only scikit-learn can search them."""
     for name in ("_fit_X", "_fit_method", "_tree", *["_y"] * is_classifier(e)):
         if not hasattr(e, name):
             return f"this scikit-learn keeps no {name}, which scrygpu relies on; upgrade scrygpu"
-    if reason := SPARSE if issparse(e._fit_X) else common.missing:
+    if reason := common.missing:
         return reason
     if getattr(e, "_borrows_tree", False):
         return "a tree that was passed to fit is CPU-only; pass the rows to use the GPU"
     if metric := Metric.parse(e.effective_metric_, e.effective_metric_params_):
-        return Index(e._fit_X, metric)
+        if not issparse(e._fit_X):
+            return Index(e._fit_X, metric)
+        return _sparse_problem(e) or SparseIndex(e._fit_X, metric)
     extra = " with these metric_params" if e.metric_params else ""
     return f"metric={e.metric!r}{extra} is CPU-only; metric='euclidean' can use the GPU"
+
+
+def for_sparse_queries(e: Any, index: Index) -> SparseQueryIndex | str:
+    """Return a dense index as sparse queries can use it, or the reason why they cannot."""
+    if e._tree is not None:
+        return "sparse input cannot be looked up in a tree; set algorithm='brute'"
+    return _sparse_problem(e) or SparseQueryIndex(index)
+
+
+def _sparse_problem(e: Any) -> str | None:
+    if e.effective_metric_ in _SPARSE_METRICS:
+        return None
+    return f"sparse input with metric={e.effective_metric_!r} is CPU-only; 'cosine' can use the GPU"
+
+
+def sparse_routes(
+    index: SparseIndex | SparseQueryIndex,
+    search: Callable[[Device], Any],
+    plain: Callable[[], Any],
+    queries: int,
+    k: int = 1,
+    slower: str | None = None,
+) -> list[Route[Any]]:
+    """Return the routes of a search on a GPU, and of ``plain``, which is scikit-learn's."""
+    on_gpu, on_cpu = index.costs(queries, k)
+    refused = refusal(index.gpu_problem(k), slower=slower)
+    return [Route("gpu", on_gpu, search, refusal=refused), by_sklearn(plain, on_cpu)]
 
 
 def search_routes(

@@ -59,7 +59,7 @@ def test_result_dtypes(device, name):
 @pytest.mark.parametrize(
     ("params", "rows", "reason"),
     [
-        ({}, sparse.csr_array(X), "sparse input"),
+        ({"metric": "manhattan"}, sparse.csr_array(X), "sparse input"),
         ({"metric": lambda a, b: abs(a - b).max()}, X[:30], "lambda"),
         ({"metric": "canberra"}, X, "canberra"),
         ({"metric": "precomputed"}, np.abs(X[:, :1] - X[:, 0]), "precomputed"),

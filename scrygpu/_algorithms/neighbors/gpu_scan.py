@@ -39,6 +39,13 @@ _ROWS_PER_CROWD = 128
 _PIECE = 2**17
 
 
+def k_problem(k: int) -> str | None:
+    """Say why no GPU can list this many neighbours, if none can."""
+    if k > LARGEST_K:
+        return f"n_neighbors={k} is above the GPU's limit of {LARGEST_K}; lower it to use the GPU"
+    return None
+
+
 class _Ties(NamedTuple):
     """How a search breaks ties on the GPU."""
 

@@ -45,11 +45,12 @@ def shortlists(
     """
 
     def launch(part: slice) -> tuple[Tensor, Tensor]:
-        kept = gpu.empty((part.stop - part.start, keep), np.intp)
+        count = part.stop - part.start
+        kept = gpu.empty((count, keep), np.intp)
         lists, program = scan(part), Program(gpu)
-        copy(program, lists.rows[:, :keep], kept)
+        copy(program, lists.rows[:count, :keep], kept)
         program.run()
-        return lists.counts, kept
+        return lists.counts[:count], kept
 
     done = None
     for part in spans(queries, size):

@@ -12,14 +12,18 @@ from sklearn.utils.validation import validate_data
 from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.radius_lists import radius_lists
 from scrygpu._algorithms.neighbors.ranking import Neighbours, commonest, shares
+from scrygpu._algorithms.neighbors.sparse_index import SparseIndex
 from scrygpu._algorithms.neighbors.trees import TreeSearch
 from scrygpu._compat.neighbor_search import (
     check_radius_result_fits,
     fit_rows,
+    for_sparse_queries,
     index_of,
     resident_rows,
     search_routes,
+    sparse_routes,
 )
+from scrygpu._compat.neighbors import sparse
 from scrygpu._compat.neighbors.together import recall
 from scrygpu._compat.private import common
 from scrygpu._compat.steps import (
@@ -31,11 +35,13 @@ from scrygpu._compat.steps import (
     plain_integers,
     run,
 )
-from scrygpu._dispatch.route import SPARSE
 from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.program import Device
 from scrygpu.ops._array import Array
+
+_ONLY_STORES = "a fit only stores X, and the queries do the work; nothing to change"
 
 
 def fit(estimator: Any, X: Any, y: Any) -> Any:
@@ -49,7 +55,7 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
         e._borrows_tree = tree is not None and tree is getattr(X, "_tree", X)
         index = index_of(e)
 
-        def store(device: Device, _: object) -> None:
+        def store(device: Device, _: object = None) -> None:
             if earlier:
                 earlier.leave_gpu()  # so that the new rows have its room
             if device.is_gpu:
@@ -60,12 +66,12 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
         if isinstance(index, str):
             e._index = None
             leave_to_sklearn(e, "fit", index, lambda: None)
+        elif isinstance(index, SparseIndex):
+            e._index = index
+            run(e, "fit", sparse_routes(index, store, lambda: store(CPU), 0, slower=_ONLY_STORES))
         else:
-            e._index, slower = (
-                index,
-                "a fit only stores X, and the queries do the work; nothing to change",
-            )
-            run(e, "fit", search_routes(e, index, store, 0, slower=slower), rows)
+            e._index = index
+            run(e, "fit", search_routes(e, index, store, 0, slower=_ONLY_STORES), rows)
     return estimator
 
 
@@ -84,12 +90,16 @@ def kneighbors(
     if known := recall(e, X, k):
         return (known.distances.copy(), known.rows.copy()) if return_distance else known.rows.copy()
     _check_size(e, method, X, k)
+
+    def plain() -> Any:
+        return _plain(e).kneighbors(X, n_neighbors, return_distance)
+
     if isinstance(index, str):
-        return leave_to_sklearn(
-            e, method, index, lambda: _plain(e).kneighbors(X, n_neighbors, return_distance)
-        )
+        return leave_to_sklearn(e, method, index, plain)
     if not (isinstance(k, Integral) and 0 < int(k) <= e.n_samples_fit_ - (X is None)):
         return plain_class(type(e)).kneighbors(e, X, n_neighbors)  # which words the error
+    if not isinstance(index, Index):
+        return sparse.kneighbors(e, method, index, X, int(k), return_distance, plain)
     queries, count = _queries(e, X), int(k) + (X is None)
 
     def search(device: Device, tree: TreeSearch | None) -> Neighbours:
@@ -114,16 +124,28 @@ def kneighbors_graph(estimator: Any, X: Any, n_neighbors: Any, mode: str) -> Any
 def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort: bool) -> Any:
     (e, index), method = _fitted(estimator, X), "radius_neighbors"
     reach = e.radius if radius is None else plain_integers(radius)
-    if not (issparse(X) or (isinstance(reach, Real) and float(reach) >= 0)):
+    if not (isinstance(reach, Real) and float(reach) >= 0):
         index = "this radius is CPU-only; pass one radius, of zero or more, to use the GPU"
+
+    def plain() -> Any:
+        model, op = _plain(e), f"{type(e).__name__}.{method}"
+        check_radius_result_fits(op, model, X, reach, distances=distances)
+        return model.radius_neighbors(X, reach, distances, sort)
+
+    def finish(lengths: Any, rows: Any) -> Any:
+        for query in range(len(rows) if X is None else 0):
+            others = rows[query] != query
+            for found in (rows, lengths) if distances else (rows,):
+                found[query] = found[query][others]
+        return (lengths, rows) if distances else rows
+
     if isinstance(index, str):
-        plain, op = _plain(e), f"{type(e).__name__}.{method}"
-        check_radius_result_fits(op, plain, X, reach, distances=distances)
-        return leave_to_sklearn(
-            e, method, index, lambda: plain.radius_neighbors(X, reach, distances, sort)
-        )
+        return leave_to_sklearn(e, method, index, plain)
     if sort and not distances:
         return plain_class(type(e)).radius_neighbors(e, X, reach, distances, sort)  # which raises
+    if not isinstance(index, Index):
+        options = {"distances": distances, "sort": sort}
+        return sparse.radius_neighbors(e, index, X, float(reach), finish, plain, **options)
     queries = _queries(e, X)
 
     def search(device: Device, tree: TreeSearch | None) -> Any:
@@ -131,12 +153,7 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
             device, index, tree, queries, float(reach), distances=distances, sort=sort
         )
 
-    lengths, rows = _run(e, method, index, search, queries, 1)
-    for query in range(len(rows) if X is None else 0):
-        others = rows[query] != query
-        for found in (rows, lengths) if distances else (rows,):
-            found[query] = found[query][others]
-    return (lengths, rows) if distances else rows
+    return finish(*_run(e, method, index, search, queries, 1))
 
 
 def predict(estimator: Any, method: str, X: Any) -> Any:
@@ -167,14 +184,16 @@ def host_state(state: dict[str, Any]) -> dict[str, Any]:
     return {k: np.asarray(v) if isinstance(v, DeviceMatrix) else v for k, v in kept.items()}
 
 
-def _fitted(estimator: Any, X: Any) -> tuple[Any, Index | str]:
+def _fitted(estimator: Any, X: Any) -> tuple[Any, Index | sparse.Searcher | str]:
     """Return the working copy, and its index or the reason why none serves ``X``."""
     e = fitted(estimator)
-    index, kept = SPARSE if issparse(X) else index_of(e), vars(e).get("_index")
+    index, kept = index_of(e), vars(e).get("_index")
     if isinstance(index, str):
         return e, index
     if not (kept and kept.given is index.given and kept.metric == index.metric):
         e._index = estimator._index = index
+    if issparse(X) and isinstance(index, Index):
+        return e, for_sparse_queries(e, e._index)
     return e, e._index
 
 
