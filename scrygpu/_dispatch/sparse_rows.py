@@ -53,14 +53,14 @@ def as_csr(X: Any, *, canonical: bool = False) -> Any:
     """Return any sparse matrix as a CSR array of floats, which may share its memory.
 
     Products need no ``canonical`` form, with sorted rows and no repeats, but squares of entries do.
+    So do SciPy's ``sum``, ``power`` and the like, which would otherwise sort the shared memory.
     """
     source, is_float = X.tocsr(), X.dtype in (np.float32, np.float64)
     # Not through the constructor, which may narrow the indices in a copy.
     found = csr_array(source.shape, dtype=source.dtype)
     found.indptr = source.indptr
     found.indices, found.data = source.indices[: source.nnz], source.data[: source.nnz]
-    found.has_sorted_indices = found.has_canonical_format = False
-    if canonical or not is_float:  # repeats of other types add up in those, as True + True does
+    if canonical or X.dtype.itemsize < 4:  # repeats add up in their own type, as True + True does
         if source.has_canonical_format:
             found.has_canonical_format = True
         else:

@@ -1,0 +1,1 @@
+"""The randomized singular value decomposition, of dense and sparse matrices."""
