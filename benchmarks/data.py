@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -117,6 +118,31 @@ class Texts:
         ranks = rng.zipf(1.2, (self.rows, self.words)) % 20_000
         ranks += labels[:, None] * (ranks % 50 == 0)
         return np.array([" ".join(map("w{}".format, row)) for row in ranks], object), labels
+
+
+@dataclass(frozen=True)
+class WordCounts:
+    """A CSR matrix like TF-IDF's: columns follow Zipf's law, and rows are about one long."""
+
+    rows: int
+    features: int
+    entries: int
+    """In each row, before repeats are added up."""
+    dtype: str
+
+    def __str__(self) -> str:
+        shape = f"{self.rows:,} x {self.features:,} {self.dtype}"
+        return f"a synthetic CSR matrix, {shape}, up to {self.entries} entries a row"
+
+    def load(self) -> tuple[Any, NDArray[Any]]:
+        rng, nnz = np.random.default_rng(0), self.rows * self.entries
+        columns = (self.features ** rng.random(nnz)).astype(np.int32) - 1
+        values = (rng.random(nnz) * (3 / self.entries) ** 0.5).astype(self.dtype)
+        starts = np.arange(0, nnz + 1, self.entries, dtype=np.int32)
+        X = csr_array((values, columns, starts), (self.rows, self.features))
+        X.sum_duplicates()
+        scores = X @ rng.standard_normal(self.features) + rng.logistic(size=self.rows) / 4
+        return X, (scores > np.median(scores)).astype(np.uint8)
 
 
 def _read_idx(path: Path, *, header: int, count: int) -> NDArray[np.uint8]:

@@ -33,6 +33,7 @@ from benchmarks.data import (
     Dataset,
     FashionMNIST,
     NoisyTable,
+    WordCounts,
     has_fashion_mnist,
 )
 from benchmarks.pose import pose_as
@@ -51,13 +52,14 @@ class Job:
     estimator: str
     """Its module and class, in scikit-learn and in scrygpu."""
     params: Mapping[str, Any]
-    data: Dataset | NoisyTable
+    data: Dataset | NoisyTable | WordCounts
 
 
 def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
     def fashion(rows: int) -> FashionMNIST:
         return FashionMNIST(fashion_mnist, rows, "float32")
 
+    svd, words = {"n_components": 20, "random_state": 0}, WordCounts(60_000, 20_000, 50, "float32")
     network = {"hidden_layer_sizes": (256, 128), "batch_size": 200, "max_iter": 3}
     return {
         "mlp": Job("neural_network.MLPClassifier", network | {"random_state": 0}, fashion(12_000)),
@@ -73,6 +75,9 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         ),
         "ridge": Job("linear_model.Ridge", {}, fashion(60_000)),
         "pca": Job("decomposition.PCA", {"n_components": 50, "random_state": 0}, fashion(60_000)),
+        "svd": Job("decomposition.TruncatedSVD", svd, fashion(30_000)),
+        "svd-sparse": Job("decomposition.TruncatedSVD", svd, words),
+        "ridge-sparse": Job("linear_model.Ridge", {}, words),
         "knn": Job("neighbors.NearestNeighbors", {"n_neighbors": 10}, fashion(30_000)),
         "logistic": Job("linear_model.LogisticRegression", {"max_iter": 30}, fashion(20_000)),
     }

@@ -223,6 +223,7 @@ _ROWS = [
         failed_checks={
             "check_non_transformer_estimators_n_iter": "It is None, as in scikit-learn's Ridge."
         },
+        failed_checks_on_gpu={_WEIGHTS[1]: _FLOAT32_SUMS},
         stored=_in_both_precisions("ridge", {"alpha": 0.5} | _CPU),
     ),
     Row("RidgeCV", placed={"cv": 3}),
@@ -247,6 +248,13 @@ _ROWS = [
         checks={},
         stored=_in_both_precisions("pca", {"n_components": 2, "whiten": True} | _GPU),
         placed={"svd_solver": "covariance_eigh"},
+    ),
+    Row(
+        "TruncatedSVD",
+        _SEED,
+        stored=_in_both_precisions("truncated_svd", _SEED | _GPU),
+        placed={"n_components": 400},
+        goes=(40_000, 2048),
     ),
     Row(
         "HistGradientBoostingClassifier", stored={"boosting_classifier": _STORED_TREES}, **_BOOSTING

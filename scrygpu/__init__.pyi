@@ -9,7 +9,7 @@ from scrygpu._runtime.config import config_context, get_config, set_config
 from scrygpu._runtime.errors import DeviceError, FallbackWarning
 from scrygpu._runtime.profile import profile
 from scrygpu.cluster import DBSCAN, KMeans
-from scrygpu.decomposition import PCA
+from scrygpu.decomposition import PCA, TruncatedSVD
 from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from scrygpu.linear_model import (
     ElasticNet,
@@ -60,6 +60,7 @@ __all__ = [
     "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",
+    "TruncatedSVD",
     "config_context",
     "cross_val_predict",
     "cross_val_score",

@@ -14,7 +14,6 @@ from sklearn.decomposition import MiniBatchNMF as MiniBatchNMF
 from sklearn.decomposition import MiniBatchSparsePCA as MiniBatchSparsePCA
 from sklearn.decomposition import SparseCoder as SparseCoder
 from sklearn.decomposition import SparsePCA as SparsePCA
-from sklearn.decomposition import TruncatedSVD as TruncatedSVD
 from sklearn.decomposition import dict_learning as dict_learning
 from sklearn.decomposition import dict_learning_online as dict_learning_online
 from sklearn.decomposition import fastica as fastica
@@ -40,6 +39,25 @@ class PCA(DropIn, plain.PCA):
         n_oversamples: Any = 10,
         power_iteration_normalizer: Any = "auto",
         random_state: Any = None,
+        device: str = "auto",
+    ) -> None: ...
+    def fit(self, X: Any, y: Any = None) -> Self: ...
+    def fit_transform(self, X: Any, y: Any = None) -> Any: ...
+    def inverse_transform(self, X: Any) -> Any: ...
+    def transform(self, X: Any) -> Any: ...
+
+class TruncatedSVD(DropIn, plain.TruncatedSVD):
+    device_: str
+    def __init__(
+        self,
+        n_components: Any = 2,
+        *,
+        algorithm: Any = "randomized",
+        n_iter: Any = 5,
+        n_oversamples: Any = 10,
+        power_iteration_normalizer: Any = "auto",
+        random_state: Any = None,
+        tol: Any = 0.0,
         device: str = "auto",
     ) -> None: ...
     def fit(self, X: Any, y: Any = None) -> Self: ...

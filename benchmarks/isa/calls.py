@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import scrygpu
 from benchmarks import op_cases
-from benchmarks.data import Blobs, NoisyTable
+from benchmarks.data import Blobs, NoisyTable, WordCounts
 from scrygpu import ops
 
 _SIDE = 4096
@@ -31,6 +31,10 @@ def _array(*shape: int, dtype: str = "float32") -> Any:
 
 def _rows(count: int, features: int) -> NDArray[Any]:
     return Blobs(count, features, 10, "float32").load()[0]
+
+
+def _words() -> Any:
+    return WordCounts(5000, 2000, 50, "float32").load()
 
 
 def _square(layout: str) -> object:
@@ -144,6 +148,8 @@ _OTHERS = {
     "logistic": lambda: scrygpu.LogisticRegression(max_iter=1).fit(
         *Blobs(20_000, 256, 10, "float32").load()
     ),
+    "svd-sparse": lambda: scrygpu.TruncatedSVD(20, n_iter=0).fit(_words()[0]),
+    "ridge-sparse": lambda: scrygpu.Ridge(max_iter=1).fit(*_words()),
     "boosting": lambda: scrygpu.HistGradientBoostingClassifier(max_iter=1).fit(
         *NoisyTable(10_000, 40).load()
     ),

@@ -34,6 +34,7 @@ REGISTRY = {
         Entry("DBSCAN", "cluster", "neighbors"),
         Entry("KMeans", "cluster", "kmeans"),
         Entry("PCA", "decomposition", "gram"),
+        Entry("TruncatedSVD", "decomposition", "svd"),
         Entry("HistGradientBoostingClassifier", "ensemble", "boosting"),
         Entry("HistGradientBoostingRegressor", "ensemble", "boosting"),
         Entry("ElasticNet", "linear_model", "gram"),

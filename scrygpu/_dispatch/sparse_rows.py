@@ -113,7 +113,9 @@ class DeviceSparseRows:
         self.is_resident = window is None or window >= whole
         widest = max(1, outputs, *(column[:1].size for column in columns))
         tallest = max(1, min(most_rows or self.count, (gpu.max_elements - 1) // widest))
-        self.parts = _cut(X.indptr, min(window or whole, gpu.max_elements, _BLOCK_ENTRIES), tallest)
+        self.parts = cut_rows(
+            X.indptr, min(window or whole, gpu.max_elements, _BLOCK_ENTRIES), tallest
+        )
         """The rows of each block."""
         starts = [X.indptr[part.start : part.stop + 1] for part in self.parts]
         sizes = [(len(own) - 1, int(own[-1] - own[0])) for own in starts]
@@ -167,7 +169,7 @@ class DeviceSparseRows:
             program.run()
 
 
-def _cut(starts: HostArray, most: int, most_rows: int) -> list[slice]:
+def cut_rows(starts: HostArray, most: int, most_rows: int) -> list[slice]:
     """Cut the rows into blocks of up to ``most`` entries plus rows, or else of one row."""
     count, first, parts = len(starts) - 1, 0, []
     sizes = starts + np.arange(count + 1)

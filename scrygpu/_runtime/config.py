@@ -11,8 +11,8 @@ from numbers import Integral, Real
 from typing import Any
 
 DEVICE_NAMES = "'auto', 'cpu', 'gpu' or 'gpu:N'"
-THRESHOLD_NAMES = {"distances", "gram", "histogram", "linear", "matmul", "ops"}
-"""The array functions' keys. The registry adds those of the estimators."""
+THRESHOLD_NAMES = {"distances", "gram", "histogram", "linear", "matmul", "ops", "sparse"}
+"""The keys of array functions and sparse products. The registry adds those of the estimators."""
 
 _DEFAULTS: dict[str, Any] = {"strict": False, "memory_limit": None, "thresholds": {}}
 

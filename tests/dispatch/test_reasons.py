@@ -71,11 +71,9 @@ def test_a_search_warns_once_at_the_users_line(gpu):
     X, y = sparse.eye(12, format="csr"), np.arange(12.0)
     with warnings.catch_warnings(record=True, action="always") as caught:
         for _ in range(2):
-            cross_val_score(scrygpu.Ridge(device="gpu"), X, y, cv=3)
-    assert [(str(w.message).split()[0], w.filename) for w in caught] == [
-        ("Ridge.fit", __file__),
-        ("Ridge.predict", __file__),
-    ]
+            cross_val_score(scrygpu.Lasso(device="gpu"), X, y, cv=3)
+    said = [(str(w.message).split()[0], w.filename) for w in caught]
+    assert said == [("Lasso.fit", __file__), ("Lasso.predict", __file__)]
 
 
 @pytest.mark.slow

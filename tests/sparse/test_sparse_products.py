@@ -87,7 +87,7 @@ def test_shards_and_streamed_blocks_agree_to_the_bit(gpu, monkeypatch):
     *streamed, rows = check(gpu, X, 2, window=1200)
     assert not rows.is_resident
     assert_array_equal(check(gpu, X, 2, window=1200)[1], streamed[1])
-    monkeypatch.setattr("scrygpu._dispatch.sparse_rows._cut", lambda *_: rows.parts)
+    monkeypatch.setattr("scrygpu._dispatch.sparse_rows.cut_rows", lambda *_: rows.parts)
     monkeypatch.setattr(gpu, "max_elements", 2400)
     *sharded, rows = check(gpu, X, 2)
     assert rows.is_resident

@@ -49,8 +49,8 @@ SUITES = [
         least_share=0.97,
         failures={
             "test_ridge_fit_intercept_sparse_sag": Expected(
-                "It turns warnings into errors, and sparse input on a GPU gets a FallbackWarning.",
-                error="sparse input is CPU-only",
+                "It turns warnings into errors, and a solver with no kernel gives one on a GPU.",
+                error="solver='sag' is CPU-only",
                 devices=("gpu",),
             ),
         },
@@ -92,6 +92,7 @@ SUITES = [
             ]
         },
     ),
+    Suite("sklearn.decomposition.tests.test_truncated_svd", least_share=0.97),
     Suite(
         "sklearn.linear_model.tests.test_logistic",
         least_share=0.97,

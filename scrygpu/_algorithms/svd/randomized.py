@@ -5,6 +5,7 @@ So bases are made orthonormal in the cheapest way that keeps the span, and mostl
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ _WIDEST_RATIO_IN_SINGLE = 1e3
 # rounding times this, and past the second it may break down.
 _ONE_PASS, _TWO_PASSES = 1e3, 1e12
 # The same for a Gram matrix that float32 formed.
-_ONE_PASS_IN_SINGLE = 50
+_ONE_PASS_IN_SINGLE, _ROUGH_PASS = 50, 1e5
 # The mean square of a row, beyond which the powers that are formed leave the precision's range.
 _RANGES = {4: 1e20, 8: 1e100}
 
@@ -80,14 +81,13 @@ def truncated_svd(
     device: Device, X: Any, draws: HostArray, count: int, n_iter: int
 ) -> Decomposition:
     """Return up to ``count`` components. ``draws`` have as many rows as X's short side."""
-    is_single, exact = X.dtype == np.float32, None
+    is_single = X.dtype == np.float32
     if issparse(X) and X.dtype.kind != "f":
         X = as_csr(X.T).T if X.format == "csc" else as_csr(X)
 
+    @functools.cache
     def in_float64() -> Products:
-        nonlocal exact
-        exact = exact or HostProducts(X, np.float64)
-        return exact
+        return HostProducts(X, np.float64)
 
     def decompose(finder: Products, decider: Callable[[], Products]) -> Decomposition:
         if not 1 / (limit := _RANGES[finder.dtype.itemsize]) < spread.mean_square < limit:
@@ -134,7 +134,7 @@ def _decompose(
     for done in range(n_iter):
         # After the first step each column leaves out what those before it hold, so no large
         # direction can drown a small one.
-        image = tall.normal(basis) if done else _project(tall, basis)[0]
+        image = tall.normal(basis) if done else _project(tall, basis, roughly=True)[0]
         if not done and not is_complete:
             _check_ratio(tall, image, count)
         basis = _orthonormal(image)
@@ -145,31 +145,49 @@ def _decompose(
     frame = _orthonormal(image)
     turn, values, left_turn = linalg.svd(frame.T @ image, check_finite=False)
     vectors = left_vectors(left_turn[:count].T) if is_wide else frame @ turn[:, :count]
-    components = np.ascontiguousarray(vectors.T, last.dtype)
-    peaks = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
-    components *= np.sign(peaks)[:, None]
-    scores = last.times(components.T)
+    # A sparse product wants each feature's weights side by side.
+    vectors = np.ascontiguousarray(vectors, last.dtype)
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+    del left_vectors  # which may hold a matrix as large as the scores
+    scores = (finder if finder.dtype == finder.stored.dtype else last).times(vectors)
     return Decomposition(
-        values[:count], components, scores, column_moments(scores)[1], total_variance
+        values[:count], vectors.T, scores, column_moments(scores)[1], total_variance
     )
 
 
 def _project(
-    tall: Products, basis: HostArray
+    tall: Products, basis: HostArray, *, roughly: bool = False
 ) -> tuple[HostArray, Callable[[HostArray], HostArray]]:
-    """Return AᵀQ, where Q is an orthonormal basis of ``A @ basis``, and multiplication by Q."""
+    """Return AᵀQ, where Q is an orthonormal basis of ``A @ basis``, and multiplication by Q.
+
+    Where only the span matters, Q may be ``roughly`` orthonormal.
+    """
     if isinstance(tall, GpuProducts):
         # If it is well conditioned, the long side need never leave the GPU.
         image = tall.normal(basis).astype(np.float64)
-        gram = basis.T @ image
-        sizes = gram.diagonal()
-        if sizes.min() * _WIDEST_RATIO_IN_SINGLE**2 > sizes.max():
-            # Above the diagonal, a small column's rounding is not blown up by a large one's.
-            whiten, _ = _whitening(np.triu(gram) + np.triu(gram, 1).T, _ONE_PASS_IN_SINGLE)
-            if whiten is not None:
-                return image @ whiten, lambda turn: tall.times(basis @ (whiten @ turn))
-    left = _orthonormal(tall.times(basis))
+        # Above the diagonal, a small column's rounding is not blown up by a large one's.
+        gram = np.triu(basis.T @ image)
+        gram += np.triu(gram, 1).T
+        if (whiten := _whitening_at_once(gram, tall)) is not None:
+            return image @ whiten, lambda turn: tall.times(basis @ (whiten @ turn))
+        sketch = tall.times(basis)
+    else:
+        sketch = tall.times(basis)
+        gram = np.asarray(sketch.T @ sketch, float)
+        if (whiten := _whitening_at_once(gram, tall)) is not None:
+            image = tall.T.times(sketch) @ whiten
+            return image, lambda turn: sketch @ (whiten @ turn).astype(sketch.dtype)
+    whiten = _whitening(gram, _ROUGH_PASS)[0] if roughly else None
+    left = _orthonormal(sketch) if whiten is None else sketch @ whiten.astype(sketch.dtype)
     return np.asarray(tall.T.times(left), np.float64), left.__matmul__
+
+
+def _whitening_at_once(gram: HostArray, products: Products) -> HostArray | None:
+    """Return what makes columns orthonormal, if it may as well follow their product with Aᵀ."""
+    if products.dtype == np.float64:
+        return _whitening(gram, _ONE_PASS)[0]
+    is_graded = gram.diagonal().min() * _WIDEST_RATIO_IN_SINGLE**2 < gram.diagonal().max()
+    return None if is_graded else _whitening(gram, _ONE_PASS_IN_SINGLE)[0]
 
 
 def _check_ratio(products: Products, image: HostArray, count: int) -> None:

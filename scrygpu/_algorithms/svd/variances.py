@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._algorithms.svd.products import HostProducts
+from scrygpu._algorithms.svd.products import HostProducts, sparse_blocks
 from scrygpu._dispatch.rows import DeviceRows
 from scrygpu._dispatch.sparse_rows import as_csr
 from scrygpu._kernels.arrays.elementwise import elementwise
@@ -16,6 +16,7 @@ from scrygpu._runtime.program import HostArray, Program
 
 _SAMPLE = 31
 _CACHED_BLOCK = 2**16
+_LONGEST_SUM = 1024
 _SHARE = 2**22
 _GPU_BLOCK = 2**23
 # The variance is a difference of two sums, unless less than this share of them is left.
@@ -32,15 +33,16 @@ class Spread(NamedTuple):
 
 def column_moments(X: HostArray) -> tuple[HostArray, HostArray]:
     """Return the means and variances of a dense matrix's columns, in float64."""
-    shift, (count, width) = _usual_row(X).astype(np.float64), X.shape
+    (count, width), dtype = X.shape, np.float32 if X.dtype == np.float32 else np.float64
+    shift, height = _usual_row(X).astype(dtype), min(max(16, _CACHED_BLOCK // width), _LONGEST_SUM)
 
     def add_up(share: slice) -> HostArray:
-        sums, rows = np.zeros((2, width)), X[share]
+        sums, rows, ones = np.zeros((2, width)), X[share], np.ones(height, dtype)
         with np.errstate(all="ignore"):
-            for part in spans(len(rows), max(16, _CACHED_BLOCK // width)):
-                offsets = rows[part].astype(np.float64)
-                offsets -= shift
-                sums += np.ones(len(offsets)) @ offsets, np.einsum("ij,ij->j", offsets, offsets)
+            for part in spans(len(rows), height):
+                offsets = np.subtract(rows[part], shift, dtype=dtype)
+                sums[0] += ones[: len(offsets)] @ offsets
+                sums[1] += ones[: len(offsets)] @ np.square(offsets, offsets)
         return sums
 
     shares = spans(count, max(256, _SHARE // width))
@@ -73,10 +75,12 @@ def spread_on_gpu(X: Any, rows: DeviceRows) -> Spread:
 
 
 def sparse_spread(X: Any) -> Spread:
-    products, count = HostProducts(X, np.float64), X.shape[0]
-    means, stored = products.T.times(np.ones((count, 1)))[:, 0] / count, products.stored
-    # Repeated entries add up before they are squared. The product does that with no sort.
-    squares = stored.data @ stored.data if X.has_canonical_format else stored.multiply(stored).sum()
+    stored, count, squares = as_csr(X.T if X.format == "csc" else X), X.shape[0], 0.0
+    means = HostProducts(X, np.float64).T.times(np.ones((count, 1)))[:, 0] / count
+    for _, block in sparse_blocks(stored, np.float64):
+        # Repeated entries add up before they are squared. The product does that with no sort.
+        is_canonical = X.has_canonical_format
+        squares += block.data @ block.data if is_canonical else block.multiply(block).data.sum()
     variance = squares / count - means @ means
     if variance < _LITTLE_LEFT * squares / count:
         X = as_csr(X, canonical=True)

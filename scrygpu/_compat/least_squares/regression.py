@@ -19,6 +19,7 @@ from scrygpu._compat.gram_routes import (
     gram_routes,
     single_pays,
 )
+from scrygpu._compat.least_squares import sparse_ridge
 from scrygpu._compat.private import SKLEARN_VERSION, common
 from scrygpu._compat.shared_fit import Family, Fit, grouped, value_key
 from scrygpu._compat.steps import fitting, leave_to_sklearn, plain_class, run, why_sklearn
@@ -39,7 +40,9 @@ def fit(
     """Fit either. Fits of the same data that share ``designs`` share their Gram matrices."""
     with fitting(estimator) as e:
         e._float64 = {}
-        if reason := why_sklearn(common, X, y) or _unsupported(e):
+        if sparse_ridge.serves(e, X, y):
+            sparse_ridge.fit(e, X, y, sample_weight)
+        elif reason := why_sklearn(common, X, y) or _unsupported(e):
             call = partial(plain_class(type(e)).fit, e, X, y, sample_weight)
             leave_to_sklearn(e, "fit", reason, call)
         else:
