@@ -15,7 +15,8 @@ from sklearn.utils.validation import validate_data
 from scrygpu._algorithms.kmeans import conditioning
 from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
 from scrygpu._algorithms.kmeans.lloyd import Clustering, fit_cost, lloyd
-from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem, nearest_centres
+from scrygpu._algorithms.kmeans.nearest import nearest_centres
+from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sums import inertia, mean_variance
 from scrygpu._algorithms.neighbors.matrix import on_host

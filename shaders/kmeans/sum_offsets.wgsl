@@ -6,6 +6,7 @@
 
 {% include "lib/common.wgsl" %}
 {% include "lib/fixed_point.wgsl" %}
+{% include "lib/multiply32.wgsl" %}
 
 struct Params {
     x: View,
@@ -50,12 +51,6 @@ fn add128(a: vec4<u32>, b: vec4<u32>) -> vec4<u32> {
     let low = add64(a.xy, b.xy);
     let carry = low.y < a.y || (low.y == a.y && low.x < a.x);
     return vec4(low, add64(add64(a.zw, b.zw), vec2(u32(carry), 0u)));
-}
-
-fn multiply32(a: u32, b: u32) -> vec2<u32> {
-    let first = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
-    let second = (a & 0xffffu) * (b >> 16u) + (first & 0xffffu);
-    return vec2(a * b, (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u));
 }
 
 // For signed factors below 2^62 in magnitude.

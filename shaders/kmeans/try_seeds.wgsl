@@ -1,6 +1,6 @@
 // Compares each row's (a) distance from up to 16 trial seeds (b) with that from its closest seed.
 // Both are intervals. Without `listing`, it bounds how far each trial would lower the weighted sum
-// of squares. With it, it lists the rows that the one trial may bring closer.
+// of squares, and marks the rows that it may bring closer. With it, it lists those of one trial.
 //
 // A workgroup takes a run of tiles of rows, and a thread four rows by four trials of each. Sums are
 // taken in a fixed order, and the host adds up the workgroups'.
@@ -39,6 +39,8 @@ struct Params {
 @group(0) @binding(6) var<storage, read> closest: array<vec2<f32>>;
 @group(0) @binding(7) var<storage, read> weights: array<f32>;
 @group(0) @binding(8) var<storage, read_write> gains: array<f32>;
+// A word for each four rows and four trials, with a bit for each pair.
+@group(0) @binding(9) var<storage, read_write> marks: array<u32>;
 {% endif %}
 
 {% include "lib/tile_loads.wgsl" %}
@@ -75,8 +77,7 @@ fn list_if_closer(row: u32, trial: Bounds) {
     }
 }
 {% else %}
-fn add_gains(total: Bounds, row: u32, trial: Bounds) -> Bounds {
-    let known = closest[p.closest.offset / 2u + row];
+fn add_gains(total: Bounds, row: u32, known: vec2<f32>, trial: Bounds) -> Bounds {
     let weight = weights[p.weights.offset + row];
     let least = clamp(known.x - trial.upper, vec4(0.0), vec4(HUGE_GAIN));
     let most = max(known.y - trial.lower, vec4(0.0));
@@ -109,6 +110,9 @@ fn work(group: u32, thread: u32) {
 {% include "lib/tile_prefetch.wgsl" %}
     for (; origin_a < end; origin_a += stride_a) {
 {% include "lib/tile_multiply_next.wgsl" %}
+{% if not listing %}
+        var marked = 0u;
+{% endif %}
 {% for r in range(4) %}
         {
             let row = origin_a + 4u * quad_a + {{ r }}u;
@@ -117,11 +121,19 @@ fn work(group: u32, thread: u32) {
 {% if listing %}
                 list_if_closer(row, bounds);
 {% else %}
-                total = add_gains(total, row, bounds);
+                let known = closest[p.closest.offset / 2u + row];
+                let bits = select(vec4(0u), vec4(1u, 2u, 4u, 8u), bounds.lower < vec4(known.y));
+                total = add_gains(total, row, known, bounds);
+                marked |= (bits.x | bits.y | bits.z | bits.w) << {{ 4 * r }}u;
 {% endif %}
             }
         }
 {% endfor %}
+{% if not listing %}
+        if origin_a + 4u * quad_a < end && trial < p.n {
+            marks[origin_a + 4u * quad_a + quad_b] = marked;
+        }
+{% endif %}
     }
 {% if not listing %}
 

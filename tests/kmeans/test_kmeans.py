@@ -21,6 +21,7 @@ from scrygpu import KMeans
 from scrygpu._algorithms.kmeans.conditioning import products_can_assign
 from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
+from scrygpu._algorithms.kmeans.speculation import Speculation
 from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_variance
 from scrygpu._compat import kmeans
 from scrygpu._compat.private import PrivateNames
@@ -247,12 +248,53 @@ def test_x_goes_up_once_and_only_changes_come_down(gpu):
     assert p.bytes_downloaded < 24 * len(X) + 4000 * steps
 
 
-def test_seeding_takes_two_passes_a_round_and_starts_share_x(gpu):
+def test_seeding_runs_ahead_of_the_host_and_starts_share_x(gpu):
     X = blobs(3000, 64)
     with scrygpu.profile() as p:
-        KMeans(20, n_init=2, max_iter=1, random_state=0, device="gpu").fit(X)
-    assert p.dispatches <= 2 * (2 * 19 + 4)
+        assert_as_sklearn("gpu", X, n_clusters=40, n_init=2, max_iter=1)
+    assert p.dispatches == 2 * (5 * 39 + 2), "no round was run twice"
+    assert p.readbacks <= 2 * 14
     assert p.bytes_uploaded < 1.4 * 4 * X.size
+
+
+def test_draws_among_many_blocks_are_guessed(gpu):
+    X, weights = blobs(140_000, 2), np.random.default_rng(0).uniform(size=140_000)
+    passes = GpuPasses(gpu, X, 4, seeding=True)
+    with scrygpu.profile() as p:
+        seeds = choose_seeds(passes, weights, 4, np.random.RandomState(0))
+    assert p.dispatches == 5 * 3
+    assert seeds == list(plain.kmeans_plusplus(X, 4, sample_weight=weights, random_state=0)[1])
+
+
+@pytest.mark.parametrize("wrong", ["trials", "winner"])
+def test_a_wrong_guess_changes_no_seed(gpu, monkeypatch, wrong):
+    guesses, spoilt = Speculation.guesses, []
+
+    def sometimes_wrong(*args):
+        for number, guess in enumerate(guesses(*args)):
+            if number == 3:
+                spoilt.append(guess._replace(**{wrong: getattr(guess, wrong) + 1}, closer=[]))
+            yield spoilt[-1] if number == 3 else guess
+
+    monkeypatch.setattr(Speculation, "guesses", sometimes_wrong)
+    assert_as_sklearn("gpu", blobs(), n_clusters=16, max_iter=1)
+    assert len(spoilt) == 3, "it takes up guessing again"
+
+
+@pytest.mark.parametrize("name", ["one-hot", "repeats", "grid", "sentinel"])
+def test_ties_in_seeding_cost_few_wasted_rounds(gpu, name):
+    X = {
+        "one-hot": np.eye(50)[np.arange(300) % 50],
+        "repeats": np.tile(blobs(30), (10, 1)),
+        "grid": np.indices((7, 7, 6)).reshape(3, -1).T * 1.0,
+        "sentinel": np.vstack([blobs(300), np.full(5, 1e30)]),
+    }[name]
+    ones = np.ones(len(X))
+    want = choose_seeds(Passes(X), ones, 25, np.random.RandomState(0))
+    with scrygpu.profile() as p:
+        got = choose_seeds(GpuPasses(gpu, X, 25, seeding=True), ones, 25, np.random.RandomState(0))
+    assert got == want
+    assert p.dispatches < 14 * 25
 
 
 @pytest.mark.parametrize("limit", [12_000, 40_000, 60_000])

@@ -9,6 +9,7 @@ import numpy as np
 from scrygpu._algorithms.kmeans.passes import Passes
 from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_row, squares_to_centres
 from scrygpu._kernels.kmeans.passes import assign_cost, trial_cost
+from scrygpu._kernels.kmeans.rounds import DISPATCHES, MOST_ROUNDS
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.program import HostArray
 
@@ -28,8 +29,9 @@ def fit_cost(rows: int, width: int, count: int, max_iter: int, *, seeding: bool)
     cost = step * min(max_iter + 1, _LIKELY_ITERATIONS)
     if seeding:
         # The host measures about log(count) distances for each row, as slowly as a transfer.
-        cost += (trial_cost(rows, width) + Cost(dispatches=1, readbacks=2)) * (count - 1)
-        cost += Cost(transfer_bytes=2 * rows * width * math.log(count))
+        cost += (trial_cost(rows, width) + Cost(dispatches=DISPATCHES - 1)) * (count - 1)
+        batches = math.log(count) + count // MOST_ROUNDS
+        cost += Cost(transfer_bytes=2 * rows * width * math.log(count), readbacks=2 * batches)
     return cost
 
 

@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from scrygpu._algorithms.kmeans.nearest import nearest_centres
+from scrygpu._algorithms.kmeans.speculation import Guess, Speculation
 from scrygpu._algorithms.neighbors.device_rows import scaled_rows
-from scrygpu._algorithms.neighbors.index import Index
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._kernels.kmeans import passes as kernels
-from scrygpu._kernels.kmeans.passes import DOUBTFUL, MOST_TRIALS
+from scrygpu._kernels.kmeans.passes import DOUBTFUL, MOST_TRIALS, Workspace
 from scrygpu._kernels.neighbors.distances import DevicePoints
-from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.memory import ceil_div, largest_that_fits, spans
 from scrygpu._runtime.profile import note_float64_step
-from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
+from scrygpu._runtime.program import DeviceArray, HostArray, Program
 
 _FEWEST_FETCHED = 256
 _DOUBTS_WORTH_NOTING = 1024
+_ROUNDS_THAT_PAY = 2
 
 
 def gpu_problem(centres: int, width: int) -> str | None:
@@ -28,11 +29,6 @@ def gpu_problem(centres: int, width: int) -> str | None:
     if not kernels.can_assign(centres, width):
         return f"{centres:,} centres of {width:,} features are too many for a GPU; lower n_clusters"
     return Metric().gpu_problem(width)
-
-
-def nearest_centres(X: HostArray, centres: HostArray) -> HostArray:
-    """Return each row's nearest centre in float64, on the CPU. Ties go to the first."""
-    return Index(centres, Metric()).nearest(CPU, X, 1).rows[:, 0].astype(np.int32)
 
 
 class Passes:
@@ -46,11 +42,14 @@ class Passes:
         before, self.labels = self.labels, nearest_centres(self.X, centres)
         return np.flatnonzero(before != self.labels)
 
-    def start_seeding(self, closest: HostArray, weights: HostArray) -> None:
-        """Begin from these squared distances, which the caller keeps up to date in place."""
+    def start_seeding(self, closest: HostArray, weights: HostArray, fractions: HostArray) -> None:
+        """Begin from these squared distances, which the caller keeps up to date in place.
+
+        ``fractions`` has each round's random draws.
+        """
 
     def contenders(self, trials: HostArray) -> HostArray:
-        """Return those of these rows that could be the best next seed, in the same order."""
+        """Begin a round, and return those of its trials that could win, in the same order."""
         return trials
 
     def closer(self, trial: int, *, adopt: bool) -> HostArray:
@@ -58,20 +57,7 @@ class Passes:
         return np.arange(len(self.X))
 
 
-class _Workspace:
-    """A GPU's state for a block of rows, and its room to report on them."""
-
-    def __init__(self, gpu: Device, rows: int, width: int, seeding: bool) -> None:
-        self.labels, self.count, self.listed = (
-            gpu.empty((size,), np.intp) for size in (rows, 1, 2 * rows)
-        )
-        if seeding:
-            self.closest, self.weights = gpu.empty((rows, 2)), gpu.empty((rows,))
-            self.run = kernels.rows_per_group(rows, width)
-            self.gains = gpu.empty((ceil_div(rows, self.run) * MOST_TRIALS * 2,))
-
-
-_Block = tuple[slice, DevicePoints, _Workspace]
+_Block = tuple[slice, DevicePoints, Workspace]
 
 
 class GpuPasses(Passes):
@@ -85,25 +71,35 @@ class GpuPasses(Passes):
         self._resident: list[_Block] = []
         with contextlib.suppress(DeviceMemoryError):
             self._resident = [
-                (part, DevicePoints(x, terms), _Workspace(gpu, x.shape[0], width, seeding))
+                (part, DevicePoints(x, terms), Workspace(gpu, x.shape[0], width, seeding))
                 for part, x, terms in (self._rows.blocks() if self._rows.is_resident else ())
             ]
         if not self._resident:
             self._shared = largest_that_fits(
-                lambda size: _Workspace(gpu, size, width, seeding), self._rows.window
+                lambda size: Workspace(gpu, size, width, seeding), self._rows.window
             )
+        self._speculation = None
+        if seeding and len(self._resident) == 1:
+            with contextlib.suppress(DeviceMemoryError):
+                self._speculation = Speculation(gpu, *self._resident[0][1:])
         self._labels_are_loaded = self._seeds_are_loaded = self._has_noted_doubts = False
+        self._assigning: dict[int, Program] = {}
         self._expected: dict[tuple[int, int], int] = {}
 
     def assign(self, centres: HostArray) -> HostArray:
         placed = self._place(centres)
 
-        def record(program: Program, part: slice, rows: DevicePoints, work: _Workspace) -> None:
+        def record(program: Program, part: slice, rows: DevicePoints, work: Workspace) -> None:
             labels = work.labels[: len(rows)]
             if not self._labels_are_loaded:
                 self._gpu.write(labels, self.labels[part])
             listed = work.listed.reshape((work.labels.size, 2))
-            kernels.assign(program, rows, placed, labels, work.count, listed)
+            if (own := self._assigning.get(part.start)) is None:
+                own = Program(self._gpu)
+                kernels.assign(own, rows, placed, labels, work.count, listed)
+                if self._resident:
+                    self._assigning[part.start] = own
+            program.steps += own.steps
 
         rows, labels = self._collect(record, columns=2).T
         self._labels_are_loaded = bool(self._resident)
@@ -118,27 +114,58 @@ class GpuPasses(Passes):
         self.labels[rows] = labels
         return np.sort(changed)
 
-    def start_seeding(self, closest: HostArray, weights: HostArray) -> None:
+    def start_seeding(self, closest: HostArray, weights: HostArray, fractions: HostArray) -> None:
         self._closest, self._weights = closest, (weights / weights.max()).astype(np.float32)
-        self._seeds_are_loaded = False
+        self._fractions, self._seeds_are_loaded = fractions, False
+        self._guess: Guess | None = None
+        self._guesses: Iterator[Guess] | None = None
+        self._round, self._resume_at, self._pause = -1, 0, 0
 
     def contenders(self, trials: HostArray) -> HostArray:
-        bounds = [self._gains(trials[part]) for part in spans(len(trials), MOST_TRIALS)]
-        lower, upper = np.concatenate(bounds).T
+        self._round += 1
+        if self._guesses is None and self._speculation and self._round >= self._resume_at:
+            ((part, _, work),) = self._resident
+            self._load_seeds(part, work)
+            fractions, self._resume_at = self._fractions[self._round :], self._round
+            self._guesses = self._speculation.guesses(self._squares(part), self._weights, fractions)
+        self._guess = guess = next(self._guesses, None) if self._guesses else None
+        if guess and np.array_equal(guess.trials, trials):
+            (lower, upper), error = guess.gains.T, guess.error
+        else:
+            self._stop_guessing()
+            bounds = [self._gains(trials[part]) for part in spans(len(trials), MOST_TRIALS)]
+            (lower, upper), error = np.concatenate(bounds).T, kernels.GAIN_ERROR
         underflow = 4 * len(self.X) * float(np.finfo(np.float32).tiny)
-        to_beat = lower.max() * (1 - 2 * kernels.GAIN_ERROR) - underflow
+        to_beat = lower.max() * (1 - 2 * error) - underflow
         return trials[np.flatnonzero((upper >= to_beat) | (upper >= kernels.HUGE_GAIN))]
 
     def closer(self, trial: int, *, adopt: bool) -> HostArray:
+        if adopt and self._guess and self._guess.winner == trial:
+            return self._guess.closer
+        self._stop_guessing()
         placed = self._place(self.X[trial : trial + 1])
 
-        def record(program: Program, part: slice, rows: DevicePoints, work: _Workspace) -> None:
+        def record(program: Program, part: slice, rows: DevicePoints, work: Workspace) -> None:
             bounds = self._load_seeds(part, work)
             kernels.list_closer(program, rows, placed, bounds, work.count, work.listed, adopt=adopt)
 
         rows = self._collect(record, columns=1)[:, 0]
         self._seeds_are_loaded = bool(self._resident)
         return np.sort(rows)
+
+    def _stop_guessing(self) -> None:
+        """Drop the rounds that the GPU ran ahead, and pause for longer if they did not pay."""
+        if self._guesses is not None:
+            paid = self._round - self._resume_at >= _ROUNDS_THAT_PAY
+            self._pause = 1 if paid else 2 * self._pause + 1
+            self._resume_at = self._round + self._pause
+            self._guess, self._guesses, self._seeds_are_loaded = None, None, False
+
+    def _squares(self, part: slice) -> HostArray:
+        """Return these rows' squared distances from their closest seeds, on the GPU's scale."""
+        with np.errstate(over="ignore", under="ignore"):
+            squares = self._closest[part] * self._scaler.scale * self._scaler.scale
+        return np.asarray(np.minimum(squares, self._scaler.unbounded))
 
     def _gains(self, trials: HostArray) -> HostArray:
         placed, total = self._place(self.X[trials]), np.zeros((len(trials), 2))
@@ -147,21 +174,23 @@ class GpuPasses(Passes):
             for part, rows, work in batch:
                 runs = ceil_div(len(rows), work.run)
                 outputs.append(work.gains[: runs * total.size].reshape((runs, *total.shape)))
-                closest, weights = self._load_seeds(part, work), work.weights[: len(rows)]
-                kernels.bound_gains(program, rows, placed, closest, weights, outputs[-1], work.run)
+                known = self._load_seeds(part, work), work.weights[: len(rows)]
+                kernels.bound_gains(
+                    program, rows, placed, *known, outputs[-1], work.run, work.marks
+                )
             program.run()
             total += np.concatenate(self._gpu.read(*outputs)).sum(axis=0, dtype=np.float64)
         self._seeds_are_loaded = bool(self._resident)
         return total
 
-    def _load_seeds(self, part: slice, work: _Workspace) -> DeviceArray:
+    def _load_seeds(self, part: slice, work: Workspace) -> DeviceArray:
         count, scaler = part.stop - part.start, self._scaler
         if not self._seeds_are_loaded:
-            with np.errstate(over="ignore", under="ignore"):
-                squares = self._closest[part] * scaler.scale * scaler.scale
+            squares, bounds = self._squares(part), np.empty((count, 2), np.float32)
             # Rounded outwards, so that the intervals survive the cast.
-            bounds = np.minimum(squares, scaler.unbounded)[:, None] * [1 - 2.0**-22, 1 + 2.0**-22]
-            self._gpu.write(work.closest[:count], bounds + np.array([-1, 1]) * scaler.floor)
+            bounds[:, 0] = squares * (1 - 2.0**-22) - scaler.floor
+            bounds[:, 1] = squares * (1 + 2.0**-22) + scaler.floor
+            self._gpu.write(work.closest[:count], bounds)
             self._gpu.write(work.weights[:count], self._weights[part])
         return work.closest[:count]
 

@@ -1,9 +1,11 @@
 """Sums over the rows of X in float64, in an order that no device or thread count changes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array
+from scipy.spatial.distance import cdist
 
 from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
 from scrygpu._algorithms.neighbors.matrix import Matrix, fetched
@@ -12,23 +14,64 @@ from scrygpu._runtime.host import parallel_map
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
-_PIECE = 2**17
-_PIECES_PER_TASK = 16
+_PIECE = 2**15
+_PIECES_PER_TASK = 64
 # A sum is taken afresh once this many times its contents have passed through it.
 _MOST_TURNOVER = 256
 
 
-def squares_to_centres(
-    X: Matrix, centres: HostArray, labels: HostArray, rows: HostArray | None = None
+def squares_to_centres(X: Matrix, centres: HostArray, labels: HostArray) -> HostArray:
+    """Return each row's squared distance from ``centres[labels]``."""
+    if isinstance(X, FixedPointMatrix):
+        return _squares_on_gpu(X, centres, labels, np.arange(len(X)))
+    wide, origin = centres.astype(np.float64, copy=False), np.zeros((1, X.shape[1]))
+
+    def measure(part: slice) -> Any:
+        offsets = wide.take(labels[part], axis=0)
+        with np.errstate(over="ignore"):
+            offsets -= X[part]
+        return cdist(origin, offsets, "sqeuclidean")[0]
+
+    return _in_pieces(measure, *X.shape)
+
+
+def squares_to_row(X: Matrix, row: int, rows: HostArray) -> HostArray:
+    """Return the squared distances from these rows to one."""
+    point = X[row : row + 1].astype(np.float64)
+    if isinstance(X, FixedPointMatrix):
+        return _squares_on_gpu(X, point, np.broadcast_to(0, rows.shape), rows)
+
+    def measure(part: slice) -> Any:
+        return cdist(point, _take(X, rows[part]).astype(np.float64, copy=False), "sqeuclidean")[0]
+
+    return _in_pieces(measure, len(rows), X.shape[1])
+
+
+def _squares_on_gpu(
+    X: FixedPointMatrix, centres: HostArray, labels: HostArray, rows: HostArray
 ) -> HostArray:
-    """Return the squared distances from these rows, or all of them, to ``centres[labels]``."""
-    rows, measure = np.arange(len(X)) if rows is None else rows, Metric(squared=True).between_pairs
-    if not isinstance(X, FixedPointMatrix):
-        return measure(centres, labels, X, rows)
     squares = X.squares(rows, centres, labels)
     if len(left := np.flatnonzero(np.isnan(squares))):
-        squares[left] = measure(centres, labels[left], X, rows[left])
+        squares[left] = Metric(squared=True).between_pairs(centres, labels[left], X, rows[left])
     return squares
+
+
+def _in_pieces(measure: Callable[[slice], HostArray], count: int, width: int) -> HostArray:
+    """Return a number for each row, from pieces that stay in the cache."""
+    out, most = np.empty(count), max(1, _PIECE // width)
+    pieces = list(spans(count, most))
+
+    def fill(task: slice) -> None:
+        for part in pieces[task]:
+            out[part] = measure(part)
+
+    parallel_map(fill, spans(len(pieces), _PIECES_PER_TASK))
+    return out
+
+
+def _take(X: Any, rows: HostArray) -> Any:
+    # `take` is several times as quick as indexing, but copies an array that is not C-ordered.
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
 
 
 def inertia(X: Matrix, weights: HostArray, centres: HostArray, labels: HostArray) -> float:
@@ -48,11 +91,11 @@ def mean_variance(X: Matrix) -> float:
 
     def moments(part: slice) -> tuple[int, HostArray, float]:
         block = X[part].astype(np.float64)
-        mean = block.mean(axis=0)
+        mean = np.einsum("ij->j", block) / len(block)
         block -= mean
         return len(block), mean, float(np.vdot(block, block))
 
-    pieces = parallel_map(moments, spans(len(X), max(16, _PIECE // X.shape[1])))
+    pieces = parallel_map(moments, spans(len(X), max(16, 2 * _PIECE // X.shape[1])))
     counts, means, within = map(np.array, zip(*pieces, strict=True))
     between = counts @ np.square(means - counts @ means / len(X)).sum(axis=1)
     return float((within.sum() + between) / X.size)
@@ -117,30 +160,30 @@ class ClusterSums:
             own, weights, own_signs = labels[served], self._weights[rows[served]], signs[served]
             self._sums += self._X.sums(rows[served], self._anchor_rows, own, own_signs * weights)
             self._tally(own, weights, np.sqrt(squares[served]), own_signs)
-            signs = np.where(served, 0, signs)
-        for sign in (-1, 1):
-            if (wanted := signs == sign).any():
-                self._add_on_host(rows[wanted], labels[wanted], sign)
+            rows, labels, signs = rows[~served], labels[~served], signs[~served]
+        if len(rows):
+            self._add_on_host(rows, labels, signs)
 
-    def _add_on_host(self, rows: HostArray, labels: HostArray, sign: int) -> None:
+    def _add_on_host(self, rows: HostArray, labels: HostArray, signs: HostArray) -> None:
         (count, width), weights = self._sums.shape, self._weights[rows]
-        (X, rows), sizes = fetched(self._X, rows), np.empty(len(rows))
-        piece = max(count, _PIECE // width)
+        (X, rows), sizes, signed = fetched(self._X, rows), np.empty(len(rows)), signs * weights
+        piece = max(count, 4 * _PIECE // width)
 
         def add_up(task: slice) -> HostArray:
-            sums = np.zeros((count, width))
-            for part in spans(task.stop - task.start, piece):
+            sums, own_sizes = np.zeros((count, width)), sizes[task]
+            room = np.empty((min(piece, len(own_sizes)), width))
+            for part in spans(len(own_sizes), piece):
                 own = labels[task][part]
-                offsets = self._anchor_rows[own]
-                np.subtract(X[rows[task][part]], offsets, out=offsets)
-                entries = (weights[task][part], own, np.arange(len(own) + 1))
+                offsets = self._anchor_rows.take(own, 0, room[: len(own)], "clip")
+                np.subtract(_take(X, rows[task][part]), offsets, out=offsets)
+                entries = (signed[task][part], own, np.arange(len(own) + 1, dtype=own.dtype))
                 sums += csc_array(entries, shape=(count, len(own))) @ offsets
-                sizes[task][part] = np.einsum("ij->i", np.abs(offsets, out=offsets))
+                own_sizes[part] = np.einsum("ij->i", np.abs(offsets, out=offsets))
             return sums
 
-        for sums in parallel_map(add_up, spans(len(rows), piece * _PIECES_PER_TASK)):
-            self._sums += sign * sums
-        self._tally(labels, weights, sizes, sign)
+        for sums in parallel_map(add_up, spans(len(rows), piece * _PIECES_PER_TASK // 4)):
+            self._sums += sums
+        self._tally(labels, weights, sizes, signs)
 
     def _tally(self, labels: HostArray, weights: HostArray, sizes: HostArray, sign: Any) -> None:
         count = len(self.totals)

@@ -17,8 +17,8 @@ from scrygpu._kernels.products.tiles import (
     load_operands,
 )
 from scrygpu._runtime.cost import Cost
-from scrygpu._runtime.memory import ceil_div, spans
-from scrygpu._runtime.program import DeviceArray, HostArray, Program
+from scrygpu._runtime.memory import ceil_div, round_up, spans
+from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
 DOUBTFUL = -1
@@ -36,6 +36,20 @@ _LIGHTEST = 2.0**-60
 _LONGEST_RUN = 64
 # Mesa ends an invocation's loops after 65,535 rounds in all.
 _MOST_ROUNDS = 60_000
+
+
+class Workspace:
+    """A GPU's state for a block of rows, and its room to report on them."""
+
+    def __init__(self, gpu: Device, rows: int, width: int, seeding: bool) -> None:
+        self.labels, self.count, self.listed = (
+            gpu.empty((size,), np.intp) for size in (rows, 1, 2 * rows)
+        )
+        if seeding:
+            self.closest, self.weights = gpu.empty((rows, 2)), gpu.empty((rows,))
+            self.marks = gpu.empty((round_up(rows, 4),), np.int32)
+            self.run = rows_per_group(rows, width)
+            self.gains = gpu.empty((ceil_div(rows, self.run) * MOST_TRIALS * 2,))
 
 
 def can_assign(centres: int, width: int) -> bool:
@@ -86,17 +100,19 @@ def bound_gains(
     weights: DeviceArray,
     gains: DeviceArray,
     run: int,
+    marks: DeviceArray,
 ) -> None:
     """Record bounding ``sum(weights * max(0, closest - squared distance))`` for each trial.
 
     ``closest`` is (rows, 2): an interval for each. ``weights`` are at most 1. ``gains`` is
-    (runs, trials, 2), and gets an interval for each ``run`` rows, to within ``GAIN_ERROR``.
+    (runs, trials, 2), and gets an interval for each ``run`` rows, to within ``GAIN_ERROR``. A GPU
+    also notes in ``marks``, a word for each row, which trials may bring which rows closer.
     """
     if not program.on_gpu:
         program.call(_bound_gains_numpy, rows, trials, closest, weights, gains, run)
         return
     tensors = {"trial_terms": trials.terms, "closest": closest, "weights": weights, "gains": gains}
-    cost = trial_cost(len(rows), rows.width)
+    tensors["marks"], cost = marks, trial_cost(len(rows), rows.width)
     _record(program, "try_seeds", NARROW, {"listing": False}, rows, trials, tensors, run, cost)
 
 
