@@ -12,11 +12,12 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.least_squares.affine import affine, affine_cost
+from scrygpu._algorithms.least_squares.affine import affine
 from scrygpu._algorithms.least_squares.conditioning import single_settles_axes
 from scrygpu._algorithms.least_squares.design import READABLE_DTYPES, Design, sample_rows
 from scrygpu._algorithms.least_squares.principal_axes import principal_axes
 from scrygpu._algorithms.least_squares.projection import project
+from scrygpu._algorithms.least_squares.scores import scores_costs
 from scrygpu._compat.fitted_floats import (
     fitted_state,
     get_float64,
@@ -124,7 +125,7 @@ def _map(
         return affine_map(e, method, X, *as_affine(), dtype)
     outputs = e.components_.shape[method == "inverse_transform"]
     routes = gpu_or_cpu(
-        affine_cost(*X.shape, outputs),
+        scores_costs(X, outputs, outputs + 1)[0],
         lambda device: affine(device, X, *as_affine(), dtype) if device.is_gpu else directly(),
         refusal=None if dtype == np.float32 else _NEEDS_FLOAT64,
     )
