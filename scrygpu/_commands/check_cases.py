@@ -142,5 +142,9 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit("LogisticRegression", y > 0, "coef_", 1e-4, "of two classes", C=0.01)
     yield fit("LogisticRegression", labels, "predict", 0, C=0.01)
     yield fit("LogisticRegression", labels, "coef_", 1e-3, "sparse", csr_array(X), C=0.01)
+    # Its columns are long enough to be summed in runs, and 18 draws take the wider product.
+    thinned = csr_array(X * (X > 0), dtype=np.float32)
+    svd: dict[str, Any] = {"n_components": 8, "n_iter": 1, "random_state": 0}
+    yield fit("TruncatedSVD", None, "singular_values_", 1e-5, "sparse", thinned, **svd)
     yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
     yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

@@ -52,8 +52,11 @@ _JOBS: dict[str, Needs] = {
     "logistic": {"matmul": 2, "mlp": 1},
     "mlp": {"matmul": 5, "mlp": 2},
     "neighbors": {"neighbors": 2, "distances": 0},
+    "sparse": {"sparse": 4, "reduce": 2, "elementwise": 0},
+    "svd": {"matmul": 3, "reduce": 0, "elementwise": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {
+    "sparse": {"sparse": 1},
     "boosting": {"walking": 1},
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
     "mlp": {"matmul": 2, "mlp": 0},
