@@ -27,7 +27,7 @@ FAMILIES = {
     "attention": ("attention*",),
     "gram": ("gram*",),
     "distances": ("power_sums",),
-    "neighbors": ("propose", "prune"),
+    "neighbors": ("place_points", "set_entries", "propose*", "prune"),
     "kmeans": ("assign*", "*_seed*", "*_trial*", "sum_offsets", "sum_shares"),
     "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
     "histogram": ("histogram*",),
@@ -51,7 +51,7 @@ _JOBS: dict[str, Needs] = {
     "linear": {"matmul": 1},
     "logistic": {"matmul": 2, "mlp": 1},
     "mlp": {"matmul": 5, "mlp": 2},
-    "neighbors": {"neighbors": 2, "distances": 0},
+    "neighbors": {"neighbors": 3, "distances": 0, "sparse": 0},
     "sparse": {"sparse": 4, "reduce": 2, "elementwise": 0},
     "svd": {"matmul": 3, "reduce": 0, "elementwise": 0},
 }

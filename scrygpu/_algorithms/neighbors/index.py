@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from scrygpu._algorithms.neighbors.gpu_scan import LARGEST_K, GpuScan
+from scrygpu._algorithms.neighbors.gpu_scan import GpuScan, k_problem
 from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST, HostScan
 from scrygpu._algorithms.neighbors.host_search import HostSearch
 from scrygpu._algorithms.neighbors.matrix import Matrix, on_host
@@ -65,11 +65,7 @@ class Index:
         return cost + moved, cost * (1 if self.metric.p == 2 else MEASURING_COST / 2)
 
     def gpu_problem(self, k: int) -> str | None:
-        if k > LARGEST_K:
-            return (
-                f"n_neighbors={k} is above the GPU's limit of {LARGEST_K}; lower it to use the GPU"
-            )
-        return self.metric.gpu_problem(self.shape[1])
+        return k_problem(k) or self.metric.gpu_problem(self.shape[1])
 
     def dtype(self, queries: Matrix) -> type:
         """Return the type of the distances: float32 only for the cosine of float32 rows."""

@@ -16,7 +16,7 @@ from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 
-_PIECE = 2**20
+_PIECE = 2**22
 # Allocated with the rows and then let go, so that they never take all the room to work in.
 _WORKING_SHARE = 0.25
 # No float32 overflows when this much is taken off it.
@@ -68,8 +68,9 @@ class ShuffledRows:
             pitch = max(width, abs(X.tensor.strides[0]))  # type: ignore[union-attr]
             self._piece, self._staging = max(1, (gpu.max_elements - 64) // pitch), None
         else:
-            # A small matrix goes up at once, and a streamed one leaves the room to its window.
-            self._piece = max(1, min(_PIECE // width, length if self.is_resident else working))
+            # A small matrix goes up at once, and a large one leaves the room to its rows.
+            most = max(working, _PIECE // 16 // width * self.is_resident)
+            self._piece = max(1, min(_PIECE // width, length, most))
             self._staging = gpu.empty((self._piece, width))
         gpu.empty((working, min(width + 2, gpu.max_elements // working)))
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from scrygpu._algorithms.neighbors.copies import originals_of
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
@@ -14,7 +15,6 @@ SLACK_PER_GAP = 0.2
 """With each point's slack below this share of the gap, ties score within half a gap of each other,
 and other pairs do not."""
 
-_PIECE = 2**16
 _SAMPLE = 63
 # Within this many doublings of 1, no power of a unit leaves float64's range.
 _MODERATE = 200
@@ -39,13 +39,7 @@ def earlier_copies(
 
 def dense_copies(X: HostArray) -> HostArray:
     """Return :func:`earlier_copies` of a dense matrix."""
-    weights = np.random.default_rng(0).random((X.shape[1], 2)).astype(np.result_type(X.dtype, "f4"))
-    most, keys = max(1, _PIECE // X.shape[1]), np.empty(len(X))
-    with np.errstate(all="ignore"):
-        for part in spans(len(X), 16 * most):
-            # Two sums, since one in float32 would give many a pair of rows the same key.
-            keys[part] = (X[part] @ weights) @ np.array([1, math.pi])
-    return earlier_copies(keys, lambda a, b: np.asarray((X[a] == X[b]).all(axis=1)), most)
+    return earlier_copies(originals_of(X), lambda a, _: np.ones(len(a), bool), len(X))
 
 
 @dataclass(frozen=True)
