@@ -19,7 +19,14 @@ from distance_support import (
     peaks,
 )
 from scrygpu import NearestNeighbors, pairwise_distances
-from scrygpu._algorithms.neighbors import host_scan, host_search, index, products, tables
+from scrygpu._algorithms.neighbors import (
+    host_scan,
+    host_search,
+    index,
+    products,
+    projection,
+    tables,
+)
 from scrygpu._algorithms.neighbors.copies import Copies
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.ranking import Neighbours, lowest
@@ -187,3 +194,30 @@ def test_ties_go_to_the_earlier_row_among_groups_of_copies(k):
     groups, found = lowest(to_groups, min(k, 27)), Neighbours.empty(20, k)
     copies.expand(Neighbours(np.take_along_axis(to_groups, groups, 1), groups), found)
     assert_nearest(exact, found.distances, found.rows)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", ["plain", "offset", "float32", "tiny", "copies"])
+def test_principal_axes_rule_out_most_rows_and_no_neighbour(kind, name, monkeypatch):
+    for constant in ("_FEWEST_QUERIES", "_FEWEST_ROWS", "_FEWEST_AXES"):
+        monkeypatch.setattr(projection, constant, 1)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3200, 4)) @ rng.standard_normal((4, 48)) + 0.05 * rng.random(
+        (3200, 48)
+    )
+    X = {
+        "plain": X,
+        "offset": X + 1e6,
+        "float32": X.astype(np.float32),
+        "tiny": X * 1e-100,
+        "copies": X[rng.integers(1500, size=len(X))],
+    }[kind]
+    metric, found = metric_named(name), Neighbours.empty(50, 3)
+    scan = index.Index(X[25:], metric)._host._scan(np.float32, True)
+    left = projection.nearest_by_axes(scan, metric.embed(X[:50], as_queries=True), 3, found)
+    assert len(left) < 5
+    settled = np.setdiff1d(np.arange(50), left)
+    assert_nearest(brute(name, X[settled], X[25:]), found.distances[settled], found.rows[settled])
+    assert_rows_and_rounded_distances(
+        brute(name, X[:50], X[25:]), *searcher(name, X[25:]).kneighbors(X[:50], 3)
+    )

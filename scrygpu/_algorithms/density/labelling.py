@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from scrygpu._algorithms.density.cores import Cores
 from scrygpu._algorithms.neighbors.index import Pairs
 from scrygpu._runtime.program import HostArray
 
@@ -13,38 +14,23 @@ _LINKS_AT_ONCE = 2**15
 _UNJUDGED, _NOT_CORE = -1, -2
 
 
-def label_by_density(
-    found: Iterable[Pairs], weights: HostArray | None, min_samples: int, unpaired: HostArray
-) -> tuple[HostArray, HostArray]:
-    """Return the labels, and the cores' numbers. ``found`` pairs every row with its neighbours.
-
-    ``unpaired`` marks the rows that are not paired with themselves, but count for themselves all
-    the same. The numbering is scikit-learn's: clusters go in the order of their first core, and a
-    border row joins the first cluster that reaches it.
-    """
-    graph = _CoreGraph(len(unpaired))
-    whole = weights is None or np.array_equal(weights, np.round(weights))
+def label_by_density(found: Iterable[Pairs], cores: Cores) -> tuple[HostArray, HostArray]:
+    """Return what :meth:`Forest.labels` does. ``found`` pairs every row with its neighbours."""
+    graph = _CoreGraph(len(cores.unpaired))
     for pairs in found:
-        part = pairs.queries
-        size = part.stop - part.start
-        if weights is None:
-            mass = np.diff(np.searchsorted(pairs.i, np.arange(size + 1))) + unpaired[part]
-        else:
-            terms = weights[pairs.j]
-            mass = np.bincount(pairs.i, terms, size).astype(np.float64, copy=False)
-            if not whole:
-                _recount_close_calls(mass, pairs.i, terms, min_samples)
-            mass += unpaired[part] * weights[part]
-        graph.add(pairs, mass >= min_samples)
+        graph.add(pairs, _judge(pairs, cores))
     return graph.labels(), np.flatnonzero(graph.groups >= 0)
 
 
-def _recount_close_calls(mass: HostArray, i: HostArray, terms: HostArray, least: int) -> None:
-    """Add again by scikit-learn's ``np.sum`` where rounding decides: ten times 0.1 makes 1."""
-    starts = np.searchsorted(i, np.arange(len(mass) + 1))
-    error = np.diff(starts) * np.bincount(i, np.abs(terms), len(mass)) * np.finfo(terms.dtype).eps
-    for row in np.flatnonzero(np.abs(mass - least) <= error):
-        mass[row] = terms[starts[row] : starts[row + 1]].sum()
+def _judge(pairs: Pairs, cores: Cores) -> HostArray:
+    size = pairs.queries.stop - pairs.queries.start
+    starts = np.searchsorted(pairs.i, np.arange(size + 1))
+    return cores.among(
+        pairs.queries,
+        np.diff(starts),
+        lambda weights: np.bincount(pairs.i, weights[pairs.j], size),
+        lambda own: (pairs.j[starts[row] : starts[row + 1]] for row in own),
+    )
 
 
 class _CoreGraph:

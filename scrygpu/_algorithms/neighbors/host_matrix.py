@@ -9,7 +9,7 @@ import numpy as np
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.products import Operand, Products
 from scrygpu._runtime.host import parallel_map
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray
 
 # The proven relative error, by the size of the output's dtype.
@@ -40,7 +40,7 @@ def fill_on_host(
     def multiply(down: slice, across: slice) -> HostArray:
         a, on_diagonal = left(down), symmetric and down == across
         b = a if same and on_diagonal else right(across)
-        in_place = out.dtype == np.float64 and len(b.sizes) == len(rows)
+        in_place = out.dtype == np.float64 and len(b.error) == len(rows)
         sums = products.sums(a, b, out[down] if in_place else None)
         if on_diagonal:
             if a is not b:
@@ -68,8 +68,12 @@ def fill_on_host(
             if symmetric and down != across:
                 out[across, down] = values.T
 
-    # Wide rows need larger blocks to repay BLAS's packing of them.
-    side = math.isqrt(_BLOCK) * (1 + (features > 256)) if by_products else math.isqrt(_BLOCK) // 4
+    side = math.isqrt(_BLOCK) // (1 if by_products else 4)
+    if symmetric:
+        # Wide rows need larger blocks to repay BLAS's packing. An odd side keeps the columns of a
+        # transposed block out of each other's cache sets.
+        most = side * 3 // 2 if by_products and features > 256 else side
+        side = ceil_div(len(X), ceil_div(len(X), most)) | 1
     height = width = side
     if not symmetric:
         longest = max(side, _BLOCK // features)

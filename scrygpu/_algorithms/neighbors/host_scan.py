@@ -50,11 +50,11 @@ class HostScan:
         if not is_free and rows.size * scaler.dtype.itemsize > room:
             return
         if isinstance(rows, np.ndarray) or self._takes_rough_units:
-            self.points = self._scaled(slice(0, len(rows)))
+            self.points = self.points_at(slice(0, len(rows)))
             return
         points = Points(np.empty(rows.shape, scaler.dtype), *np.empty((2, len(rows)), scaler.dtype))
         for part in spans(len(rows), max(1, _WHOLE_TILE // rows.shape[1])):
-            own = self._scaled(part)
+            own = self.points_at(part)
             points.coordinates[part], points.low[part] = own.coordinates, own.low
             points.slack[part] = own.slack
         self.points = points
@@ -82,7 +82,10 @@ class HostScan:
         return np.concatenate(parallel_map(search, blocks) if tasks > 1 else [*map(search, blocks)])
 
     def _can_pick(self, k: int) -> bool:
-        return self.points is not None and k < len(self.rows) <= _MOST_ROWS_TO_PICK_FROM
+        # A tile of whole rows has few queries, which is too few for BLAS if the rows are wide.
+        rows, width = self.rows.shape
+        most = _MOST_ROWS_TO_PICK_FROM // (1 if width < 128 else 4)
+        return self.points is not None and k < rows <= most
 
     def _pick(self, queries: HostArray, k: int, out: Neighbours) -> bool:
         """Fill ``out`` from each query's lowest scores, unless too many rows are close behind."""
@@ -119,9 +122,12 @@ class HostScan:
         parallel_map(search, spans(rows, ceil_div(rows, tasks)))
         return None if sum(map(len, found)) > most else np.concatenate(found)
 
-    def _scaled(self, rows: slice) -> Points:
+    def points_at(self, rows: slice | HostArray) -> Points:
+        if self.points is not None:
+            return self.points[rows]
         if self._takes_rough_units:
-            return self.scaler.points(self.rows.roughly(rows, self.scaler.dtype))
+            units = self.rows.roughly(rows, self.scaler.dtype)
+            return Points(units, *self.scaler.error_terms(np.ones(len(units)), False))
         return self.scaler.points(self.rows[rows])
 
     @property
@@ -141,7 +147,7 @@ class HostScan:
         doubled = -2 * queries.coordinates
         for first in until_abandoned(range(share.start, share.stop, width)):
             part = slice(first, min(first + width, share.stop))
-            points = self._scaled(part) if self.points is None else self.points[part]
+            points = self.points_at(part)
             shape, size = (count, len(points)), count * len(points)
             scores = np.matmul(doubled, points.coordinates.T, block[:size].reshape(shape))
             scores += points.low

@@ -15,6 +15,7 @@ from scrygpu._algorithms.neighbors.copies import Copies, originals_of
 from scrygpu._algorithms.neighbors.host_scan import HostScan
 from scrygpu._algorithms.neighbors.metric import WIDEST, Metric
 from scrygpu._algorithms.neighbors.products import sample_of
+from scrygpu._algorithms.neighbors.projection import nearest_by_axes
 from scrygpu._algorithms.neighbors.ranking import Neighbours
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._algorithms.neighbors.table_search import nearest_in
@@ -39,7 +40,7 @@ Option = tuple[float, Callable[[], Search | None]]
 _WORTH_A_SAMPLE = 2**21
 _SAMPLED_ROWS, _SAMPLED_QUERIES, _SAMPLED_VALUES = 256, 8, 2**16
 # Nanoseconds for each feature of a pair: in a float32 product, in a table, and as a listed pair.
-_MULTIPLY, _MEASURE, _FETCH_AND_MEASURE = 0.02, 0.45, 0.8
+_MULTIPLY, _MEASURE, _FETCH_AND_MEASURE = 0.02, 0.45, 1.1
 # And for each pair that a scan lists.
 _LIST = 80
 _DENSEST = 1 / 12
@@ -74,7 +75,17 @@ class HostSearch:
                 return
         if isinstance(search, Table):
             nearest_in(search, queries, k, out)
-        elif len(left := search.nearest(queries, k, out)):
+            return
+        left = np.arange(count)
+        if search.scaler.dtype == np.float32:
+            left = nearest_by_axes(search, queries, k, out)
+        if len(left) == count:
+            left = search.nearest(queries, k, out)
+        elif len(left):
+            again = Neighbours.empty(len(left), k)
+            unsettled = search.nearest(queries[left], k, again)
+            out[left], left = again, left[unsettled]
+        if len(left):
             again = Neighbours.empty(len(left), k)
             self.nearest(queries[left], k, again, blas=blas, single=False)
             out[left] = again
@@ -124,7 +135,7 @@ class HostSearch:
             cost = 4 + width * (_MULTIPLY + 0.15 / block + 1 / count)
             options.append((cost, lambda: self._lattice_table(queries)))
         if not sample.ranks or width >= _NARROWEST_FOR_PRODUCTS:
-            cost = 6 + width * (2 * _MULTIPLY + 0.8 / block) + 6 * sample.ranks
+            cost = 6 + width * (2 * _MULTIPLY + 0.8 / block) + 4 * sample.ranks
             cost += sample.doubt(np.float64, True) * (_LIST + _FETCH_AND_MEASURE * width)
             options.append((cost, lambda: ProductTable(metric, self.rows, queries)))
         return _first_that_suits(options)

@@ -8,8 +8,10 @@ import numpy as np
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.scaling import Scaler
 from scrygpu._algorithms.neighbors.views import UnitRows
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
+_PIECE = 2**16
 _SAMPLE = 96
 _SAMPLED_VALUES = 2**16
 _MOST_CENTRES = 48
@@ -24,15 +26,14 @@ class Operand:
     """Rows as a product takes them."""
 
     coordinates: HostArray
-    sizes: HostArray
     error: HostArray
     """Each row's share of the error of a squared distance."""
-    centres: HostArray | None = None
-    """The number of the centre that each row's coordinates start from, if there are several."""
-    to_centres: HostArray | None = None
+    terms: HostArray
+    marks: HostArray
+    """One row's ``terms`` times another's ``marks`` is what the first adds to their sum."""
 
     def __getitem__(self, rows: slice) -> Self:
-        return type(self)(*(x if x is None else x[rows] for x in vars(self).values()))
+        return type(self)(*(x[rows] for x in vars(self).values()))
 
 
 class Products:
@@ -53,34 +54,30 @@ class Products:
         scaler = self.scaler
         if self._centres is not None:
             return self._about_centres(np.asarray(values[rows], np.float64), self._centres)
-        rough = isinstance(values, UnitRows) and scaler.centre is None and scaler.scale == 1
-        block = values.roughly(rows, np.float64) if rough else values[rows]
-        if block.dtype == np.float64 and block.flags.f_contiguous and len(block) > 1:
-            block = np.ascontiguousarray(block)
-        coordinates, sizes, far = scaler.coordinates(block)
-        return Operand(
-            coordinates, sizes, np.where(far, np.inf, scaler.error * sizes + scaler.floor)
-        )
+        if isinstance(values, UnitRows) and scaler.centre is None and scaler.scale == 1:
+            coordinates = values.roughly(rows, np.float64)
+            sizes, far = np.ones(len(coordinates)), np.zeros(len(coordinates), bool)
+        else:
+            coordinates, sizes, far = scaler.coordinates(values[rows])
+        error = np.where(far, np.inf, scaler.error * sizes + scaler.floor)
+        return Operand(coordinates, error, sizes[:, None], np.ones((len(sizes), 1)))
 
     def sums(self, a: Operand, b: Operand, out: HostArray | None = None) -> HostArray:
-        """Return the scaled squared distances. BLAS does half the work if ``a is b``."""
+        """Return the scaled squared distances. If ``a is b``, they are symmetric and half price."""
         x, y = a.coordinates, b.coordinates
+        left, right = [a.terms, a.marks], [b.marks, b.terms]
+        if a is not b and 2 * x.shape[1] < min(len(x), len(y)):
+            return np.asarray(np.matmul(np.hstack([-2 * x, *left]), np.hstack([y, *right]).T, out))
         # Doubling rounds nothing, so whichever of the three is smallest can take it.
         double_after = a is b or max(len(x), len(y)) < x.shape[1]
         if not double_after:
             x, y = (-2 * x, y) if len(x) < len(y) else (x, -2 * y)
-        with np.errstate(over="ignore", invalid="ignore"):
-            sums: HostArray = np.matmul(x, y.T, out)
-            if double_after:
-                sums *= -2
-            if a.to_centres is None or b.to_centres is None:
-                sums += a.sizes[:, None]
-                sums += b.sizes
-            else:
-                sums += a.to_centres.take(b.centres, axis=1)
-                sums += (b.to_centres - self._apart[b.centres]).T.copy().take(a.centres, axis=0)
-        if a is b:
-            sums[...] = np.maximum(sums, sums.T)
+        sums: HostArray = np.matmul(x, y.T, out)
+        if double_after:
+            sums *= -2
+        across = np.hstack(right).T
+        for part in spans(len(x), max(1, _PIECE // len(y))):
+            sums[part] += np.hstack([own[part] for own in left]) @ across
         return sums
 
     def doubtful(self, sums: HostArray, a: Operand, b: Operand) -> tuple[HostArray, ...]:
@@ -127,7 +124,8 @@ class Products:
         zero = np.flatnonzero(sizes == 0)
         error[zero[~offsets[zero].any(axis=1)]] = 0
         offsets[far], to_centres[far], error[far] = 0, 0, np.inf
-        return Operand(offsets, sizes, error, nearest, to_centres)
+        terms = to_centres - self._apart[nearest] / 2
+        return Operand(offsets, error, terms, np.eye(len(centres))[nearest])
 
 
 def sample_of(values: Any, count: int, seed: int = 0) -> HostArray:

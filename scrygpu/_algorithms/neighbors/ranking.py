@@ -77,18 +77,20 @@ def places_of_lowest(table: HostArray, k: int) -> HostArray:
 
 
 def stable_order(table: HostArray) -> HostArray:
-    """Return each row's stable argsort, by NumPy's vectorised sort, which is not stable."""
+    """Return each row's stable argsort. The table holds distances, whose bits sort as they do."""
     width = table.shape[1]
     if width <= 16 or table.size < 2**10:
         return np.argsort(table, axis=1, kind="stable")
-    order = np.argsort(table, axis=1)
-    ordered = np.sort(table, axis=1)
-    rises = ordered[:, 1:] != ordered[:, :-1]
-    if len(tied := np.flatnonzero(~rises.all(axis=1))):
-        keys = order[tied]
-        keys[:, 1:] += np.cumsum(rises[tied], axis=1) << 32
-        keys.sort(axis=1)
-        order[tied] = keys & (2**32 - 1)
+    # With the column in place of its last bits, one vectorised sort orders nearly every row.
+    columns = (1 << width.bit_length()) - 1
+    order = table.view(np.int64) & ~columns
+    order |= np.arange(width)
+    order.sort(axis=1)
+    order &= columns
+    ordered = table.take(order + width * np.arange(len(table))[:, None])
+    if len(wrong := np.flatnonzero((ordered[:, 1:] < ordered[:, :-1]).any(axis=1))):
+        mended = np.argsort(ordered[wrong], axis=1, kind="stable")
+        order[wrong] = np.take_along_axis(order[wrong], mended, 1)
     return order
 
 

@@ -141,7 +141,7 @@ def _sort_lists(
 ) -> None:
     """Put each query's rows and distances in the order of the distances, in place."""
     counts = np.fromiter(map(len, rows), np.intp, len(rows))
-    for part in spans(len(rows), max(1, _ENTRIES // max(1, counts.max()))):
+    for part in spans(len(rows), max(1, _ENTRIES // 8 // max(1, counts.max()))):
         used = np.arange(counts[part].max()) < counts[part, None]
         found = Neighbours(np.full(used.shape, np.inf), np.zeros(used.shape, np.intp))
         found.distances[used] = np.concatenate(distances[part])

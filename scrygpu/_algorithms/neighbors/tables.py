@@ -178,7 +178,9 @@ def usual_row(rows: Any, count: int) -> tuple[HostArray, HostArray]:
 
 
 def _parts(rows: Any, queries: int) -> list[slice]:
-    return list(spans(len(rows), max(64, min(_TILE // queries, 2 * _TILE // rows.shape[1]))))
+    # Wide rows may need converting, but BLAS needs about as many of them as there are queries.
+    converted = max(64, queries, 2 * _TILE // rows.shape[1])
+    return list(spans(len(rows), min(_TILE // queries, converted)))
 
 
 def _are_moderate(values: HostArray) -> bool:

@@ -3,7 +3,6 @@
 A tree compares p-th powers. Those can round a pair at exactly the radius out, overflow or vanish.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ from scrygpu._runtime.profile import note_decision, running_op
 from scrygpu._runtime.program import HostArray
 
 _ROUNDING = 1e-12
+_CHECKED_AT_ONCE = 256
 
 
 class TreeSearch:
@@ -25,14 +25,13 @@ class TreeSearch:
 
     def __init__(self, tree: Any, index: Index, threads: int) -> None:
         self.tree, self._index, self._threads = tree, index, threads
-        # The shortest distance whose power keeps all its digits.
-        self._least = math.pow(1e-280, 1 if index.metric.p == math.inf else 1 / index.metric.p)
+        self._least = index.metric.least
 
     def nearest(self, X: HostArray, k: int) -> Neighbours:
         found = Neighbours(*self._in_threads(lambda own: self.tree.query(own, k), X))
         spoilt = found.distances[:, -1] == np.inf
-        i, place = np.nonzero(found.distances < self._least)
-        if len(i):
+        if (short := found.distances < self._least).any() and self._may_vanish(X, short):
+            i, place = np.nonzero(short)
             spoilt[i[self._index.measure(X, i, found.rows[i, place]) > 0]] = True
         if spoilt.any():
             _note_scan()
@@ -51,9 +50,19 @@ class TreeSearch:
         rows, distances = self._in_threads(
             lambda own: self.tree.query_radius(own, reach, True, sort_results=sort), X
         )
+        for part in spans(len(X), _CHECKED_AT_ONCE):
+            self._check(X[part], radius, sort, distances[part], rows[part])
+        return distances, rows
+
+    def _check(
+        self, X: HostArray, radius: float, sort: bool, distances: HostArray, rows: HostArray
+    ) -> None:
+        """Measure the pairs at the radius or next to zero, and mend these lists."""
         found = np.concatenate(distances)
-        doubtful = np.flatnonzero((found < self._least) | (found > radius * (1 - _ROUNDING)))
-        if len(doubtful):
+        doubtful = found > radius * (1 - _ROUNDING)
+        if (short := found < self._least).any() and self._may_vanish(X, short):
+            doubtful |= short
+        if len(doubtful := np.flatnonzero(doubtful)):
             starts = np.cumsum(np.r_[0, np.fromiter(map(len, rows), np.intp, len(rows))])
             i = np.searchsorted(starts, doubtful, "right") - 1
             measured = self._index.measure(X, i, np.concatenate(rows)[doubtful])
@@ -65,7 +74,13 @@ class TreeSearch:
                 if sort:
                     kept = kept[np.argsort(own[kept], kind="stable")]
                 rows[query], distances[query] = rows[query][kept], own[kept]
-        return distances, rows
+
+    def _may_vanish(self, X: HostArray, short: HostArray) -> bool:
+        """Whether these distances need measuring. If they are many, a look at the values tells."""
+        rows, metric = self._index.rows, self._index.metric
+        if 16 * np.count_nonzero(short) < len(rows):
+            return True
+        return metric.may_vanish(X) or metric.may_vanish(rows)
 
     def _in_threads(self, query: Callable[[HostArray], Any], X: HostArray) -> Any:
         if self._threads == 1:

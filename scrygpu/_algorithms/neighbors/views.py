@@ -68,7 +68,7 @@ class UnitRows(RowView):
         parallel_map(normalise, spans(len(values), max(1, _TASK // width)))
         return units
 
-    def roughly(self, rows: slice, dtype: Any) -> HostArray:
+    def roughly(self, rows: slice | HostArray, dtype: Any) -> HostArray:
         """Return these rows in two passes, each too long or short by (width + 8) eps / 4 at most.
 
         A bound on products that the host takes, about the origin, has room for that.
@@ -89,5 +89,5 @@ class UnitRows(RowView):
 
         usual = np.concatenate(parallel_map(normalise, spans(len(values), max(1, _TASK // width))))
         if len(others := np.flatnonzero(~usual)):
-            units[others] = self[others + (rows.start or 0)]
+            units[others] = UnitRows(values[others], self._spare_axis > width)[:]
         return units
