@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -17,6 +18,9 @@ Result = TypeVar("Result")
 
 # No machine is short of this much, so smaller results skip the look-up.
 _ALWAYS_FITS = 2**28
+
+# A thread's stack, its arena in malloc and its buffer in OpenBLAS, which exits if refused one.
+_THREAD_ADDRESS_SPACE = 2**27
 
 _lock = fork.new_lock()
 _maps_running = 0
@@ -41,7 +45,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """
     todo = list(items)
     workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
-    if workers == 1:
+    if workers > 1:
+        workers = min(workers, address_space_left() // _THREAD_ADDRESS_SPACE)
+    if workers <= 1:
         return [function(item) for item in todo]
     abandoned = threading.Event()
     with single_threaded_blas():
@@ -77,8 +83,35 @@ def result_fits(nbytes: float) -> bool:
     return nbytes <= _ALWAYS_FITS or nbytes <= memory_bytes()
 
 
-@functools.cache
+def address_space_left() -> int:
+    """How many more bytes this process may map, under ``ulimit -v`` and ``ulimit -d``."""
+    left = sys.maxsize
+    if sys.platform != "win32":
+        import resource
+
+        for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+            if 0 < (limit := resource.getrlimit(kind)[0]) < sys.maxsize:
+                import psutil
+
+                left = min(left, limit - getattr(psutil.Process().memory_info(), field, 0))
+    return max(0, left)
+
+
+def free_bytes() -> int:
+    """How much more memory this process can take, within the host's and its own limits."""
+    import psutil
+
+    unused = memory_bytes() - psutil.Process().memory_info().rss
+    return int(max(0, min(unused, psutil.virtual_memory().available, address_space_left())))
+
+
 def _blas() -> Any:
+    # SciPy brings a BLAS of its own, which an earlier look would have missed.
+    return _loaded_blas("scipy.linalg" in sys.modules)
+
+
+@functools.cache
+def _loaded_blas(_with_scipy: bool) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -17,11 +17,23 @@ _REBUILD_AT = {"cpu": 0.75, "gpu": 0.25}
 
 
 def split_for_cpu(problem: Problem, runs: Sequence[Run], threads: int) -> list[Sequence[Run]]:
-    """Cut the runs into parts that suit the cache, and that this many threads share evenly."""
+    """Cut the runs into parts that suit the cache, and that this many threads share evenly.
+
+    The runs of a part have equally many rows, since padding would change how sums are rounded.
+    """
+    alike: dict[tuple[int, float], list[Run]] = {}
+    for run in runs:
+        alike.setdefault((len(run.order), run.numpy_epochs), []).append(run)
     widths, size = problem.architecture.widths, problem.architecture.size
     each = problem.dtype.itemsize * (runs[0].batch_size * sum(widths) + 4 * size)
     rounds = ceil_div(len(runs), threads * max(1, _CPU_BYTES // each))
-    return [runs[part] for part in spans(len(runs), ceil_div(len(runs), threads * rounds))]
+    most = ceil_div(len(runs), threads * rounds)
+    parts: list[Sequence[Run]] = [
+        same[part]
+        for same in alike.values()
+        for part in spans(len(same), ceil_div(len(same), ceil_div(len(same), most)))
+    ]
+    return sorted(parts, key=lambda part: -len(part) * len(part[0].order))
 
 
 def train_runs(

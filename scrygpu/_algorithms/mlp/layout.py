@@ -29,14 +29,14 @@ class Layout:
             weights = self._shapes[: architecture.depth]
             self._padded[: len(weights)] = [(rows, row_pitch(cols)) for rows, cols in weights]
         sizes = (round_up(math.prod(shape), _ALIGNMENT) for shape in self._padded)
-        *self._starts, self.size = [0, *accumulate(sizes)]
-        self.penalised = self._starts[architecture.depth]
+        *self.starts, self.size = [0, *accumulate(sizes)]
+        self.penalised = self.starts[architecture.depth]
         """Where the weights end and the biases begin."""
 
     def views(self, flat: DeviceArray) -> list[DeviceArray]:
         """Split (..., size) into arrays of the architecture's shapes."""
         views = []
-        for start, padded, shape in zip(self._starts, self._padded, self._shapes, strict=True):
+        for start, padded, shape in zip(self.starts, self._padded, self._shapes, strict=True):
             whole = flat[..., start : start + math.prod(padded)]
             views.append(whole.reshape((*flat.shape[:-1], *padded))[..., : shape[-1]])
         return views

@@ -1,5 +1,6 @@
 """One model's part in a stochastic fit, as plain data."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +41,8 @@ class Run:
     samples: Samples
     validation: Problem | None
     """A validation set that needs a table of its own."""
+    numpy_epochs: float = math.inf
+    """How many more epochs the CPU takes in NumPy, before it changes to compiled steps."""
     active: bool = True
     is_best: bool = False
     """Asks the trainer to keep the current weights, which it does before they next change."""

@@ -1,5 +1,6 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scrygpu._algorithms.mlp import compiled
 from scrygpu._algorithms.mlp.architecture import Architecture
 from scrygpu._algorithms.mlp.forward import ForwardPass, padded_rows
 from scrygpu._algorithms.mlp.network import TrainableNetwork
@@ -24,6 +26,7 @@ from scrygpu._runtime.gpu import SUBMIT_SECONDS
 from scrygpu._runtime.host import until_abandoned
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import spans
+from scrygpu._runtime.profile import note_decision
 from scrygpu._runtime.program import HostArray, Program
 
 _STEPS_BETWEEN_FLUSHES = 32
@@ -39,7 +42,8 @@ class Trainer:
     """Holds the weights and optimiser state beside a table, with the recorded training step.
 
     The runs share an architecture, a solver and the ``batch_size`` parameter. If they differ in
-    their numbers of rows, the shorter ones are padded with their fillers.
+    their numbers of rows, the shorter ones are padded with their fillers. On the CPU they
+    agree in those numbers and in ``numpy_epochs``, so that no run changes a bit of another's result.
     """
 
     def __init__(self, problem: Problem, runs: Sequence[Run], table: Table) -> None:
@@ -78,6 +82,7 @@ class Trainer:
         self.state = TrainingState(
             problem, runs, device, self.network.parameters, self.moments, best
         )
+        self._compiled: compiled.CompiledSteps | None = None
         self._record(batch_size)
 
     def _validation(self) -> ForwardPass | None:
@@ -114,8 +119,17 @@ class Trainer:
         self._unflushed = first.rows_seen // batch_size % _STEPS_BETWEEN_FLUSHES
         cost = step_cost(architecture, first.batch_size, kernel, len(self.runs))
         self._burst = max(1, int(SUBMIT_SECONDS / device.rates.seconds(cost)))
-        if not device.is_gpu:
-            self._burst = min(self._burst, _STEPS_BETWEEN_FLUSHES)
+
+    def _change_to_compiled_steps(self) -> None:
+        if reason := compiled.why_unavailable():
+            note_decision("MLP (no compiled steps)", "cpu", reason, "unsupported")
+            for run in self.runs:
+                run.numpy_epochs = math.inf
+            return
+        state, solver = [self.network.parameters, *self.moments], self.runs[0].optimizer.kernel
+        self._compiled = compiled.CompiledSteps(
+            self.problem, self.table.shards[0], self.loss, solver, state, self.plan
+        )
 
     def epochs(self, least: float = 0) -> Iterator[Epoch]:
         """Yield each active run's result after each epoch, while more than ``least`` are active."""
@@ -125,6 +139,8 @@ class Trainer:
     def epoch(self) -> list[Epoch]:
         """Train the active runs for one epoch."""
         self._keep_bests()
+        if not (self.device.is_gpu or self._compiled) and self.runs[0].numpy_epochs <= 0:
+            self._change_to_compiled_steps()
         active = {model: run for model, run in enumerate(self.runs) if run.active}
         for model, run in active.items():
             if run.shuffler is not None:
@@ -144,6 +160,8 @@ class Trainer:
                 logs = self.device.read(*self.plan.logs(steps))
             sums[:, part] = self.plan.sums(steps, *logs)
         losses, weighed = self._mean_losses(sums, totals), np.asarray(totals.any(axis=1))
+        for run in self.runs:
+            run.numpy_epochs -= 1
         for run in active.values():
             run.rows_seen += len(run.order)
         return [
@@ -173,17 +191,22 @@ class Trainer:
                 set_dropout_keys(own, run.dropout_seed, run.rows_seen + firsts)
         self.plan.load(self.table.stage(samples), settings)
         full = len(batches) - int(batches[-1] != batches[0])
-        bursts = [*spans(full, self._burst), *([slice(full, full + 1)] * (len(batches) - full))]
+        flushes = not (self.device.is_gpu or self._compiled)
+        longest = min(self._burst, _STEPS_BETWEEN_FLUSHES) if flushes else self._burst
+        bursts = [*spans(full, longest), *([slice(full, full + 1)] * (len(batches) - full))]
         live_steps = np.add.reduceat(totals != 0, [burst.start for burst in bursts], axis=1)
         for burst, taken in zip(until_abandoned(bursts), live_steps.T.tolist(), strict=True):
             count = burst.stop - burst.start
             # Ctrl-C then always finds whole steps done, and counted.
             with hold_interrupts():
-                self._steps[batches[burst.start]].run(count)
+                if self._compiled:
+                    self._compiled.run(burst, int(batches[burst.start]))
+                else:
+                    self._steps[batches[burst.start]].run(count)
                 for run, own in zip(self.runs, taken, strict=True):
                     run.optimizer.steps_taken += own
             self._unflushed += count
-            if self._unflushed >= _STEPS_BETWEEN_FLUSHES:
+            if flushes and self._unflushed >= _STEPS_BETWEEN_FLUSHES:
                 self._flush.run()
                 self._unflushed = 0
 

@@ -59,7 +59,7 @@ def train(prepared: Prepared, *, outlives_ctrl_c: bool = True, overflowed: bool 
             overflowed = True
             raise
 
-    routes = fit_routes(e, problem, training_cost([prepared]), on)
+    routes = fit_routes(e, problem, training_cost([prepared]), on, prepared.numpy_epochs)
     if overflowed:
         routes[0] = no_gpu(float64=OVERFLOW)
     method = "partial_fit" if prepared.incremental else "fit"

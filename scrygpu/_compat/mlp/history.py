@@ -42,6 +42,7 @@ class History:
             getattr(e, "_dropout_seed", 0),
             samples or Samples(held_rows=held_out.rows if held_out and is_split else None),
             held_out.problem if held_out and not is_split else None,
+            prepared.numpy_epochs,
         )
 
     @property

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
+from scrygpu._algorithms.mlp.compiled import first_compiled_epoch
 from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._compat.mlp import options
 from scrygpu._compat.mlp.held_out import VALIDATION_SET, HeldOut
@@ -46,6 +47,18 @@ class Prepared:
     batch_size: int
     incremental: bool
     reporter: Reporter
+    fits: int = 1
+    """How many fits the search that this one belongs to has."""
+
+    @property
+    def numpy_epochs(self) -> float:
+        """How many epochs the CPU takes in NumPy, before it changes to compiled steps."""
+        e = self.estimator
+        if e.solver == "lbfgs":
+            return math.inf
+        most = 1 if self.incremental else e.max_iter
+        epochs = min(most, e.n_iter_no_change + 2), most
+        return first_compiled_epoch(self.problem, len(self.order), self.batch_size, epochs, self.fits)
 
 
 @contextlib.contextmanager

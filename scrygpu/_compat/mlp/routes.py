@@ -40,13 +40,16 @@ def network_routes(
 
 
 def fit_routes(
-    e: Any, problem: Problem, cost: Cost, run: Callable[[Device], Result]
+    e: Any, problem: Problem, cost: Cost, run: Callable[[Device], Result], numpy_epochs: float
 ) -> list[Route[Result]]:
     """Return the routes of a fit whose arithmetic is ``cost``."""
     X = problem.X
     moved = X.size * (1 + issparse(X)) + problem.targets.size + 4 * problem.architecture.size
     cost += Cost(transfer_bytes=4 * moved)
-    return network_routes(X, cost, problem.dtype.itemsize, run, lambda _: _obstacle(e, problem))
+    gpu, cpu = network_routes(X, cost, problem.dtype.itemsize, run, lambda _: _obstacle(e, problem))
+    if math.isfinite(numpy_epochs):
+        cpu = cpu._replace(method=f"compiled steps from epoch {numpy_epochs + 1}")
+    return [gpu, cpu]
 
 
 def rate_problem(e: Any) -> str | None:

@@ -193,7 +193,8 @@ def _train_as_one(batch: Sequence[_Member], stack: Stack) -> list[_Outcome] | No
 
     method, cost = f"fit (batch of {len(batch)})", training_cost([m.prepared for m in batch])
     try:
-        result = run(e, method, fit_routes(e, problem, cost, on), fitted=False)
+        routes = fit_routes(e, problem, cost, on, min(m.prepared.numpy_epochs for m in batch))
+        result = run(e, method, routes, fitted=False)
     except (DeviceError, FallbackWarning):
         if tried:
             raise

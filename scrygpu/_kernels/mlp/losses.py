@@ -113,6 +113,11 @@ def mean_loss(loss: Loss, raw: HostArray, rows: HostArray) -> float:
     return float(total.item() / (len(rows) if loss.weights is None else loss.weights[rows].sum()))
 
 
+def lowest_exponent(dtype: np.dtype[Any]) -> float:
+    """A gradient below exp of this is as good as zero, and products with it would turn denormal."""
+    return 0.55 * math.log(np.finfo(dtype).tiny)
+
+
 def lanes_for(outputs: int) -> int:
     """Threads per row: a power of two."""
     return min(_THREADS, 1 << (ceil_div(outputs, _COLUMNS_PER_THREAD) - 1).bit_length())
@@ -139,8 +144,7 @@ class _NumpyLoss:
         self.targets = np.empty(rows.shape + loss.targets.shape[1:], loss.targets.dtype)
         self.least = np.array(loss.floor, raw.dtype)
         self.most = np.array(1 - loss.floor, raw.dtype)
-        # A gradient below this is as good as zero, and products with it would turn denormal.
-        self.lowest_exponent = 0.55 * math.log(np.finfo(raw.dtype).tiny)
+        self.lowest_exponent = lowest_exponent(raw.dtype)
         self.prepare(program)
 
     def prepare(self, program: Program) -> None:

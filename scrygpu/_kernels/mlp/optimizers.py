@@ -1,6 +1,7 @@
 """SGD and Adam over flat parameter buffers."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -85,14 +86,20 @@ def flush_tiny_values(
     """
     if program.on_gpu:
         return
-    tiny = float(np.finfo(parameters.dtype).tiny)
+    least_weight, least_moment = flush_floors(parameters.dtype)
     size = min(parameters.size, _PIECE_BYTES // parameters.itemsize)
     magnitudes, keep = program.scratch((size,), parameters.dtype), np.empty(size, bool)
-    for values, floor in [(parameters, tiny**0.5), *((moment, tiny * 2**24) for moment in moments)]:
+    for values, floor in [(parameters, least_weight), *((own, least_moment) for own in moments)]:
         flat = values.reshape(-1)
         for part in spans(flat.size, size):
             count = part.stop - part.start
             program.call(_flush, flat[part], floor, magnitudes[:count], keep[:count])
+
+
+def flush_floors(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The sizes up to which the CPU zeroes a weight, and a moment."""
+    tiny = float(np.finfo(dtype).tiny)
+    return tiny**0.5, tiny * 2**24
 
 
 def _flush(values: HostArray, floor: float, magnitudes: HostArray, keep: HostArray) -> None:

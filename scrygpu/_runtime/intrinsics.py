@@ -1,0 +1,135 @@
+"""What compiled loops need and Numba lacks: pointers, atomics, and BLAS on part of a matrix.
+
+Importing this imports Numba, so only a family's loops do.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+from numpy.typing import DTypeLike
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Pointer = Any
+"""Indexed like an array, but with no bounds, no negative indices and no reference count."""
+
+_BYTE, _LONG = ir.IntType(8), ir.IntType(64)
+
+
+def subroutine(*liberties: str) -> Callable[[Function], Function]:
+    """Compile a part of a loop, for the types that the loop calls it with, and cache it there.
+
+    ``liberties`` are LLVM's fast-math flags.
+    """
+    options = {"error_model": "numpy", "fastmath": set(liberties), "no_cpython_wrapper": True}
+    return cast(Callable[[Function], Function], numba.njit(**options))
+
+
+def gemm_address(dtype: DTypeLike) -> int:
+    """Where SciPy's BLAS has its product. A loop that is cached must get this as an argument."""
+    name = "sgemm" if np.dtype(dtype) == np.float32 else "dgemm"
+    return int(get_cython_function_address("scipy.linalg.cython_blas", name))
+
+
+def _at(_: Any, memory: Any, offset: Any) -> Any:
+    """Point ``offset`` elements into a contiguous array, or past another pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(memory, types.Array)
+        start = context.make_array(memory)(context, builder, args[0]).data if is_array else args[0]
+        return builder.gep(start, [args[1]])
+
+    return types.CPointer(memory.dtype)(memory, types.intp), emit
+
+
+def _like(_: Any, memory: Any, value: Any) -> Any:
+    """Convert a number to the type of the elements, since a literal would be a float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, memory.dtype)
+
+    return memory.dtype(memory, value), emit
+
+
+def _shifted_to_exponent(_: Any, value: Any) -> Any:
+    """Return the float64 whose sign and exponent are the lowest 12 bits of ``value``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.shl(builder.bitcast(args[0], _LONG), _LONG(52))
+        return builder.bitcast(bits, ir.DoubleType())
+
+    return types.float64(types.float64), emit
+
+
+def _atomic_load(_: Any, counter: Any) -> Any:
+    """Read a counter, and see all that a thread wrote before it changed the counter."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(args[0], "acquire", 8)
+
+    return types.int64(counter), emit
+
+
+def _atomic_increment(_: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], _LONG(1), "acq_rel")
+
+    return types.int64(counter), emit
+
+
+def _increment_from(_: Any, counter: Any, expected: Any) -> Any:
+    """Add one to a counter if it still is ``expected``, and return whether it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        following = builder.add(args[1], _LONG(1))
+        outcome = builder.cmpxchg(args[0], args[1], following, "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(counter, types.int64), emit
+
+
+def _gemm(_: Any, address: Any, shape: Any, a: Any, b: Any, out: Any) -> Any:
+    """Compute ``out = a @ b`` by BLAS, where ``shape`` is (m, k, n) and matrices are row-major.
+
+    ``out`` is (pointer, row pitch). The operands are (pointer, row pitch, is transposed).
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (m, k, n), left, right, result = (cgutils.unpack_tuple(builder, x) for x in args[1:])
+
+        def stored(value: Any) -> Any:
+            return cgutils.alloca_once_value(builder, value)
+
+        def size(value: Any) -> Any:
+            return stored(builder.trunc(value, ir.IntType(32)))
+
+        def form(operand: Any) -> Any:
+            return stored(builder.select(operand[2], _BYTE(ord("T")), _BYTE(ord("N"))))
+
+        one, zero = (stored(context.get_constant(out[0].dtype, x)) for x in (1, 0))
+        # BLAS is column-major, so it is asked for the transpose of the product.
+        passed = [form(right), form(left), size(n), size(m), size(k), one]
+        passed += [right[0], size(right[1]), left[0], size(left[1])]
+        passed += [zero, result[0], size(result[1])]
+        kind = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), passed)
+        return context.get_dummy_value()
+
+    operand = types.Tuple((out[0], types.int64, types.boolean))
+    sizes, result = types.UniTuple(types.int64, 3), types.Tuple((out[0], types.int64))
+    return types.void(types.intp, sizes, operand, operand, result), emit
+
+
+at: Any = intrinsic(_at)
+like: Any = intrinsic(_like)
+shifted_to_exponent: Any = intrinsic(_shifted_to_exponent)
+atomic_load: Any = intrinsic(_atomic_load)
+atomic_increment: Any = intrinsic(_atomic_increment)
+increment_from: Any = intrinsic(_increment_from)
+gemm: Any = intrinsic(_gemm)
