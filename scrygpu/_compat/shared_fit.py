@@ -1,6 +1,7 @@
 """What a search asks of an estimator family that can share work between fits."""
 
 import contextlib
+import math
 import time
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -37,12 +38,29 @@ class Fit:
     """Whether the search wants nothing of the estimator but its answers to ``queries``."""
     only_predicts: bool = False
     """Whether the scorer calls no method but ``predict`` or ``score``."""
+    search_fits: int = 1
+    """How many fits of the whole search go through families, and so share any start-up."""
+    waves: float = 1
+    """How many calls of this size its family gets, for the task's fits of equal key."""
     error: Exception | None = None
     seconds: dict[str, float] = field(default_factory=lambda: {"fit": 0.0, "score": 0.0})
 
     def alone(self) -> contextlib.AbstractContextManager[None]:
         """Time work that is this fit's own, and keep its error from the others."""
         return shared_by([self])
+
+
+def data_shape(fit: Fit) -> tuple[int, int, int]:
+    """Estimate the rows, features and targets of data that nothing has checked yet."""
+    X, y = fit.train.X, fit.y
+    rows, features = X.shape if hasattr(X, "shape") else (len(X), len(X[0]))
+    return rows, features, math.prod(getattr(y, "shape", ())[1:])
+
+
+def coefficient_bytes(fit: Fit) -> float:
+    """The footprint of a linear model."""
+    _, features, targets = data_shape(fit)
+    return 8 * features * targets
 
 
 class Family(NamedTuple):
@@ -53,6 +71,8 @@ class Family(NamedTuple):
     fit: Callable[[Sequence[Fit]], None]
     joins_folds: bool
     """Whether fits of different folds gain from running together."""
+    footprint: Callable[[Fit], float] = coefficient_bytes
+    """Estimates the bytes that a fit holds on the host until it is scored, beside the data."""
 
 
 @contextlib.contextmanager

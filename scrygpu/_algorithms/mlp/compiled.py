@@ -33,6 +33,9 @@ _LOOPS = f"{__package__}.loops"
 # LLVM ends the process if an allocation fails.
 _ADDRESS_SPACE_TO_LOAD = 2**29
 _NAP_SECONDS = 5e-5
+# The share of their time that threads may sleep, before fewer of them are tried.
+_CROWDED = 0.1
+_BURSTS_TO_STAY = 8
 # What NumPy's form of a float32 step takes beyond the compiled one: for each layer, parameter and
 # value of a layer, and for each multiply-add, which threads share better.
 _LAYER_SECONDS, _PARAMETER_SECONDS, _VALUE_SECONDS, _PRODUCT_SECONDS = 20e-6, 1.5e-9, 1e-9, 4e-12
@@ -73,13 +76,20 @@ class CompiledSteps:
     """Runs a plan's steps on a trainer's own buffers, so it can take over after any epoch."""
 
     def __init__(
-        self, problem: Problem, X: Any, loss: Loss, solver: str, state: Sequence[HostArray], plan: StepPlan
+        self,
+        problem: Problem,
+        X: Any,
+        loss: Loss,
+        solver: str,
+        state: Sequence[HostArray],
+        plan: StepPlan,
     ) -> None:
         """``state`` is the parameters and then the moments, each with a row for each model."""
         a, dtype, loops = problem.architecture, problem.dtype, importlib.import_module(_LOOPS)
         self._plan, self._dtype, (models, _, batch_size) = plan, dtype, plan.order.shape
         self._schedule = own = schedule.Schedule(a, batch_size, sparse=issparse(X))
         self._tile = max(schedule.TILE, *a.widths[1:])
+        self._throttle = _Throttle()
         self._counters = np.zeros(models * loops.COUNTERS, np.int64)
         self._work, blas = loops.WORK[f"f{dtype.itemsize}"]
         is_softmax, none = a.loss == "softmax", np.zeros(0, dtype)
@@ -113,24 +123,58 @@ class CompiledSteps:
         models, kinds = len(self._plan.order), self._schedule.operations[:, 0]
         log = np.zeros((models, steps.stop - steps.start, len(kinds)))
         self._counters[:] = 0
-        threads = min(thread_count(), models * self._schedule.most_threads)
+        threads = self._throttle.allow(min(thread_count(), models * self._schedule.most_threads))
         # Threads start on different models, and share one only when no other is left.
         starts = [ceil_div(models * thread, threads) % models for thread in range(threads)]
-        parallel_map(partial(self._take_part, steps.start, count, log), starts)
+        start = time.perf_counter()
+        asleep = sum(parallel_map(partial(self._take_part, steps.start, count, log), starts))
+        seconds = time.perf_counter() - start
+        if count == self._plan.order.shape[2]:
+            self._throttle.record(seconds / log.shape[1], asleep > _CROWDED * threads * seconds)
         with np.errstate(all="ignore"):
             for column, kind in enumerate((schedule.LOSS, schedule.UPDATE_WEIGHTS)):
                 # A running sum has one order, whatever the array's shape.
                 self._plan.history[:, steps, column] = log[..., kinds == kind].cumsum(2)[..., -1]
 
-    def _take_part(self, first_step: int, count: int, log: HostArray, model: int) -> None:
+    def _take_part(self, first_step: int, count: int, log: HostArray, model: int) -> float:
+        """Work until no task is left, and return the seconds spent asleep."""
+        asleep = 0.0
         given = (first_step, count, self._counters, log, CPU.empty((self._tile,), self._dtype))
         with single_threaded_blas():
             while (model := self._work(model, *given, *self._arguments)) >= 0:
+                start = time.perf_counter()
                 time.sleep(_NAP_SECONDS)  # which frees a core for the thread that is awaited
+                asleep += time.perf_counter() - start
+        return asleep
+
+
+class _Throttle:
+    """Halves the threads while other programs take their cores, if that proves faster."""
+
+    def __init__(self) -> None:
+        self._halvings, self._bursts_to_stay = 0, 0
+        self._to_beat: float | None = None
+
+    def allow(self, threads: int) -> int:
+        return max(1, threads >> self._halvings)
+
+    def record(self, step_seconds: float, is_crowded: bool) -> None:
+        """Take the pace of a burst of steps, and whether its threads slept for much of it."""
+        to_beat, self._to_beat = self._to_beat, None
+        if to_beat is not None and step_seconds > to_beat:
+            self._halvings, self._bursts_to_stay = self._halvings - 1, _BURSTS_TO_STAY // 2
+        elif is_crowded and (to_beat is not None or not self._bursts_to_stay):
+            self._halvings, self._to_beat = self._halvings + 1, step_seconds
+        elif to_beat is not None:
+            self._bursts_to_stay = _BURSTS_TO_STAY
+        elif self._bursts_to_stay:
+            self._bursts_to_stay -= 1
+        else:
+            self._halvings = max(0, self._halvings - 1)
 
 
 def _flat_rows(X: Any, sources: HostArray, dtype: np.dtype[Any]) -> tuple[Any, ...]:
-    """Return the values, CSR's columns and row starts, each sample's row, and a dense X's strides."""
+    """Return the values, CSR's columns and row starts, each sample's row, and dense strides."""
     if issparse(X):
         X = X if X.has_sorted_indices else X.sorted_indices()
         parts = ((X.data, dtype), (X.indices, np.int32), (X.indptr, np.int64))

@@ -31,8 +31,8 @@ _EXP_RANGE = 700.0
 @subroutine("contract")
 def _exp_parts(x: float) -> tuple[float, float]:
     """Return a power of two and p, with exp(x) = power * (1 + p). libm's exp is not vectorised."""
-    x = _EXP_RANGE if x > _EXP_RANGE else x  # noqa: FURB136 (NaN must pass)
-    x = -_EXP_RANGE if x < -_EXP_RANGE else x  # noqa: FURB136
+    x = _EXP_RANGE if x > _EXP_RANGE else x
+    x = -_EXP_RANGE if x < -_EXP_RANGE else x
     rounded = x * _LOG2_E + _ROUNDER
     whole = rounded - _ROUNDER
     rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
@@ -55,7 +55,7 @@ def add_bias(x: Pointer, bias: Pointer, count: int, activation: int) -> None:
     if activation == _RELU:
         for i in range(count):
             total = x[i] + bias[i]
-            x[i] = zero if total < zero else total  # noqa: FURB136
+            x[i] = zero if total < zero else total
     elif activation == _LOGISTIC:
         for i in range(count):
             x[i] = 1 / (1 + _exp(-np.float64(x[i] + bias[i])))
@@ -114,7 +114,7 @@ def softmax_loss(
         largest = max(largest, raw[i])
     for i in range(count):
         exponent = np.float64(raw[i] - largest)
-        raw[i] = _exp(lowest if exponent < lowest else exponent)  # noqa: FURB136
+        raw[i] = _exp(lowest if exponent < lowest else exponent)
     for i in range(count):
         total += raw[i]
     chance, share = raw[label] / total, like(raw, factor / total)

@@ -4,7 +4,14 @@ from typing import Any
 
 from scrygpu._algorithms.mlp import elementwise
 from scrygpu._algorithms.mlp.elementwise import IDENTITY, SOFTMAX
-from scrygpu._algorithms.mlp.schedule import BACKWARD, FORWARD, GATHER, LOSS, UPDATE_WEIGHTS, Operation
+from scrygpu._algorithms.mlp.schedule import (
+    BACKWARD,
+    FORWARD,
+    GATHER,
+    LOSS,
+    UPDATE_WEIGHTS,
+    Operation,
+)
 from scrygpu._kernels.mlp.minibatch import SETTING
 from scrygpu._runtime.intrinsics import (
     Pointer,
@@ -28,7 +35,9 @@ _PATIENCE = 2**18
 
 @subroutine()
 def _operation(x: Pointer) -> Operation:
-    return Operation(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13])
+    return Operation(
+        x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]
+    )
 
 
 @subroutine()
@@ -53,7 +62,9 @@ def _gather(op: Operation, end: int, X: Any, samples: Pointer, memory: Pointer) 
 
 
 @subroutine()
-def _sparse_forward(op: Operation, end: int, X: Any, samples: Pointer, w: Pointer, out: Pointer) -> None:
+def _sparse_forward(
+    op: Operation, end: int, X: Any, samples: Pointer, w: Pointer, out: Pointer
+) -> None:
     values, columns, starts, sources, _, _ = X
     width = op.fan_out
     for row in range(op.first_row, end):
@@ -85,7 +96,13 @@ def _sparse_gradient(
 
 @subroutine()
 def _operate(
-    op: Operation, count: int, job: Any, state: Any, memory: Pointer, samples: Pointer, settings: Pointer
+    op: Operation,
+    count: int,
+    job: Any,
+    state: Any,
+    memory: Pointer,
+    samples: Pointer,
+    settings: Pointer,
 ) -> float:
     """Carry out an operation for a minibatch of ``count`` samples.
 
@@ -95,7 +112,11 @@ def _operate(
     depth, activation, loss, solver, is_sparse, is_weighted = options
     kind, first, end, column, layer = op.kind, op.first_row, op.end_row, op.first_column, op.layer
     width, fan_in, fan_out = op.end_column - column, op.fan_in, op.fan_out
-    weights, inputs, outputs = at(state[0], op.weights), at(memory, op.inputs), at(memory, op.outputs)
+    weights, inputs, outputs = (
+        at(state[0], op.weights),
+        at(memory, op.inputs),
+        at(memory, op.outputs),
+    )
     delta, reads_sparse, total = at(memory, op.output_gradient), is_sparse != 0 and layer == 0, 0.0
     if kind < UPDATE_WEIGHTS:
         end = min(end, count)
@@ -107,10 +128,16 @@ def _operate(
         if reads_sparse:
             _sparse_forward(op, end, X, samples, weights, outputs)
         else:
-            a, b = (at(inputs, first * fan_in), fan_in, False), (at(weights, column), fan_out, False)
+            a, b = (
+                (at(inputs, first * fan_in), fan_in, False),
+                (at(weights, column), fan_out, False),
+            )
             out = at(outputs, first * fan_out + column), fan_out
             gemm(blas, (end - first, fan_in, width), a, b, out)
-        bias, applied = at(state[0], op.bias + column), activation if layer + 1 < depth else IDENTITY
+        bias, applied = (
+            at(state[0], op.bias + column),
+            activation if layer + 1 < depth else IDENTITY,
+        )
         for row in range(first, end):
             elementwise.add_bias(at(outputs, row * fan_out + column), bias, width, applied)
     elif kind == LOSS:
@@ -119,7 +146,9 @@ def _operate(
             weight = sample_weights[sample] if is_weighted else 1.0
             factor = weight * settings[_SCALE]
             if loss == SOFTMAX:
-                own = elementwise.softmax_loss(raw, width, labels[sample], factor, limits[0], limits[1])
+                own = elementwise.softmax_loss(
+                    raw, width, labels[sample], factor, limits[0], limits[1]
+                )
             else:
                 y = at(targets, sample * width)
                 own = elementwise.pointwise_loss(raw, y, width, loss, factor, limits)
@@ -151,7 +180,9 @@ def _operate(
         _fill(tile, width)
         for row in range(count):
             elementwise.add_scaled(tile, at(delta, row * fan_out), width, like(tile, 1))
-        elementwise.update(state, op.bias, tile, width, solver, settings, at(limits, 3), like(tile, 0))
+        elementwise.update(
+            state, op.bias, tile, width, solver, settings, at(limits, 3), like(tile, 0)
+        )
     return total
 
 
@@ -182,7 +213,10 @@ def _work(
     job = rows, at(y[0], 0), at(y[1], 0), at(y[2], 0), at(limits, 0), at(tile, 0), blas, options
     per_step = tasks.shape[0]
     for _ in range(models):
-        claimed, ended = at(counters, model * COUNTERS), at(counters, model * COUNTERS + COUNTERS // 2)
+        claimed, ended = (
+            at(counters, model * COUNTERS),
+            at(counters, model * COUNTERS + COUNTERS // 2),
+        )
         offset = model * state[0].shape[1]
         own = at(state[0], offset), at(state[1], offset), at(state[2], offset)
         own_memory, waited = at(memory, model * memory.shape[1]), 0
@@ -199,7 +233,10 @@ def _work(
             if not increment_from(claimed, number):
                 continue
             place, waited = model * order.shape[1] + first_step + step, 0
-            samples, now = at(order, place * order.shape[2]), at(settings, place * settings.shape[2])
+            samples, now = (
+                at(order, place * order.shape[2]),
+                at(settings, place * settings.shape[2]),
+            )
             results = at(log, (model * steps + step) * slots)
             # A model that has stopped, or whose minibatch weighs nothing, has no scale.
             for i in range(task[0], task[1] if now[_SCALE] else 0):

@@ -1,9 +1,10 @@
 """Cuts a compiled training step into tasks for threads.
 
-The cuts follow from the shapes alone, and no two tasks add to one number. So neither the number of
-threads nor which of them takes a task changes a bit of the result.
+The cuts follow from the shapes and the machine, and no two tasks add to one number. So neither the
+number of threads nor which of them takes a task changes a bit of the result.
 """
 
+import os
 from collections.abc import Iterator
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
@@ -26,6 +27,8 @@ _TILE_COLUMNS = 256
 _USUAL_BATCH = 256
 # BLAS packs the weights anew for each block of rows, which takes as long as a dozen rows do.
 _FEWEST_ROWS = 48
+# The machine's own count, which no limit on threads or affinity changes.
+_MOST_BLOCKS = min(max(2, os.cpu_count() or 1), 16)
 # Multiply-adds that are worth handing to another core.
 _LEAST_WORK = 2**20
 # A layer with more weights is cut by its units too, and the threads meet after it.
@@ -85,7 +88,7 @@ class Schedule:
     def _passes(self, architecture: Architecture, sparse: bool) -> list[list[_Task]]:
         """Take each block of rows forward and back in one task, except through wide layers."""
         batch, widths, depth = self._batch_size, self._widths, architecture.depth
-        most = min(batch // _FEWEST_ROWS, batch * architecture.size // _LEAST_WORK, 16)
+        most = min(batch // _FEWEST_ROWS, batch * architecture.size // _LEAST_WORK, _MOST_BLOCKS)
         blocks = _cut(batch, max(1 << max(0, most.bit_length() - 1), batch // (2 * _USUAL_BATCH)))
         stages = [
             *([] if sparse else [(GATHER, 0, widths[0])]),
@@ -113,7 +116,9 @@ class Schedule:
         return phases
 
     def _updates(self, sparse: bool) -> list[_Task]:
-        tasks = [[tile] for layer in range(len(self._widths) - 1) for tile in self._tiles(layer, sparse)]
+        tasks = [
+            [tile] for layer in range(len(self._widths) - 1) for tile in self._tiles(layer, sparse)
+        ]
         # The short tasks come last, to even out the threads' ends.
         tasks.sort(key=lambda task: -_area(task[0]))
         biases = enumerate(self._widths[1:])

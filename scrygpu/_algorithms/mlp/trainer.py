@@ -43,7 +43,7 @@ class Trainer:
 
     The runs share an architecture, a solver and the ``batch_size`` parameter. If they differ in
     their numbers of rows, the shorter ones are padded with their fillers. On the CPU they
-    agree in those numbers and in ``numpy_epochs``, so that no run changes a bit of another's result.
+    agree in those numbers and in ``numpy_epochs``, so that no run changes another's rounding.
     """
 
     def __init__(self, problem: Problem, runs: Sequence[Run], table: Table) -> None:

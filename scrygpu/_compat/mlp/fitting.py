@@ -1,6 +1,5 @@
 """Fits one model: lists the routes, follows the solver on the chosen one, and takes the result."""
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -59,7 +58,7 @@ def train(prepared: Prepared, *, outlives_ctrl_c: bool = True, overflowed: bool 
             overflowed = True
             raise
 
-    routes = fit_routes(e, problem, training_cost([prepared]), on, prepared.numpy_epochs)
+    routes = fit_routes(e, problem, training_cost(prepared), on, prepared.numpy_epochs)
     if overflowed:
         routes[0] = no_gpu(float64=OVERFLOW)
     method = "partial_fit" if prepared.incremental else "fit"
@@ -70,9 +69,8 @@ def train(prepared: Prepared, *, outlives_ctrl_c: bool = True, overflowed: bool 
         run(e, method, [no_gpu(OVERFLOW), Route("cpu", Cost(), lambda _: None)])
 
 
-def training_cost(fits: Sequence[Prepared]) -> Cost:
-    """Estimate the arithmetic of one fit, or of several in one trainer."""
-    first, models = fits[0], len(fits)
+def training_cost(first: Prepared, models: int = 1) -> Cost:
+    """Estimate the arithmetic of one fit, or of several like it in one trainer."""
     e, architecture, rows = first.estimator, first.problem.architecture, len(first.order)
     if e.solver == "lbfgs":
         moved = Cost(transfer_bytes=8 * architecture.size, readbacks=1)

@@ -58,7 +58,9 @@ class Prepared:
             return math.inf
         most = 1 if self.incremental else e.max_iter
         epochs = min(most, e.n_iter_no_change + 2), most
-        return first_compiled_epoch(self.problem, len(self.order), self.batch_size, epochs, self.fits)
+        return first_compiled_epoch(
+            self.problem, len(self.order), self.batch_size, epochs, self.fits
+        )
 
 
 @contextlib.contextmanager

@@ -5,11 +5,13 @@ import contextvars
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import sklearn
 from scipy.sparse import issparse
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_random_state, validate_data
 
 from scrygpu._algorithms.mlp.batch import split_for_cpu, train_runs
@@ -27,7 +29,15 @@ from scrygpu._compat.mlp.model import BEST_LISTS
 from scrygpu._compat.mlp.preparing import Prepared, prepared_fit
 from scrygpu._compat.mlp.private import names
 from scrygpu._compat.mlp.routes import fit_routes, rate_problem
-from scrygpu._compat.shared_fit import Family, Fit, drop_frames, grouped, shared_by, value_key
+from scrygpu._compat.shared_fit import (
+    Family,
+    Fit,
+    data_shape,
+    drop_frames,
+    grouped,
+    shared_by,
+    value_key,
+)
 from scrygpu._compat.steps import run
 from scrygpu._dispatch.route import Route
 from scrygpu._dispatch.rows import DeviceMatrix
@@ -37,6 +47,7 @@ from scrygpu._runtime.host import parallel_map, thread_count
 from scrygpu._runtime.program import Device, HostArray
 
 _SHAPE_A_STEP = ("hidden_layer_sizes", "activation", "normalization", "solver", "batch_size")
+_LABELS_SAMPLED = 4096
 
 
 @dataclass
@@ -88,6 +99,16 @@ def _key(estimator: Any) -> Hashable | None:
     return tuple(value_key(getattr(estimator, name)) for name in _SHAPE_A_STEP)
 
 
+def _footprint(fit: Fit) -> float:
+    """Its first, trained and best weights, two moments, and its tables of row numbers."""
+    e, (rows, features, outputs) = fit.estimator, data_shape(fit)
+    if outputs == 1 and is_classifier(e):
+        outputs = len(np.unique(np.asarray(fit.y)[:: 1 + rows // _LABELS_SAMPLED]))
+    widths = [features, *map(int, np.ravel(e.hidden_layer_sizes)), outputs]
+    itemsize = 4 if getattr(fit.train.X, "dtype", None) == np.float32 else 8
+    return 5 * itemsize * sum((m + 1) * n for m, n in pairwise(widths)) + 24 * rows
+
+
 def _fit_together(fits: Sequence[Fit]) -> None:
     members: list[_Member] = []
     first_of_fold: dict[int, Prepared] = {}
@@ -118,6 +139,7 @@ def _begin(fit: Fit, like: Prepared | None) -> _Member:
     # Models that train side by side would otherwise take turns at NumPy's global generator.
     seed = check_random_state(None).randint(2**31 - 1) if e.random_state is None else None
     prepared = ending.enter_context(prepared_fit(e, X, fit.y, fit.params, like=like, seed=seed))
+    prepared.fits = fit.search_fits
     return _Member(fit, prepared, ending, prepared.estimator._random_state.get_state(legacy=False))
 
 
@@ -191,7 +213,9 @@ def _train_as_one(batch: Sequence[_Member], stack: Stack) -> list[_Outcome] | No
             )
         return outcomes
 
-    method, cost = f"fit (batch of {len(batch)})", training_cost([m.prepared for m in batch])
+    # The other waves count too, so that their size does not decide where the search runs.
+    cost = training_cost(batch[0].prepared, round(len(batch) * batch[0].fit.waves))
+    method = f"fit (batch of {len(batch)})"
     try:
         routes = fit_routes(e, problem, cost, on, min(m.prepared.numpy_epochs for m in batch))
         result = run(e, method, routes, fitted=False)
@@ -299,4 +323,4 @@ def _conclude(member: _Member, outcome: _Outcome | None) -> None:
         state.pop(name, None)
 
 
-NETWORKS = Family(_key, _fit_together, joins_folds=True)
+NETWORKS = Family(_key, _fit_together, joins_folds=True, footprint=_footprint)

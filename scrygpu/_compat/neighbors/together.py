@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from scrygpu._compat.private import common
 from scrygpu._compat.shared_fit import Family, Fit, grouped, shared_by, timed, value_key
-from scrygpu._compat.steps import fitting
+from scrygpu._compat.steps import copy_with, fitting
 from scrygpu._runtime.program import HostArray
 
 _OF_THE_SEARCH = ("algorithm", "leaf_size", "metric", "p", "metric_params", "device")
@@ -26,9 +26,14 @@ class Known(NamedTuple):
 
 def recall(estimator: Any, X: Any, k: Any) -> Known | None:
     """Return the neighbours that a shared search has found for these rows, if it has."""
-    for known in vars(estimator).get("_known_neighbors", ()):
-        if isinstance(k, Integral) and k == known.rows.shape[1] and _are_equal(X, known.X):
-            return known  # type: ignore[no-any-return]
+    # They are narrowed only now, so that memory does not grow with the number of candidates.
+    for searcher, widest in vars(estimator).get("_known_neighbors", ()):
+        if (
+            isinstance(k, Integral)
+            and 0 < int(k) <= widest.rows.shape[1]
+            and _are_equal(X, widest.X)
+        ):
+            return _narrowed(searcher, widest, int(k))
     return None
 
 
@@ -77,18 +82,17 @@ def _is_wide(fit: Fit) -> bool:
 def _search_ahead(estimators: Sequence[Any], queries: Sequence[Any]) -> None:
     rows = estimators[0].n_samples_fit_
     sizes = sorted({e.n_neighbors for e in estimators if e.n_neighbors and e.n_neighbors <= rows})
-    known: dict[int, list[Known]] = {k: [] for k in sizes}
+    # A copy that knows no answers, and so can search tied rows again.
+    searcher, found = copy_with(estimators[0]), []
     for X in queries if sizes else ():
         # The scorer will meet the same error, and report it as the search was told to.
         with contextlib.suppress(Exception):
-            widest = Known(X, *estimators[0].kneighbors(X, sizes[-1]))
-            for k in sizes:
-                known[k] += _narrowed(estimators[0], widest, k)
+            found.append((searcher, Known(X, *searcher.kneighbors(X, sizes[-1]))))
     for estimator in estimators:
-        estimator._known_neighbors = known.get(estimator.n_neighbors, [])
+        estimator._known_neighbors = found
 
 
-def _narrowed(estimator: Any, widest: Known, k: int) -> list[Known]:
+def _narrowed(estimator: Any, widest: Known, k: int) -> Known | None:
     """Return what a search for ``k`` would have found, unless only that search can tell.
 
     Our scan breaks ties by row number, whatever k is. scikit-learn's searches do not.
@@ -96,14 +100,14 @@ def _narrowed(estimator: Any, widest: Known, k: int) -> list[Known]:
     X, distances, rows = widest
     ours = hasattr(estimator, "_index") and not issparse(X)
     if ours and (estimator._tree is None or estimator.device_ == "gpu"):
-        return [Known(X, distances[:, :k], rows[:, :k])]
+        return Known(X, distances[:, :k], rows[:, :k])
     tied = np.flatnonzero((distances[:, k : k + 1] == distances[:, k - 1 : k]).any(axis=1))
     if len(tied) and not ours:
-        return []
+        return None
     distances, rows = distances[:, :k].copy(), rows[:, :k].copy()
     if len(tied):
         distances[tied], rows[tied] = estimator.kneighbors(common.pick_rows(X, tied), k)
-    return [Known(X, distances, rows)]
+    return Known(X, distances, rows)
 
 
 NEIGHBORS = Family(_key, _fit_together, joins_folds=False)

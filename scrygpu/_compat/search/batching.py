@@ -15,7 +15,6 @@ from scrygpu._compat.search.backend import Task
 from scrygpu._compat.search.candidates import Sharing, sharing_of
 from scrygpu._compat.search.fold import Batch, evaluate
 from scrygpu._compat.search.queue import Queued, by_prefix, cut_into_queues, run_queue
-from scrygpu._compat.search.same_data import size_in_bytes
 from scrygpu._compat.search.trial import Trial, request_of, why_unreadable
 from scrygpu._compat.shared_fit import grouped
 from scrygpu._dispatch.execute import execute, heeding_faults
@@ -24,10 +23,7 @@ from scrygpu._runtime.config import setting
 from scrygpu._runtime.memory import memory_bytes
 from scrygpu._runtime.profile import note_decision
 
-_Unit = list[Trial]
-"""Trials that must stay together, or their shared work would be done twice."""
-
-# A batch holds each of its folds, and the MLP a copy of them all. Leave room for the workers' own.
+# For each of a wave's folds, its models and the outputs of earlier steps, among all the workers.
 _SHARE_OF_MEMORY = 1 / 8
 
 
@@ -58,8 +54,8 @@ def run_in_batches(op: Op, options: dict[str, Any], tasks: list[Task]) -> Any:
 
     _, X, y, *_ = tasks[0][1]
     calls: list[Task] = [
-        (evaluate, (Batch(X, y, batch, most_bytes),), {})
-        for batch in _cut(trials, workers, most_bytes // max(1, size_in_bytes(X)))
+        (evaluate, (Batch(X, y, batch, most_bytes, len(trials)),), {})
+        for batch in _cut(trials, workers)
     ]
     calls += [(run_queue, (queue,), {}) for queue in queues]
     single = [] if queues else others
@@ -101,8 +97,8 @@ def _bare(call: Any) -> Any:
     return _bare(call.function) if hasattr(call, "function") else call
 
 
-def _cut(trials: Sequence[Trial], workers: int, most_folds: float) -> list[list[Trial]]:
-    """Return as few batches as keep the workers busy and the folds within memory."""
+def _cut(trials: Sequence[Trial], workers: int) -> list[list[Trial]]:
+    """Return as few batches as keep the workers busy."""
     units = grouped(trials, _unit_key)
     joined = [unit for unit in units if any(trial.sharing.joins_folds for trial in unit)]
     apart = [unit for unit in units if not any(trial.sharing.joins_folds for trial in unit)]
@@ -115,25 +111,17 @@ def _cut(trials: Sequence[Trial], workers: int, most_folds: float) -> list[list[
         for part in np.array_split(np.arange(len(ordered)), count):
             batches.append([trial for i in part for trial in ordered[i]])
     by_fold = sorted(joined, key=lambda unit: unit[0].fold if unit[0].prefixes else 0)
-    for lot in _within_memory(by_fold, max(1, most_folds)):
-        # Neighbours in this order share an architecture, so few are parted by the cuts.
-        ordered = [unit for same in grouped(lot, lambda u: u[0].sharing.work) for unit in same]
-        count = min(len(ordered), math.ceil(workers * len(lot) / len(joined)))
-        for part in np.array_split(np.arange(len(ordered)), count):
-            batches.append([trial for i in part for trial in ordered[i]])
+    # Neighbours in this order share an architecture, so few are parted by the cuts.
+    ordered = [unit for same in grouped(by_fold, lambda u: u[0].sharing.work) for unit in same]
+    for part in (
+        np.array_split(np.arange(len(ordered)), min(len(ordered), workers)) if ordered else ()
+    ):
+        batches.append([trial for i in part for trial in ordered[i]])
     return batches
 
 
 def _unit_key(trial: Trial) -> Any:
+    """Is equal for trials that must stay together, or their shared work would be done twice."""
     if trial.sharing.has_earlier_steps:
         return trial.data_key
     return trial.number if trial.sharing.joins_folds else (trial.data_key, trial.sharing.work)
-
-
-def _within_memory(units: Sequence[_Unit], most_folds: float) -> list[list[_Unit]]:
-    lots: list[list[_Unit]] = []
-    for place, of_one_fold in enumerate(grouped(units, lambda unit: unit[0].data_key)):
-        if place % most_folds == 0:
-            lots.append([])
-        lots[-1] += of_one_fold
-    return lots

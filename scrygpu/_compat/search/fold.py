@@ -1,10 +1,10 @@
 """What a worker does with a batch: prepare each fold once, fit each family together, and score."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ import sklearn
 from sklearn.base import clone
 
 from scrygpu._compat.private import common
-from scrygpu._compat.search.candidates import family_of, last_step, pipelines_in
+from scrygpu._compat.search.candidates import last_step, pipelines_in
 from scrygpu._compat.search.prefixes import Prefixes
 from scrygpu._compat.search.private import names, response_methods
+from scrygpu._compat.search.same_data import size_in_bytes
 from scrygpu._compat.search.trial import Trial
+from scrygpu._compat.search.waves import Begun, Waves
 from scrygpu._compat.shared_fit import Fit, Rows, grouped, shared_by, timed
 
 
@@ -30,53 +32,79 @@ class Batch:
     y: Any
     trials: list[Trial]
     most_bytes: float
-    """For the outputs of earlier steps that later trials will use."""
+    """For the outputs of earlier steps that later trials will use, and for one wave."""
+    search_fits: int
+    """How many trials this and the search's other batches have."""
 
 
 def evaluate(batch: Batch) -> dict[int, Any]:
     """Return each trial's result, by its number."""
     alike = grouped(batch.trials, lambda trial: trial.data_key)
     prefixes = Prefixes((same[0].prefixes for same in alike), batch.most_bytes)
+    waves = Waves(batch.trials, batch.most_bytes)
     # Folds that gain nothing from each other take turns, so that one is held at a time.
     joins_folds = any(trial.sharing.joins_folds for trial in batch.trials)
     results: dict[int, Any] = {}
     for turn in [alike] if joins_folds else [[same] for same in alike]:
-        results |= _evaluate_together(batch, turn, prefixes)
+        results |= _evaluate_together(batch, turn, prefixes, waves)
     return results
 
 
 def _evaluate_together(
-    batch: Batch, alike: list[list[Trial]], prefixes: Prefixes
+    batch: Batch, alike: list[list[Trial]], prefixes: Prefixes, waves: Waves
 ) -> dict[int, Any]:
     # Clones, so that the batch does not keep the models once they are scored.
     alike = [[replace(t, estimator=clone(t.estimator)) for t in same] for same in alike]
     for trial in sorted(chain(*alike), key=lambda trial: trial.number):
         trial.configure()
-    folds = [Fold(batch.X, batch.y, same) for same in alike]
-    with contextlib.ExitStack() as callbacks:
-        begun = []
-        for fold in folds:
-            leader = fold.trials[0]
-            with prefixes.shared_with(leader.estimator, leader.prefixes, leader.number):
-                begun.append(fold.begin(callbacks))
-        ready = (fit for fits in begun for fit in fits if not fit.error)
-        for same in grouped(ready, lambda fit: type(fit.estimator)):
-            family = family_of(same[0].estimator)
-            assert family is not None
-            family.fit(same)
-    for trial in (trial for fold in folds if fold.shows_models for trial in fold.trials):
-        trial.make_plain()
-    done = [
-        (trial, fit, fold)
-        for fold, fits in zip(folds, begun, strict=True)
-        for trial, fit in zip(fold.trials, fits, strict=True)
-    ]
-    return {
-        trial.number: trial.predictions(fit, batch.X, batch.y)
-        if "method" in trial.request
-        else trial.record(fit, partial(fold.scoring, trial))
-        for trial, fit, fold in sorted(done, key=lambda one: one[0].number)
-    }
+        waves.expect(last_step(trial.estimator)[0])
+    results: dict[int, Any] = {}
+    begun: list[Begun] = []
+    data_bytes = 0
+    with contextlib.ExitStack() as unfinished:
+        for same in alike:
+            begun += _begin(batch, same, prefixes, unfinished)
+            own_bytes = _data_bytes(begun[-1].fit)
+            data_bytes += own_bytes
+            if same is alike[-1] or waves.is_full(data_bytes + own_bytes, len(begun)):
+                for wave in waves.fitted(begun, data_bytes):
+                    results |= _score(batch, wave)
+                data_bytes = 0
+    return results
+
+
+def _begin(
+    batch: Batch, trials: list[Trial], prefixes: Prefixes, unfinished: contextlib.ExitStack
+) -> list[Begun]:
+    fold, leader = Fold(batch.X, batch.y, trials), trials[0]
+    callbacks = [unfinished.enter_context(contextlib.ExitStack()) for _ in trials]
+    with prefixes.shared_with(leader.estimator, leader.prefixes, leader.number):
+        fits = fold.begin(callbacks)
+    for fit in fits:
+        fit.search_fits = batch.search_fits
+    return list(map(Begun, trials, fits, repeat(fold), callbacks))
+
+
+def _data_bytes(fit: Fit) -> int:
+    held = [rows.X for rows in (fit.train, *fit.queries) if isinstance(rows.X, Sized)]
+    return sum(size_in_bytes(X) for X in {id(X): X for X in held}.values())
+
+
+def _score(batch: Batch, wave: list[Begun]) -> dict[int, Any]:
+    """Empty a wave, and let go of each model once it is scored."""
+    for one in reversed(wave):
+        one.callbacks.close()
+    results = {}
+    for trial, fit, fold, _ in wave:
+        if fold.shows_models:
+            trial.make_plain()
+        if "method" in trial.request:
+            results[trial.number] = trial.predictions(fit, batch.X, batch.y)
+        else:
+            results[trial.number] = trial.record(fit, partial(fold.scoring, trial))
+        trial.estimator = fit.estimator = None
+    wave.clear()
+    return results
 
 
 class Fold:
@@ -84,7 +112,7 @@ class Fold:
 
     def __init__(self, X: Any, y: Any, trials: Sequence[Trial]) -> None:
         self._X, self._y, self.trials = X, y, trials
-        self._leader, self._request = trials[0].estimator, trials[0].request
+        self._request = trials[0].request
         self._is_pipeline = bool(pipelines_in(self._leader))
         # A model that goes back to the user must be whole, and hold no answers of ours.
         self._is_returned = self._request.get("return_estimator", False)
@@ -96,21 +124,26 @@ class Fold:
         self._queries: dict[str, Rows] = {}
 
     @property
+    def _leader(self) -> Any:
+        """The estimator whose earlier steps serve all, until it is scored."""
+        return self.trials[0].estimator
+
+    @property
     def shows_models(self) -> bool:
         """Whether any code but scikit-learn's scorers will see the fitted models."""
         return not self._methods
 
-    def begin(self, callbacks: contextlib.ExitStack) -> list[Fit]:
+    def begin(self, callbacks: Sequence[contextlib.ExitStack]) -> list[Fit]:
         """Fit the earlier steps, and return the fits of the last steps that remain to be done."""
         fits = [Fit(last_step(trial.estimator)[0], Rows(None), None, {}) for trial in self.trials]
         with timed(fits, "fit"):
-            X, y = self._split("train")
+            X, y = self._split(self._leader, "train")
             params = names.params_for_rows(
                 self._X, self._request["fit_params"], self._request["train"]
             )
-        for trial, fit in zip(self.trials, fits, strict=True):
+        for trial, fit, own in zip(self.trials, fits, callbacks, strict=True):
             with fit.alone():
-                trial.report_fit(callbacks, X, y, self._callback_metadata(params))
+                trial.report_fit(own, X, y, self._callback_metadata(params))
         with shared_by(fits):
             train = Rows(X, self._numbers("train"))
             if self._is_pipeline:
@@ -122,10 +155,10 @@ class Fold:
             self._prepare_queries(train)
         only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
         predicts = all(method in ("predict", "score") for method in self._methods or [None])
-        for trial, fit in zip(self.trials, fits, strict=True):
+        for trial, fit, own in zip(self.trials, fits, callbacks, strict=True):
             with fit.alone():
                 trial.make_ours()
-                trial.report_last_step(callbacks)
+                trial.report_last_step(own)
             fit.only_queried, fit.only_predicts = only_queried, predicts
             fit.train, fit.y, fit.params = train, y, params
             fit.queries = list(self._queries.values())
@@ -138,7 +171,7 @@ class Fold:
         if self._scores_last_step and part in self._queries:
             y = None if self._y is None else common.pick_rows(self._y, self._numbers(part))
             return last_step(trial.estimator)[0], self._queries[part].X, y, params
-        return trial.estimator, *self._split(part), params
+        return trial.estimator, *self._split(trial.estimator, part), params
 
     def _callback_metadata(self, fit_params: dict[str, Any]) -> dict[str, Any]:
         """Return each hook's metadata. Before scikit-learn 1.10, that is only the weights."""
@@ -149,10 +182,10 @@ class Fold:
         given = None if weights is None else {"sample_weight": weights}
         return {"on_fit_task_begin": given, "on_fit_task_end": given}
 
-    def _split(self, part: str) -> tuple[Any, Any]:
+    def _split(self, estimator: Any, part: str) -> tuple[Any, Any]:
         columns = None if part == "train" else np.asarray(self._request["train"])
         X, y = names.split_rows(
-            self._leader, self._X, self._y, np.asarray(self._request[part]), columns
+            estimator, self._X, self._y, np.asarray(self._request[part]), columns
         )
         return X, y
 
@@ -176,12 +209,16 @@ class Fold:
     def _prepare_queries(self, train: Rows) -> None:
         for part in () if self._is_returned else self.trials[0].parts:
             if not self._is_pipeline:
-                own = train if part == "train" else Rows(self._split(part)[0], self._numbers(part))
+                own = (
+                    train
+                    if part == "train"
+                    else Rows(self._split(self._leader, part)[0], self._numbers(part))
+                )
                 self._queries[part] = own
                 continue
             # The scorer will meet the same error, and report it as the search was told to.
             with contextlib.suppress(Exception):
-                X = self._split(part)[0]
+                X = self._split(self._leader, part)[0]
                 for pipeline in pipelines_in(self._leader):
                     for _, step in pipeline.steps[:-1]:
                         X = X if step is None or step == "passthrough" else step.transform(X)
