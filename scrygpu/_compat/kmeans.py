@@ -6,18 +6,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
-from scrygpu._algorithms.kmeans import conditioning
+from scrygpu._algorithms.kmeans import conditioning, costs
 from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
-from scrygpu._algorithms.kmeans.lloyd import Clustering, fit_cost, lloyd
+from scrygpu._algorithms.kmeans.lloyd import Clustering, lloyd
 from scrygpu._algorithms.kmeans.nearest import nearest_centres
 from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
+from scrygpu._algorithms.kmeans.sparse_matrix import SparseMatrix
+from scrygpu._algorithms.kmeans.sparse_passes import SparsePasses, sparse_distances
 from scrygpu._algorithms.kmeans.sums import inertia, mean_variance
 from scrygpu._algorithms.neighbors.matrix import on_host
 from scrygpu._algorithms.neighbors.metric import Metric
@@ -38,9 +41,8 @@ from scrygpu._compat.private import common
 from scrygpu._compat.progress import Reporter
 from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
-from scrygpu._dispatch.route import SPARSE, Route, refusal
+from scrygpu._dispatch.route import Route, by_sklearn, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
-from scrygpu._kernels.kmeans.passes import assign_cost
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.profile import note_float64_step
@@ -48,8 +50,6 @@ from scrygpu._runtime.program import Device, HostArray
 
 Estimator = TypeVar("Estimator")
 
-# With fewer rows for each centre, vetting the centres takes about as long as an exact search.
-_WORTH_VETTING = 16
 _INPUT = {"accept_sparse": "csr", "accept_large_sparse": False, "dtype": [np.float64, np.float32]}
 
 
@@ -58,7 +58,7 @@ def fit(estimator: Estimator, X: Any, sample_weight: Any, y: Any = None) -> Esti
     reporter = Reporter(estimator, X, y, sample_weight)
     with fitting(estimator) as e, reporter.reporting(e, count_starts(e)):
         X = _checked(e, X, reset=True)
-        if reason := _why_sklearn(X):
+        if reason := private.missing:
             call = functools.partial(_fit_by_sklearn, e, X, sample_weight, reporter)
             leave_to_sklearn(e, "fit", reason, call)
         elif best := run(e, "fit", _fit_routes(e, X, sample_weight, reporter), X):
@@ -78,23 +78,32 @@ def fit_transform(estimator: Any, X: Any, sample_weight: Any) -> Any:
 
 def predict(estimator: Any, X: Any) -> Any:
     e, rows = _for_prediction(estimator, X)
-    if reason := _why_sklearn(rows):
-        return leave_to_sklearn(e, "predict", reason, lambda: KMeans.predict(_like(e, rows), X))
-    return run(e, "predict", _routes(e, rows, None, lambda device: _nearest(e, device, rows)), rows)
+
+    def plain() -> Any:
+        return KMeans.predict(_like(e, rows), X)
+
+    def serve(device: Device) -> Any:
+        return _nearest(e, device, SparseMatrix(rows) if issparse(rows) else rows)
+
+    return _run_on_centres(e, "predict", rows, serve, plain)
 
 
 def score(estimator: Any, X: Any, sample_weight: Any) -> float:
     e, rows = _for_prediction(estimator, X)
-    if reason := _why_sklearn(rows):
-        call = functools.partial(KMeans.score, _like(e, rows), X, sample_weight=sample_weight)
-        return float(leave_to_sklearn(e, "score", reason, call))
     weights = common.check_sample_weight(sample_weight, rows, dtype=np.float64)
 
-    def measure(device: Device) -> float:
-        own = _for_sums(device, rows)
-        return -inertia(own, weights, e.cluster_centers_, _nearest(e, device, own))
+    def plain() -> Any:
+        return KMeans.score(_like(e, rows), X, sample_weight=sample_weight)
 
-    return float(run(e, "score", _routes(e, rows, None, measure), rows))
+    def serve(device: Device) -> float:
+        own, centres = _for_sums(device, rows), e.cluster_centers_
+        labels = _nearest(e, device, own)
+        if not device.is_gpu and own.dtype == np.float64:
+            wide = centres.astype(np.float64, copy=False)
+            return -float(private.dense_inertia(own, weights, wide, labels, 1))
+        return -inertia(own, weights, centres, labels)
+
+    return float(_run_on_centres(e, "score", rows, serve, plain))
 
 
 def transform(estimator: Any, X: Any) -> Any:
@@ -102,14 +111,18 @@ def transform(estimator: Any, X: Any) -> Any:
     centres = e.cluster_centers_
     dtype = np.result_type(X.dtype, centres.dtype)
 
-    def measure(device: Device | None = None) -> Any:
+    def measure(device: Any) -> Any:
         check_matrix_fits(X.shape[0], len(centres), dtype)
-        if device is None:
-            return euclidean_distances(X, centres)
-        return distance_matrix(device, Metric(), X, centres, dtype)
+        if not issparse(X):
+            return distance_matrix(device, Metric(), X, centres, dtype)
+        if device.is_gpu:
+            return sparse_distances(device, SparseMatrix(X), centres, dtype)
+        return euclidean_distances(X, centres)
 
     if issparse(X):
-        return leave_to_sklearn(e, "transform", SPARSE, measure)
+        on_gpu, on_cpu = costs.sparse_predict_costs(X, len(centres), distances=True)
+        routes = [Route("gpu", on_gpu, measure), Route("sklearn", on_cpu, measure, "scikit-learn")]
+        return run(e, "transform", routes)
     on_gpu, on_cpu = distance_costs(Metric(), len(X), *centres.shape)
     refused = refusal(Metric().gpu_problem(X.shape[1]))
     routes = [Route("gpu", on_gpu, measure, refusal=refused), Route("cpu", on_cpu, measure)]
@@ -122,11 +135,9 @@ def _checked(e: Any, X: Any, *, reset: bool) -> Any:
 
 def _for_sums(device: Device, X: Any) -> Any:
     """Return X where its float64 sums are to be taken: on this GPU if it lies there."""
+    if issparse(X):
+        return SparseMatrix(X)
     return FixedPointMatrix(X) if isinstance(X, DeviceMatrix) and X.gpu is device else on_host(X)
-
-
-def _why_sklearn(X: Any) -> str | None:
-    return SPARSE if issparse(X) else private.missing
 
 
 def _for_prediction(estimator: Any, X: Any) -> tuple[Any, Any]:
@@ -153,24 +164,34 @@ def _like(e: Any, X: Any) -> Any:
     return copy_with(e, _n_threads=_threads(e), cluster_centers_=e.cluster_centers_.astype(X.dtype))
 
 
-def _routes(e: Any, X: Any, work: Cost | None, serve: Any, method: str = "") -> list[Route[Any]]:
-    """Return the routes for this ``work``, which by default is one assignment."""
-    count = e.n_clusters if work else len(e.cluster_centers_)
-    work = work or assign_cost(len(X), count, X.shape[1]) + Cost(readbacks=1)
-    cost = work + Cost(transfer_bytes=4 * X.size + 20 * len(X))
-    return [
-        Route("gpu", cost, serve, refusal=refusal(gpu_problem(count, X.shape[1]))),
-        Route("cpu", cost.on_cpu(X.itemsize), serve, method),
-    ]
+def _run_on_centres(e: Any, method: str, X: Any, serve: Any, plain: Any) -> Any:
+    """Execute a method that assigns rows to the fitted centres."""
+    if reason := private.missing:
+        return leave_to_sklearn(e, method, reason, plain)
+    count = len(e.cluster_centers_)
+    on_gpu, on_cpu = (costs.sparse_predict_costs if issparse(X) else costs.predict_costs)(X, count)
+    other = by_sklearn(plain, on_cpu) if issparse(X) else Route("cpu", on_cpu, serve)
+    return run(e, method, [_gpu_route(X, count, on_gpu, serve), other], X)
+
+
+def _gpu_route(X: Any, count: int, cost: Cost, serve: Any) -> Route[Any]:
+    # A sparse row's width costs a GPU no rounds.
+    refused = refusal(gpu_problem(count, 1 if issparse(X) else X.shape[1]))
+    return Route("gpu", cost, serve, refusal=refused)
+
+
+def _gpu_passes(gpu: Device, X: Any, count: int, *, seeding: bool) -> Passes:
+    kind = SparsePasses if isinstance(X, SparseMatrix) else GpuPasses
+    return kind(gpu, X, count, seeding=seeding)
 
 
 def _nearest(e: Any, device: Device, X: Any) -> Any:
     centres = e.cluster_centers_
     if device.is_gpu:
-        passes = GpuPasses(device, X, len(centres), seeding=False)
+        passes = _gpu_passes(device, X, len(centres), seeding=False)
         passes.assign(centres)
         return passes.labels
-    X, plenty = np.asarray(X), len(X) >= _WORTH_VETTING * len(centres)
+    X, plenty = np.asarray(X), conditioning.is_worth_vetting(len(X), len(centres))
     if plenty and X.dtype == centres.dtype and conditioning.products_can_assign(centres):
         ones = np.ones(len(X), X.dtype)
         return private.labels(X, ones, centres, _threads(e), return_inertia=False)
@@ -178,28 +199,34 @@ def _nearest(e: Any, device: Device, X: Any) -> Any:
 
 
 def _fit_routes(e: Any, X: Any, sample_weight: Any, reporter: Reporter) -> list[Route[Any]]:
-    if len(X) < e.n_clusters:
+    if X.shape[0] < e.n_clusters:
         e._check_params_vs_input(X)  # raises, before any device is opened
     weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
     seeding = isinstance(e.init, str) and e.init == "k-means++"
 
     def serve(device: Device) -> Clustering | None:
-        rows = _for_sums(device, X)
+        if issparse(X) and not device.is_gpu:
+            _fit_by_sklearn(e, X, sample_weight, reporter)
+            return None
+        rows, origin = _for_sums(device, X), np.zeros(1)
         if not device.is_gpu and (dtype := conditioning.dtype_for_fit(rows, e.n_clusters)):
             _fit_by_sklearn(e, rows, sample_weight, reporter, dtype)
             return None
-        shifted, origin = conditioning.without_far_offsets(rows)
+        if not issparse(X):
+            rows, origin = conditioning.without_far_offsets(rows)
         if device.is_gpu:
-            passes: Passes = GpuPasses(device, shifted, e.n_clusters, seeding=seeding)
+            passes = _gpu_passes(device, rows, e.n_clusters, seeding=seeding)
         else:
             note_float64_step(
                 "X's offsets or outliers need a slower, exact search; centre and clip X"
             )
-            passes = Passes(shifted)
+            passes = Passes(rows)
         return best_of_starts(e, _solver(e, passes, origin, weights), X.dtype, reporter)
 
-    cost = fit_cost(len(X), X.shape[1], e.n_clusters, e.max_iter, seeding=seeding)
-    return _routes(e, X, cost * count_starts(e), serve, "scikit-learn's KMeans")
+    estimate = costs.sparse_fit_costs if issparse(X) else costs.fit_costs
+    on_gpu, on_cpu = estimate(X, e.n_clusters, e.max_iter, count_starts(e), seeding)
+    other = Route("cpu", on_cpu, serve, "scikit-learn's KMeans")
+    return [_gpu_route(X, e.n_clusters, on_gpu, serve), other]
 
 
 def _store(e: Any, best: Clustering, dtype: Any) -> None:
@@ -225,7 +252,10 @@ def _fit_by_sklearn(
         solver = sklearn_solver(e, own, sample_weight)
         _store(e, best_of_starts(e, solver, X.dtype, reporter), X.dtype)
     else:
-        KMeans.fit(e, own, sample_weight=sample_weight)
+        # X has been checked, but centres and weights that are given have not, in its dtype.
+        is_checked = (isinstance(e.init, str) and sample_weight is None) or None
+        with config_context(assume_finite=is_checked, skip_parameter_validation=True):
+            KMeans.fit(e, own, sample_weight=sample_weight)
     if names is not None:
         e.feature_names_in_ = names
     e.cluster_centers_ = e.cluster_centers_.astype(X.dtype, copy=False)
@@ -237,9 +267,13 @@ def _fit_by_sklearn(
 def _solver(e: Any, passes: Passes, origin: HostArray, weights: HostArray) -> Solver:
     """Return our float64 iteration, for rows that are measured from ``origin``."""
     X, count, random = passes.X, e.n_clusters, check_random_state(e.random_state)
-    # A stand-in with enough rows, because it would take the variance of X in X's dtype.
-    e._check_params_vs_input(np.zeros((count, 1)))
-    e._tol, e._n_threads = e.tol and e.tol * mean_variance(X), common.openmp_threads()
+    if isinstance(X, SparseMatrix):
+        e._check_params_vs_input(X.csr)
+    else:
+        # A stand-in with enough rows, because it would take the variance of X in X's dtype.
+        e._check_params_vs_input(np.zeros((count, 1)))
+        e._tol = e.tol and e.tol * mean_variance(X)
+    e._n_threads = common.openmp_threads()
 
     def start() -> Any:
         first = _first_centres(e, passes, origin, weights, random).astype(np.float64)
@@ -252,6 +286,8 @@ def _first_centres(
     e: Any, passes: Passes, origin: HostArray, weights: HostArray, random: Any
 ) -> Any:
     X = passes.X
+    if callable(e.init) and isinstance(X, SparseMatrix):
+        return e._init_centroids(X.for_users(), None, e.init, random, weights)
     if callable(e.init):
         # scikit-learn shows it centred data, and takes its answer to be centred too.
         X = on_host(X)

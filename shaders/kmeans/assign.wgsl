@@ -29,9 +29,7 @@ struct Params {
 
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/combine.wgsl" %}
-
-const DOUBTFUL = -1;
-const ABOVE_ALL = 1.0e38;
+{% include "lib/label_row.wgsl" %}
 
 // The two lowest scores of each of four rows.
 struct Top2 {
@@ -67,15 +65,7 @@ fn finish(row: u32, first: u32, lane: u32) {
         argmin = select(argmin, argmins[other][lane], score < best);
         best = min(best, score);
     }
-    let slack = centre_terms[p.centre_terms.offset / 2u + argmin].y
-        + row_terms[p.row_terms.offset / 2u + row].y;
-    let label = select(DOUBTFUL, i32(argmin), best + slack < second);
-    if label == DOUBTFUL || label != labels[p.labels.offset + row] {
-        labels[p.labels.offset + row] = label;
-        let place = p.listed.offset + 2u * atomicAdd(&count[0], 1u);
-        listed[place] = i32(row);
-        listed[place + 1u] = label;
-    }
+    label_row(row, argmin, best, second);
 }
 
 fn work(group: u32, thread: u32) {

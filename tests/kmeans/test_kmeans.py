@@ -220,13 +220,6 @@ def test_a_result_too_large_is_refused_before_the_fit():
     assert not p.decisions
 
 
-def test_sparse_input_goes_to_sklearn(gpu):
-    with pytest.warns(scrygpu.FallbackWarning, match="sparse"):
-        model = KMeans(random_state=0, device="gpu").fit(csr_array(blobs()))
-    assert model.device_ == "cpu"
-    assert_array_equal(model.predict(blobs()), model.labels_)
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("width", "count"), [(1, 8), (2, 8), (2, 100), (64, 3)])
 def test_ordinary_input_is_left_to_sklearn_on_the_cpu(dtype, width, count):

@@ -16,7 +16,9 @@ LONG_SUM = 2**16
 """The most float32 terms that are left to be added one by one whatever their values."""
 
 _SAMPLE = 64
+_WIDE = 256
 _GAPS_AT_ONCE = 2**18
+_NOISE = 2.0**-36
 _FAR_OFFSET = 2.0**20
 # The most that the error may be of those squared distances, by the size of the dtype.
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
@@ -24,20 +26,21 @@ _TOLERANCE = {4: 1e-4, 8: 1e-9}
 
 def dtype_for_fit(X: HostArray, n_clusters: int) -> np.dtype[Any] | None:
     """Return the narrowest dtype in which scikit-learn can cluster X, if there is one."""
+    # Of a few wide rows, a full sample would cost a good part of the fit.
+    count = _SAMPLE if X.shape[1] <= _WIDE else min(_SAMPLE, max(_SAMPLE // 4, len(X) // 16))
     # Steps of the golden ratio fall in with no period in the rows.
-    picked = (np.arange(_SAMPLE) * 0.6180339887 % 1 * len(X)).astype(np.intp)
-    sample = (X[picked] if len(X) > _SAMPLE else X).astype(np.float64)
+    picked = (np.arange(count) * 0.6180339887 % 1 * len(X)).astype(np.intp)
+    sample = (X[picked] if len(X) > count else X).astype(np.float64, copy=False)
     with np.errstate(all="ignore"):
         # The mean of all rows, because a single sentinel drags scikit-learn's origin away.
-        mean = np.ones(len(X), X.dtype) @ X / len(X)
-        extent = float(np.median(np.square(sample - mean).sum(axis=1)))
-        detail = _cluster_size(sample, n_clusters)
+        offsets = sample - np.ones(len(X), X.dtype) @ X / len(X)
+        extent = _typical_square(offsets)
+        detail = _cluster_size(_squares_between(sample, offsets), X.shape[1], n_clusters)
         if X.dtype == np.float32:
             fine = _resolves(X.dtype, extent, detail) and np.isfinite(np.vdot(X, X))
             if fine and not _sums_drift(sample, len(X) / n_clusters, extent / detail):
                 return X.dtype
-            mean = X.mean(axis=0, dtype=np.float64)
-            extent = float(np.median(np.square(sample - mean).sum(axis=1)))
+            extent = _typical_square(sample - X.mean(axis=0, dtype=np.float64))
     wide = np.dtype(np.float64)
     return wide if _resolves(wide, extent, detail) else None
 
@@ -64,6 +67,11 @@ def without_far_offsets(X: HostArray) -> tuple[HostArray, HostArray]:
     return X - origin if origin.any() else X, origin
 
 
+def is_worth_vetting(rows: int, centres: int) -> bool:
+    """Whether :func:`products_can_assign` takes little time beside assigning the rows."""
+    return rows >= min(max(centres, 16), 128) * centres
+
+
 def products_can_assign(centres: HostArray) -> bool:
     """Whether products in the centres' dtype, with no centring, can tell them apart."""
     wide = centres.astype(np.float64)
@@ -84,10 +92,36 @@ def _resolves(dtype: np.dtype[Any], extent: HostArray | float, detail: HostArray
     return bool(np.all(precise & (extent < largest * eps)))
 
 
-def _cluster_size(sample: HostArray, n_clusters: int) -> float:
-    """Estimate the squared distance across a cluster from the sample's near neighbours."""
-    count, width = sample.shape
-    squares = cdist(sample, sample, "sqeuclidean")
+def _typical_square(offsets: HostArray) -> float:
+    return float(np.median(np.einsum("ij,ij->i", offsets, offsets)))
+
+
+def _squares_between(sample: HostArray, offsets: HostArray) -> HostArray:
+    """Return the sample's squared distances, by products of its offsets where those will do."""
+    if sample.shape[1] <= _WIDE:
+        return np.asarray(cdist(sample, sample, "sqeuclidean"))
+    products = offsets @ offsets.T
+    sizes = np.add.outer(products.diagonal(), products.diagonal())
+    squares: HostArray = sizes - 2 * products
+    measured = np.zeros(len(sample), bool)
+    for row, is_lost in enumerate(~(squares > _NOISE * sizes)):
+        is_lost[row] = False
+        if is_lost.any() and not measured[row]:
+            # Rows this close together are measured again, as offsets from one of them.
+            near = np.flatnonzero(is_lost | (np.arange(len(sample)) == row))
+            own = sample[near] - sample[row]
+            products = own @ own.T
+            lengths = products.diagonal()
+            sums = np.add.outer(lengths, lengths)
+            gaps = sums - 2 * products
+            squares[np.ix_(near, near)] = np.where(gaps > _NOISE * sums, gaps, 0)
+            measured[near] = True
+    return squares
+
+
+def _cluster_size(squares: HostArray, width: int, n_clusters: int) -> float:
+    """Estimate the squared distance across a cluster from a sample's near neighbours."""
+    count = len(squares)
     squares[squares == 0] = np.inf
     squares.sort(axis=1)
     near = squares[:, count // (4 * n_clusters)]

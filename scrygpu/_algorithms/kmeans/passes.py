@@ -53,11 +53,11 @@ class Passes:
         return trials
 
     def closer(self, trial: int, *, adopt: bool) -> HostArray:
-        """Return, in ascending order, at least the rows that this one would bring closer."""
+        """Return at least the rows that this one would bring closer, sorted unless ``adopt``."""
         return np.arange(len(self.X))
 
 
-_Block = tuple[slice, DevicePoints, Workspace]
+Block = tuple[slice, DevicePoints, Workspace]
 
 
 class GpuPasses(Passes):
@@ -65,23 +65,10 @@ class GpuPasses(Passes):
 
     def __init__(self, gpu: Any, X: Any, count: int, *, seeding: bool) -> None:
         super().__init__(X)
-        self._gpu, self._scaler, width = gpu, Scaler(Metric(), X, np.float32), X.shape[1]
-        self._centres = DevicePoints.empty(gpu, max(count, seeding * MOST_TRIALS), width)
-        self._rows = scaled_rows(gpu, self._scaler, X)
-        self._resident: list[_Block] = []
-        with contextlib.suppress(DeviceMemoryError):
-            self._resident = [
-                (part, DevicePoints(x, terms), Workspace(gpu, x.shape[0], width, seeding))
-                for part, x, terms in (self._rows.blocks() if self._rows.is_resident else ())
-            ]
-        if not self._resident:
-            self._shared = largest_that_fits(
-                lambda size: Workspace(gpu, size, width, seeding), self._rows.window
-            )
-        self._speculation = None
-        if seeding and len(self._resident) == 1:
-            with contextlib.suppress(DeviceMemoryError):
-                self._speculation = Speculation(gpu, *self._resident[0][1:])
+        self._gpu = gpu
+        self._resident: list[Block] = []
+        self._speculation: Speculation | None = None
+        self._open(count, seeding)
         self._labels_are_loaded = self._seeds_are_loaded = self._has_noted_doubts = False
         self._assigning: dict[int, Program] = {}
         self._expected: dict[tuple[int, int], int] = {}
@@ -96,7 +83,7 @@ class GpuPasses(Passes):
             listed = work.listed.reshape((work.labels.size, 2))
             if (own := self._assigning.get(part.start)) is None:
                 own = Program(self._gpu)
-                kernels.assign(own, rows, placed, labels, work.count, listed)
+                self._record_assign(own, rows, placed, labels, work.count, listed)
                 if self._resident:
                     self._assigning[part.start] = own
             program.steps += own.steps
@@ -109,7 +96,7 @@ class GpuPasses(Passes):
                     f"float32 could not settle {count:,} rows, so the CPU did; nothing to change"
                 )
                 self._has_noted_doubts = True
-            labels[doubtful] = nearest_centres(self.X[rows[doubtful]], centres)
+            labels[doubtful] = self._settle(rows[doubtful], centres)
         changed = rows[labels != self.labels[rows]]
         self.labels[rows] = labels
         return np.sort(changed)
@@ -143,10 +130,10 @@ class GpuPasses(Passes):
         if adopt and self._guess and self._guess.winner == trial:
             return self._guess.closer
         self._stop_guessing()
-        placed = self._place(self.X[trial : trial + 1])
+        placed = self._place_rows(np.array([trial]))
 
         def record(program: Program, part: slice, rows: DevicePoints, work: Workspace) -> None:
-            bounds = self._load_seeds(part, work)
+            bounds, rows = self._load_seeds(part, work), self._operand(program, rows, placed)
             kernels.list_closer(program, rows, placed, bounds, work.count, work.listed, adopt=adopt)
 
         rows = self._collect(record, columns=1)[:, 0]
@@ -168,16 +155,15 @@ class GpuPasses(Passes):
         return np.asarray(np.minimum(squares, self._scaler.unbounded))
 
     def _gains(self, trials: HostArray) -> HostArray:
-        placed, total = self._place(self.X[trials]), np.zeros((len(trials), 2))
+        placed, total = self._place_rows(trials), np.zeros((len(trials), 2))
         for batch in self._batches():
             program, outputs = Program(self._gpu), []
             for part, rows, work in batch:
                 runs = ceil_div(len(rows), work.run)
                 outputs.append(work.gains[: runs * total.size].reshape((runs, *total.shape)))
                 known = self._load_seeds(part, work), work.weights[: len(rows)]
-                kernels.bound_gains(
-                    program, rows, placed, *known, outputs[-1], work.run, work.marks
-                )
+                own = self._operand(program, rows, placed)
+                kernels.bound_gains(program, own, placed, *known, outputs[-1], work.run, work.marks)
             program.run()
             total += np.concatenate(self._gpu.read(*outputs)).sum(axis=0, dtype=np.float64)
         self._seeds_are_loaded = bool(self._resident)
@@ -217,15 +203,50 @@ class GpuPasses(Passes):
                 found.append(entries)
         return np.concatenate(found)
 
-    def _batches(self) -> Iterator[list[_Block]]:
+    def _batches(self) -> Iterator[list[Block]]:
         """Yield the blocks of X, together if their results can wait for one readback."""
-        if self._resident:
-            yield self._resident
-            return
+        yield from [self._resident] if self._resident else ([own] for own in self._streamed())
+
+    # The rest depends on how X is stored.
+
+    def _open(self, count: int, seeding: bool) -> None:
+        gpu, X, width = self._gpu, self.X, self.X.shape[1]
+        self._scaler: Any = Scaler(Metric(), X, np.float32)
+        self._centres = DevicePoints.empty(gpu, max(count, seeding * MOST_TRIALS), width)
+        self._rows = scaled_rows(gpu, self._scaler, X)
+        with contextlib.suppress(DeviceMemoryError):
+            self._resident = [
+                (part, DevicePoints(x, terms), Workspace(gpu, x.shape[0], width, seeding))
+                for part, x, terms in (self._rows.blocks() if self._rows.is_resident else ())
+            ]
+            if seeding and len(self._resident) == 1:
+                self._speculation = Speculation(gpu, *self._resident[0][1:])
+        if not self._resident:
+            self._shared = largest_that_fits(
+                lambda size: Workspace(gpu, size, width, seeding), self._rows.window
+            )
+
+    def _streamed(self) -> Iterator[Block]:
         for part, x, terms in self._rows.blocks(self._shared.labels.size):
-            yield [(part, DevicePoints(x, terms), self._shared)]
+            yield part, DevicePoints(x, terms), self._shared
 
     def _place(self, centres: HostArray) -> DevicePoints:
         points, placed = self._scaler.points(centres), self._centres[: len(centres)]
         placed.write(self._gpu, points.coordinates, points.terms)
         return placed
+
+    def _place_rows(self, rows: HostArray) -> DevicePoints:
+        return self._place(self.X[rows])
+
+    def _operand(self, program: Program, rows: DevicePoints, placed: DevicePoints) -> DevicePoints:
+        """Return what the kernels are to multiply by ``placed``, for these rows."""
+        return rows
+
+    def _record_assign(
+        self, program: Program, rows: DevicePoints, placed: DevicePoints, *outputs: Any
+    ) -> None:
+        kernels.assign(program, rows, placed, *outputs)
+
+    def _settle(self, rows: HostArray, centres: HostArray) -> HostArray:
+        """Return these rows' nearest centres in float64."""
+        return nearest_centres(self.X[rows], centres)

@@ -8,6 +8,7 @@ from scipy.sparse import csc_array
 from scipy.spatial.distance import cdist
 
 from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
+from scrygpu._algorithms.kmeans.sparse_matrix import MOST_TURNOVER, SparseMatrix
 from scrygpu._algorithms.neighbors.matrix import Matrix, fetched
 from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._runtime.host import parallel_map
@@ -16,12 +17,14 @@ from scrygpu._runtime.program import HostArray
 
 _PIECE = 2**15
 _PIECES_PER_TASK = 64
-# A sum is taken afresh once this many times its contents have passed through it.
-_MOST_TURNOVER = 256
 
 
-def squares_to_centres(X: Matrix, centres: HostArray, labels: HostArray) -> HostArray:
+def squares_to_centres(
+    X: Matrix | SparseMatrix, centres: HostArray, labels: HostArray
+) -> HostArray:
     """Return each row's squared distance from ``centres[labels]``."""
+    if isinstance(X, SparseMatrix):
+        return X.squares_to_centres(centres, labels)
     if isinstance(X, FixedPointMatrix):
         return _squares_on_gpu(X, centres, labels, np.arange(len(X)))
     wide, origin = centres.astype(np.float64, copy=False), np.zeros((1, X.shape[1]))
@@ -35,8 +38,10 @@ def squares_to_centres(X: Matrix, centres: HostArray, labels: HostArray) -> Host
     return _in_pieces(measure, *X.shape)
 
 
-def squares_to_row(X: Matrix, row: int, rows: HostArray) -> HostArray:
+def squares_to_row(X: Matrix | SparseMatrix, row: int, rows: HostArray) -> HostArray:
     """Return the squared distances from these rows to one."""
+    if isinstance(X, SparseMatrix):
+        return X.squares_to_row(row, rows)
     point = X[row : row + 1].astype(np.float64)
     if isinstance(X, FixedPointMatrix):
         return _squares_on_gpu(X, point, np.broadcast_to(0, rows.shape), rows)
@@ -74,7 +79,9 @@ def _take(X: Any, rows: HostArray) -> Any:
     return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
 
 
-def inertia(X: Matrix, weights: HostArray, centres: HostArray, labels: HostArray) -> float:
+def inertia(
+    X: Matrix | SparseMatrix, weights: HostArray, centres: HostArray, labels: HostArray
+) -> float:
     return float((weights * squares_to_centres(X, centres, labels)).sum())
 
 
@@ -136,7 +143,7 @@ class ClusterSums:
         wanted = ~stale[clusters]
         self._add(np.tile(rows, 2)[wanted], clusters[wanted], signs[wanted])
         # An outlier that passes through takes the other rows' digits with it.
-        stale |= ~(self._handled <= _MOST_TURNOVER * self._held).all(axis=1)
+        stale |= ~(self._handled <= MOST_TURNOVER * self._held).all(axis=1)
         if stale.any():
             self._rebuild(stale)
 

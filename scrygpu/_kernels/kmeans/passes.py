@@ -92,6 +92,24 @@ def assign(
     _record(program, "assign", tile, {}, rows, centres, tensors, tile.rows, cost)
 
 
+def assign_products(
+    program: Program,
+    rows: DevicePoints,
+    centres: DevicePoints,
+    labels: DeviceArray,
+    count: DeviceArray,
+    listed: DeviceArray,
+) -> None:
+    """As :func:`assign`, on a GPU, for rows that hold their products with the centres."""
+    tensors = {"products": rows.coordinates, "row_terms": rows.terms, "centre_terms": centres.terms}
+    tensors |= {"labels": labels, "count": count, "listed": listed}
+    groups, cost = (
+        ceil_div(len(rows), 32),
+        Cost(memory_bytes=4 * rows.coordinates.size, dispatches=1),
+    )
+    program.dispatch(shader("assign_products"), tensors, groups, cost, m=len(rows), n=rows.width)
+
+
 def bound_gains(
     program: Program,
     rows: DevicePoints,
