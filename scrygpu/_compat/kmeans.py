@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 from scrygpu._algorithms.kmeans import conditioning, costs
 from scrygpu._algorithms.kmeans.fixed_point import FixedPointMatrix
 from scrygpu._algorithms.kmeans.lloyd import Clustering, lloyd
-from scrygpu._algorithms.kmeans.nearest import nearest_centres
+from scrygpu._algorithms.kmeans.nearest import narrow_distances
 from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes, gpu_problem
 from scrygpu._algorithms.kmeans.seeding import choose_seeds
 from scrygpu._algorithms.kmeans.sparse_matrix import SparseMatrix
@@ -29,6 +29,7 @@ from scrygpu._algorithms.neighbors.pairwise import (
     distance_costs,
     distance_matrix,
 )
+from scrygpu._compat.kmeans_host import inertia_on_host, labels_on_host
 from scrygpu._compat.kmeans_starts import (
     Solver,
     attributes,
@@ -50,6 +51,7 @@ from scrygpu._runtime.program import Device, HostArray
 
 Estimator = TypeVar("Estimator")
 
+_NARROW = 6
 _INPUT = {"accept_sparse": "csr", "accept_large_sparse": False, "dtype": [np.float64, np.float32]}
 
 
@@ -97,11 +99,8 @@ def score(estimator: Any, X: Any, sample_weight: Any) -> float:
 
     def serve(device: Device) -> float:
         own, centres = _for_sums(device, rows), e.cluster_centers_
-        labels = _nearest(e, device, own)
-        if not device.is_gpu and own.dtype == np.float64:
-            wide = centres.astype(np.float64, copy=False)
-            return -float(private.dense_inertia(own, weights, wide, labels, 1))
-        return -inertia(own, weights, centres, labels)
+        measure = inertia if device.is_gpu else inertia_on_host
+        return -measure(own, weights, centres, _nearest(e, device, own))
 
     return float(_run_on_centres(e, "score", rows, serve, plain))
 
@@ -113,11 +112,13 @@ def transform(estimator: Any, X: Any) -> Any:
 
     def measure(device: Any) -> Any:
         check_matrix_fits(X.shape[0], len(centres), dtype)
-        if not issparse(X):
-            return distance_matrix(device, Metric(), X, centres, dtype)
-        if device.is_gpu:
+        if issparse(X) and device.is_gpu:
             return sparse_distances(device, SparseMatrix(X), centres, dtype)
-        return euclidean_distances(X, centres)
+        if issparse(X):
+            return euclidean_distances(X, centres)
+        if not device.is_gpu and X.shape[1] <= _NARROW:
+            return narrow_distances(np.asarray(X), centres, dtype)
+        return distance_matrix(device, Metric(), X, centres, dtype)
 
     if issparse(X):
         on_gpu, on_cpu = costs.sparse_predict_costs(X, len(centres), distances=True)
@@ -191,11 +192,7 @@ def _nearest(e: Any, device: Device, X: Any) -> Any:
         passes = _gpu_passes(device, X, len(centres), seeding=False)
         passes.assign(centres)
         return passes.labels
-    X, plenty = np.asarray(X), conditioning.is_worth_vetting(len(X), len(centres))
-    if plenty and X.dtype == centres.dtype and conditioning.products_can_assign(centres):
-        ones = np.ones(len(X), X.dtype)
-        return private.labels(X, ones, centres, _threads(e), return_inertia=False)
-    return nearest_centres(X, centres)
+    return labels_on_host(np.asarray(X), centres, _threads(e))
 
 
 def _fit_routes(e: Any, X: Any, sample_weight: Any, reporter: Reporter) -> list[Route[Any]]:
@@ -261,7 +258,7 @@ def _fit_by_sklearn(
     e.cluster_centers_ = e.cluster_centers_.astype(X.dtype, copy=False)
     if dtype == np.float32 and len(X) > conditioning.LONG_SUM:
         weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
-        e.inertia_ = inertia(X, weights, e.cluster_centers_, e.labels_)
+        e.inertia_ = inertia_on_host(X, weights, e.cluster_centers_, e.labels_)
 
 
 def _solver(e: Any, passes: Passes, origin: HostArray, weights: HostArray) -> Solver:

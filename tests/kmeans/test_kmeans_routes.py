@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
+from scrygpu import KMeans
 from scrygpu._algorithms.kmeans import conditioning, nearest
+from scrygpu._compat import kmeans_host
 
 rng = np.random.default_rng(0)
 NORMAL = rng.standard_normal((3000, 12))
@@ -33,6 +35,17 @@ def test_the_nearest_centre_is_exact_and_seldom_measured(name, count, dtype, mon
     labels = nearest.nearest_centres(X, X[:count])
     assert_array_equal(labels, cdist(X, X[:count]).argmin(axis=1))
     assert name in WITH_TIES or sum(map(len, measured)) < len(X) / 50
+
+
+@pytest.mark.parametrize("name", ["map coordinates", "a timestamp's offset", "repeated centres"])
+def test_offsets_and_copies_still_get_sklearns_loop(name, monkeypatch):
+    monkeypatch.delattr(kmeans_host, "nearest_centres")
+    monkeypatch.setattr(kmeans_host, "_CENTRED", 2500)
+    X, model = SETTLED_BY_PRODUCTS[name], KMeans(40, device="cpu")
+    model.cluster_centers_ = X[:40]
+    squares = cdist(X, X[:40], "sqeuclidean")
+    assert_array_equal(model.predict(X), squares.argmin(axis=1).astype(np.int32), strict=True)
+    assert model.score(X) == pytest.approx(-squares.min(axis=1).sum(), rel=1e-12)
 
 
 def test_a_sample_sends_hopeless_rows_straight_to_float64(monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from scrygpu._algorithms.kmeans.nearest import first_copies
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
@@ -16,7 +17,7 @@ LONG_SUM = 2**16
 """The most float32 terms that are left to be added one by one whatever their values."""
 
 _SAMPLE = 64
-_WIDE = 256
+_NARROW, _WIDE = 16, 256
 _GAPS_AT_ONCE = 2**18
 _NOISE = 2.0**-36
 _FAR_OFFSET = 2.0**20
@@ -70,6 +71,25 @@ def without_far_offsets(X: HostArray) -> tuple[HostArray, HostArray]:
 def is_worth_vetting(rows: int, centres: int) -> bool:
     """Whether :func:`products_can_assign` takes little time beside assigning the rows."""
     return rows >= min(max(centres, 16), 128) * centres
+
+
+def centres_for_products(centres: HostArray) -> tuple[HostArray, HostArray | None] | None:
+    """Return the centres' numbers and an origin with which plain products can assign rows, if any.
+
+    Later copies of a centre are left out, as they win no tie. An origin costs a pass over the rows,
+    and so is only for narrow ones in float64, whose exact search is slowest beside scikit-learn's.
+    """
+    if products_can_assign(centres):
+        return np.arange(len(centres)), None
+    numbers = first_copies(centres)
+    if len(numbers) < len(centres) and products_can_assign(centres[numbers]):
+        return numbers, None
+    if centres.dtype == np.float64 and centres.shape[1] <= _NARROW:
+        origin = np.sort(centres, axis=0)[len(centres) // 2]
+        with np.errstate(over="ignore"):
+            if products_can_assign(centres[numbers] - origin):
+                return numbers, origin
+    return None
 
 
 def products_can_assign(centres: HostArray) -> bool:

@@ -10,17 +10,17 @@ from scrygpu._algorithms.neighbors.metric import WIDEST, Metric
 from scrygpu._kernels.kmeans.passes import DOUBTFUL
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.host import parallel_map, until_abandoned
-from scrygpu._runtime.memory import spans
+from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.program import HostArray
 
 # Below this many differences, measuring them all is quicker than preparing products.
 _MEASURE_ALL = 2**17
-_CACHED_BYTES = 2**18
+_CACHED_BYTES = 2**20
 _FEWEST_ROWS = 256
-_BLOCKS_PER_TASK = 32
+_BLOCKS_PER_TASK = 8
 _SAMPLE = 64
-# NumPy takes about as long to start on a line as to go through this many elements of it.
-_SHORT_LINE = 32
+# NumPy is slow to start on a line, so arrays with fewer columns than these are transposed.
+_FEW_CENTRES, _FEW_FEATURES = 64, 8
 
 
 def nearest_centres(X: HostArray, centres: HostArray) -> HostArray:
@@ -32,7 +32,7 @@ def nearest_centres(X: HostArray, centres: HostArray) -> HostArray:
     labels = np.full(len(X), DOUBTFUL, np.int32)
     if len(X) * centres.size > _MEASURE_ALL and X.shape[1] <= WIDEST:
         if X.dtype == centres.dtype == np.float32:
-            products, sample = _Products(centres, X.dtype, len(X)), X[:: -(-len(X) // _SAMPLE)]
+            products, sample = _Products(centres, X.dtype, len(X)), X[:: ceil_div(len(X), _SAMPLE)]
             if len(X) < 16 * _SAMPLE or np.mean(products.labels(sample) == DOUBTFUL) < 0.25:
                 labels = products.labels(X)
         left = np.flatnonzero(labels == DOUBTFUL)
@@ -42,6 +42,20 @@ def nearest_centres(X: HostArray, centres: HostArray) -> HostArray:
     if len(left := np.flatnonzero(labels == DOUBTFUL)):
         labels[left] = _measured(X if len(left) == len(X) else X[left], centres)
     return labels
+
+
+def narrow_distances(X: HostArray, centres: HostArray, dtype: Any) -> HostArray:
+    """Measure from rows to centres by differences, which beat products for a few features."""
+    out, wide = np.empty((len(X), len(centres)), dtype), centres.astype(np.float64)
+    blocks = list(spans(len(X), max(1, _CACHED_BYTES // (32 * len(centres)))))
+
+    def fill(task: slice) -> None:
+        with np.errstate(over="ignore"):
+            for part in blocks[task]:
+                out[part] = Metric().between_all(X[part], wide)
+
+    parallel_map(fill, spans(len(blocks), 4 * _BLOCKS_PER_TASK))
+    return out
 
 
 def first_copies(rows: HostArray) -> HostArray:
@@ -67,14 +81,14 @@ class _Products:
         self._floor = 8 * (width + 4) * float(limits.tiny)
         # Beyond this a score could overflow, so such a point leaves its rows in doubt.
         self._largest = float(limits.max) / 16
-        self._numbers = np.arange(len(centres), dtype=np.int32)
+        self._numbers: HostArray | None = None
         with np.errstate(all="ignore"):
             self._origin = _origin(centres, dtype)
             points = self._moved(centres)
             sizes = np.einsum("ij,ij->i", points, points)
             # Equal centres would leave all their rows in doubt.
             if rows >= len(centres) and len(np.unique(sizes)) < len(sizes):
-                self._numbers = self._numbers[first_copies(centres)]
+                self._numbers = first_copies(centres)
                 points, sizes = points[self._numbers], sizes[self._numbers]
             errors = self._error * sizes + self._floor
             self._is_usable = bool((sizes <= self._largest).all())
@@ -85,9 +99,10 @@ class _Products:
         """Return each row's nearest centre, or ``DOUBTFUL``."""
         labels = np.full(len(X), DOUBTFUL, np.int32)
         count, width = self._points.shape
-        most = _CACHED_BYTES // (self._dtype.itemsize * max(count, width))
-        most = max(most, min(_FEWEST_ROWS, count), 1)
-        choose = self._among_few if count <= 2 * _SHORT_LINE else self._among_many
+        most = _CACHED_BYTES // (self._dtype.itemsize * (count + width + 8))
+        # BLAS packs the centres again for each block.
+        most = max(most, min(_FEWEST_ROWS, 8 * count))
+        choose = self._among_few if count <= _FEW_CENTRES else self._among_many
 
         def label(task: slice) -> None:
             rows, out = X[task], labels[task]
@@ -99,7 +114,8 @@ class _Products:
                     slack = self._error * sizes + self._floor
                     found, sure = choose(points, slack, room[: len(points) * count])
                     sure &= sizes <= self._largest
-                    out[part] = np.where(sure, self._numbers.take(found, mode="clip"), DOUBTFUL)
+                    found = found if self._numbers is None else self._numbers[found]
+                    np.copyto(out[part], found, "unsafe", sure)
 
         if self._is_usable:
             parallel_map(label, spans(len(X), most * _BLOCKS_PER_TASK))
@@ -118,22 +134,30 @@ class _Products:
         """As ``_among_many``, with a line for each centre."""
         scores = np.matmul(self._points, points.T, room.reshape(-1, len(points)))
         scores -= self._low[:, None]
-        least = (scores - self._slack[:, None]).max(axis=0) - slack
+        # A pass is saved if the largest slack may stand for every centre's.
+        if (largest := self._slack.max()) <= 4 * np.mean(slack):
+            least = scores.max(axis=0) - (slack + largest)
+        else:
+            least = (scores - self._slack[:, None]).max(axis=0) - slack
         rivals = (scores >= least).view(np.uint8)
         numbers = np.arange(len(rivals), dtype=np.uint8)[:, None]
         return (rivals * numbers).max(axis=0), rivals.sum(axis=0, dtype=np.uint8) == 1
 
     def _moved(self, values: HostArray) -> HostArray:
         """Return these points less the origin, by columns if they are narrow."""
-        order: Any = "F" if values.shape[1] < _SHORT_LINE // 4 else "K"
+        order: Any = "F" if values.shape[1] < _FEW_FEATURES else "K"
         if self._origin is None:
             return values.astype(self._dtype, order, copy=False)
-        return np.asarray(np.subtract(values, self._origin, order=order, dtype=self._dtype))
+        if order == "K":
+            return np.asarray(np.subtract(values, self._origin, dtype=self._dtype))
+        moved = values.astype(self._dtype, order)
+        moved -= self._origin
+        return moved
 
 
 def _origin(centres: HostArray, dtype: np.dtype[Any]) -> HostArray | None:
     """Return a typical centre if it lies far enough from zero to be worth subtracting."""
-    sample = centres[:: -(-len(centres) // 8)].astype(np.float64)
+    sample = centres[:: ceil_div(len(centres), 8)].astype(np.float64)
     gaps = cdist(sample, sample, "sqeuclidean")
     gaps.sort(axis=1)
     typical = gaps[:, len(sample) // 2].argmin()
