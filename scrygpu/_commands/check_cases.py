@@ -137,6 +137,8 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit("NearestNeighbors", None, "kneighbors", 1e-9, "with ties", ties, algorithm="brute")
     yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
+    few: dict[str, Any] = {"n_clusters": 3, "max_iter": 2, "random_state": 0}
+    yield fit("KMeans", None, "cluster_centers_", 1e-9, "sparse", csr_array(X), **few)
     yield Case("KMeans of an Array", centres_of_an_array, 1e-6)
     yield fit("Ridge", y, "coef_", 1e-6)
     yield fit("LogisticRegression", y > 0, "coef_", 1e-4, "of two classes", C=0.01)
