@@ -51,7 +51,7 @@ from scrygpu._runtime.program import Device, HostArray
 
 Estimator = TypeVar("Estimator")
 
-_NARROW = 6
+_NARROW = 3
 _INPUT = {"accept_sparse": "csr", "accept_large_sparse": False, "dtype": [np.float64, np.float32]}
 
 
