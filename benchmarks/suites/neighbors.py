@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn import metrics, neighbors
 
 import scrygpu
-from benchmarks.data import Blobs, Dataset, FashionMNIST
+from benchmarks.data import Blobs, Dataset, FashionMNIST, WordCounts
 from benchmarks.job import Contender, Job, Settings, Trial
 
 K = 10
@@ -26,6 +26,19 @@ def jobs(settings: Settings) -> Iterator[Job]:
     # Ten times the queries and the rows: a hundred times the pairs, to show what memory follows.
     for name, size, repeats in [("blobs", 5_000 // shrink, 5), ("blobs-10x", 50_000 // shrink, 1)]:
         yield _job(name, settings, Blobs(size, 32, 10, "float32"), size, repeats)
+
+    words = WordCounts(100_000 // shrink, 50_000 // shrink, 50, "float64")
+    for metric in ("cosine", "euclidean") if settings.gpu else ():
+        search = partial(_sparse, words, 2_000 // shrink, metric)
+        yield Job(
+            f"sparse-{metric}",
+            f"fit, and the {K} nearest rows for {2_000 // shrink:,} queries, on {words}",
+            [
+                Contender("scikit-learn", partial(search, None), EXACT),
+                *settings.scrygpu(search, cpu_tolerance=EXACT, gpu_tolerance=EXACT),
+            ],
+            repeats=1,
+        )
 
     data = Blobs(6_000 // shrink, 128, 10, "float32")
     yield Job(
@@ -71,6 +84,15 @@ def _estimator(data: Dataset, queries: int, device: str | None) -> Trial:
         partial(scrygpu.NearestNeighbors, device=device) if device else neighbors.NearestNeighbors
     )
     return Trial(lambda: make(n_neighbors=K).fit(X).kneighbors(wanted)[0])
+
+
+def _sparse(data: WordCounts, queries: int, metric: str, device: str | None) -> Trial:
+    X, _ = data.load()
+    X, wanted = X[queries:], X[:queries]
+    make = (
+        partial(scrygpu.NearestNeighbors, device=device) if device else neighbors.NearestNeighbors
+    )
+    return Trial(lambda: make(n_neighbors=K, metric=metric).fit(X).kneighbors(wanted)[0])
 
 
 def _faiss(data: Dataset, queries: int) -> Trial:

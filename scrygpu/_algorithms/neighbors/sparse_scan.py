@@ -32,7 +32,7 @@ from scrygpu._kernels.neighbors.products import RowFacts, propose_products, set_
 from scrygpu._kernels.products.padding import row_pitch
 from scrygpu._kernels.sparse.product import sparse_matmul
 from scrygpu._runtime.gpu import GpuDevice
-from scrygpu._runtime.memory import largest_that_fits
+from scrygpu._runtime.memory import ceil_div, largest_that_fits
 from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 
@@ -159,7 +159,8 @@ class SparseScan:
             return np.flatnonzero(unsettled)
 
         most = min(len(queries), max(1, self.most_queries >> is_signed), LIST_ENTRIES // capacity)
-        return largest_that_fits(search, most)
+        # Even blocks, since the last is padded.
+        return largest_that_fits(search, ceil_div(len(queries), ceil_div(len(queries), most)))
 
     def _may_have_missed(
         self, queries: SparsePoints, found: Neighbours, shortest: int

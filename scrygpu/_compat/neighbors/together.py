@@ -98,7 +98,7 @@ def _narrowed(estimator: Any, widest: Known, k: int) -> Known | None:
     Our scan breaks ties by row number, whatever k is. scikit-learn's searches do not.
     """
     X, distances, rows = widest
-    ours = hasattr(estimator, "_index") and not issparse(X)
+    ours = hasattr(estimator, "_index") and not (issparse(X) or issparse(estimator._fit_X))
     if ours and (estimator._tree is None or estimator.device_ == "gpu"):
         return Known(X, distances[:, :k], rows[:, :k])
     tied = np.flatnonzero((distances[:, k : k + 1] == distances[:, k - 1 : k]).any(axis=1))
