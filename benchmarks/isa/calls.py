@@ -153,6 +153,12 @@ _OTHERS = {
     "boosting": lambda: scrygpu.HistGradientBoostingClassifier(max_iter=1).fit(
         *NoisyTable(10_000, 40).load()
     ),
+    "boosting-predict": lambda: (
+        scrygpu.HistGradientBoostingClassifier(max_iter=1, device="cpu")
+        .fit(*NoisyTable(1000, 40).load())
+        .set_params(device="auto")
+        .predict(_rows(10_000, 40))
+    ),
     **{f"ops-{name}": partial(_op_case, case) for name, case in op_cases.cases(1024).items()},
 }
 

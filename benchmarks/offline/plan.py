@@ -64,11 +64,11 @@ def measurements(pack: Path, *, software: bool) -> list[Part]:
         kernel_times("kernel-times-core", 35, "floor", "mlp", "matmul"),
         tests("kernel-tests", 40, "kernels", few="test_mlp_kernels or test_gram_kernel"),
         benchmark("linear-cv", 30, targets.LASSO_CV, targets.RIDGE_CV, torch=False),
+        benchmark("boosting", 15, targets.BOOSTING, torch=False),
         kernel_times("kernel-times-rest", 35, "neighbors", "kmeans", "gram", "boosting", "ops"),
         tests("op-tests", 25, *_OP_TESTS, few="test_fixed_point"),
         # From here on, parts live mostly on the time that the others leave.
         benchmark("neighbors", 15, "neighbors.fashion-many", torch=True),
-        benchmark("boosting", 15, "boosting", torch=False),
         benchmark("linear", 15, "linear.ridge-float32", "linear.pca-float32", torch=True),
         benchmark("ops", 15, *(f"ops.{name}" for name in _OPS), torch=True),
         benchmark("kmeans", 15, "cluster.kmeans", torch=False),

@@ -1,4 +1,4 @@
-"""Histogram gradient boosting, binning included, checked by its loss on held-out rows."""
+"""Histogram gradient boosting: a fit, checked by its loss on held-out rows, and a prediction."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +14,7 @@ from benchmarks.job import Contender, Job, Settings, Trial
 FEATURES, LEAVES, HELD_OUT = 50, 31, 20_000
 # Nearly tied gains can give other trees. XGBoost also has its own bins and limits on a leaf.
 TOLERANCE, ROUGH = 1e-2, 5e-2
+EXACT = 1e-15
 
 
 def jobs(settings: Settings) -> Iterator[Job]:
@@ -32,6 +33,16 @@ def jobs(settings: Settings) -> Iterator[Job]:
             *settings.peer("XGBoost", "xgboost", partial(_xgboost, data, trees), tolerance=ROUGH),
         ],
         repeats=1,
+    )
+    predict = partial(_predicting, data, trees)
+    yield Job(
+        "predict",
+        f"predict_proba by {trees} trees of {LEAVES} leaves on {data}",
+        [
+            Contender("scikit-learn", partial(predict, None), EXACT),
+            *settings.scrygpu(predict, cpu_tolerance=EXACT, gpu_tolerance=EXACT),
+        ],
+        repeats=3,
     )
 
 
@@ -70,6 +81,15 @@ def _scrygpu(data: NoisyTable, trees: int, device: str) -> Trial:
         return per_tree | {"device bytes per cell": profile.peak_device_bytes / cells}
 
     return Trial(run, lambda outcome: plain.answer(outcome[0]), notes)
+
+
+def _predicting(data: NoisyTable, trees: int, device: str | None) -> Trial:
+    """Every contender has the trees that scikit-learn grows on the first rows."""
+    X, y = data.load()
+    ours = scrygpu.HistGradientBoostingClassifier(**_options(trees), device="cpu")
+    ours.fit(X[:HELD_OUT], y[:HELD_OUT])
+    model = ours.set_params(device=device) if device else ours.to_sklearn()
+    return Trial(lambda: model.predict_proba(X), lambda chances: chances[:HELD_OUT, 1])
 
 
 def _xgboost(data: NoisyTable, trees: int) -> Trial:

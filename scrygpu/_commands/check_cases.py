@@ -123,6 +123,12 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
             "KMeans", there, None, "cluster_centers_", device, n_clusters=3, random_state=0
         )
 
+    def walked(device: str) -> Any:
+        model = scrygpu.HistGradientBoostingRegressor(max_iter=5, device="cpu").fit(X, y)
+        gapped = np.where(X > 3, np.nan, X)
+        model.set_params(device=device)
+        return model.predict(gapped), model.predict(gapped.astype(np.float32))
+
     net: dict[str, Any] = {"hidden_layer_sizes": (40, 40), "max_iter": 3, "random_state": 0}
     options: dict[str, Any] = {"dropout": 0.2, "normalization": "layer", "early_stopping": True}
     trees: dict[str, Any] = {"max_iter": 3, "max_leaf_nodes": 6}
@@ -148,5 +154,6 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     thinned = csr_array(X * (X > 0), dtype=np.float32)
     svd: dict[str, Any] = {"n_components": 8, "n_iter": 1, "random_state": 0}
     yield fit("TruncatedSVD", None, "singular_values_", 1e-5, "sparse", thinned, **svd)
+    yield Case("predictions of trees", walked, 0)
     yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
     yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

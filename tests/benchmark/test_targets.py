@@ -43,7 +43,7 @@ def test_each_figure_is_set_against_its_target():
         "MET: 25.00x, from 0.400 s against 10.000 s",
         "MISSED: 1.50x, from 0.400 s against 0.600 s",
         "MET: 2.50, from 0.250 s against 0.100 s for one",
-        *["MET: 25.00x, from 0.400 s against 10.000 s"] * 2,
+        *["MET: 25.00x, from 0.400 s against 10.000 s"] * 3,
     ]
 
 
@@ -59,7 +59,7 @@ def test_synthetic_data_get_no_verdict():
 
 
 def test_a_missing_figure_says_why():
-    assert outcomes() == ["not measured"] * 6
+    assert outcomes() == ["not measured"] * len(targets.TARGETS)
     assert outcomes(measured(torch=()))[0] == "not measured: PyTorch cuda did not run"
     failed = outcomes(measured(fails="scrygpu gpu"))
     assert failed[:3] == ["not measured: scrygpu gpu failed: no shader ran"] * 3

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import scrygpu
 from scrygpu._algorithms.trees import booster as _booster
+from scrygpu._kernels.trees.histogram import histogram_numpy
 from scrygpu._runtime import adapters
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -100,6 +101,32 @@ def test_the_first_splits_of_a_large_tree_are_costed_as_those_of_a_small_one(gpu
         model(max_leaf_nodes=leaves, min_samples_leaf=1, max_iter=1).fit(X, X[:, 0])
     small, large = seconds
     assert small == large
+
+
+@pytest.mark.parametrize(("rows", "features"), [(65, 3), (2048, 50), (2049, 5), (900, 260)])
+def test_sums_are_exact_however_a_node_is_spread(rows, features):
+    """Straight to the totals, and through workgroup memory in short and in longer stretches."""
+    rng = np.random.default_rng(0)
+    bins = rng.integers(256, size=(rows, features)) >> np.arange(features) % 9
+    pair = rng.integers(-(2**20), 2**20, (2, rows)).astype(np.float32)
+    with scrygpu.profile() as p:
+        got = scrygpu.ops.histogram(bins, *pair, device="gpu")
+    assert p.dispatches > 0
+    for ours, right in zip(got, histogram_numpy(bins, *pair, 256), strict=True):
+        assert_array_equal(ours, right)
+
+
+def test_the_next_tree_is_under_way_while_the_host_scores_the_last():
+    counts = []
+
+    def scorer(*_):
+        counts.append(p.submits - p.readbacks)
+        return float(len(counts))
+
+    with scrygpu.profile() as p:
+        model(early_stopping=True, validation_fraction=None, scoring=scorer).fit(*table(rows=300))
+    # Two trees are begun before the first is scored, and none after the last.
+    assert np.diff(counts).tolist() == [2, 1, 0]
 
 
 def test_scores_past_one_binding_fall_back(gpu, monkeypatch):
