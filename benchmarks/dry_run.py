@@ -80,6 +80,9 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         "ridge-sparse": Job("linear_model.Ridge", {}, words),
         "knn": Job("neighbors.NearestNeighbors", {"n_neighbors": 10}, fashion(30_000)),
         "logistic": Job("linear_model.LogisticRegression", {"max_iter": 30}, fashion(20_000)),
+        "logistic-sparse": Job(
+            "linear_model.LogisticRegression", {}, WordCounts(100_000, 20_000, 50, "float64")
+        ),
     }
 
 

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.data import Blobs, Dataset, FashionMNIST
+from benchmarks.data import Blobs, Dataset, FashionMNIST, WordCounts
 from benchmarks.job import Contender, Job, Settings, Trial
 
 COMPONENTS, ITERATIONS, ROWS_CHECKED = 50, 15, 2_000
 # In float32, scikit-learn's own rounding sets the tolerance. The peers promise nothing.
 TOLERANCES, ROUGH = {"float64": 1e-6, "float32": 5e-3}, 5e-2
+
+Data = Dataset | WordCounts
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Model:
 
 LEAST_SQUARES, RIDGE = Model("linear_model", "LinearRegression"), Model("linear_model", "Ridge")
 LOGISTIC = Model("linear_model", "LogisticRegression", {"max_iter": ITERATIONS})
+SPARSE_LOGISTIC = Model("linear_model", "LogisticRegression", {"max_iter": 1000})
 LASSO_CV = Model("linear_model", "LassoCV")
 RIDGE_CV = Model("linear_model", "RidgeCV", {"alphas": np.logspace(-2, 4, 20).tolist()})
 PCA = Model("decomposition", "PCA", {"n_components": COMPONENTS})
@@ -53,16 +56,20 @@ def jobs(settings: Settings) -> Iterator[Job]:
     third = double if settings.quick else FashionMNIST(settings.fashion_mnist, 20_000, "float64")
     yield _job("lasso-cv", settings, LASSO_CV, third, repeats=1)
     yield _job("ridge-cv", settings, RIDGE_CV, third, repeats=1)
+    shape = (2_000, 500) if settings.quick else (500_000, 100_000)
+    yield _job("logistic-sparse", settings, SPARSE_LOGISTIC, WordCounts(*shape, 50, "float64"), 1)
     if settings.gpu:
         large = Blobs(*((3_000, 128) if settings.quick else (1_000_000, 512)), 10, "float32")
         yield _job("least-squares-large", settings, LEAST_SQUARES, large, repeats=1)
         yield _job("pca-large", settings, PCA, large)
 
 
-def _job(name: str, settings: Settings, model: Model, data: Dataset, repeats: int = 2) -> Job:
+def _job(name: str, settings: Settings, model: Model, data: Data, repeats: int = 2) -> Job:
     # A solver that stops early carries a GPU's float32 rounding into the answer.
     on_cpu = TOLERANCES[data.dtype]
     on_gpu = {LOGISTIC.name: TOLERANCES["float32"], LASSO_CV.name: 1e-4}.get(model.name, on_cpu)
+    if model is SPARSE_LOGISTIC:
+        on_gpu = ROUGH  # Two fits that meet `tol` by other steps differ in their rare features.
     fit = partial(_estimator, model, data)
     peers = [
         *settings.peer(
@@ -78,18 +85,18 @@ def _job(name: str, settings: Settings, model: Model, data: Dataset, repeats: in
             *settings.scrygpu(partial(fit, "scrygpu"), cpu_tolerance=on_cpu, gpu_tolerance=on_gpu),
             # The peers' L-BFGS takes other steps, so a capped fit has no equal answer to check.
             # Neither peer cross-validates.
-            *(() if model in (LOGISTIC, LASSO_CV, RIDGE_CV) else peers),
+            *(() if model in (LOGISTIC, SPARSE_LOGISTIC, LASSO_CV, RIDGE_CV) else peers),
         ],
         repeats=repeats,
     )
 
 
-def _load(data: Dataset) -> tuple[NDArray[Any], NDArray[Any]]:
+def _load(data: Data) -> tuple[NDArray[Any], NDArray[Any]]:
     X, labels = data.load()
     return X, labels.astype(X.dtype)
 
 
-def _estimator(model: Model, data: Dataset, package: str, device: str | None = None) -> Trial:
+def _estimator(model: Model, data: Data, package: str, device: str | None = None) -> Trial:
     warnings.simplefilter("ignore", ConvergenceWarning)
     make = getattr(importlib.import_module(f"{package}.{model.module}"), model.name)
     params = model.params | ({"device": device} if device else {})
@@ -103,7 +110,7 @@ def _estimator(model: Model, data: Dataset, package: str, device: str | None = N
     return Trial(lambda: make(**params).fit(X, y), answer)
 
 
-def _torch(model: Model, data: Dataset, device: str) -> Trial:
+def _torch(model: Model, data: Data, device: str) -> Trial:
     """The centred normal equations: the fastest way there, with no care for conditioning."""
     import torch
 

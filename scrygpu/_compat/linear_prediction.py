@@ -33,11 +33,10 @@ def linear_scores(estimator: Any, method: str, X: Any, by_sklearn: Callable[[], 
     if reason := _why_sklearn(e):
         return leave_to_sklearn(e, method, reason, by_sklearn)
     X, check_finite = _checked(e, X)
-    check_finite()
     # Adding to a float32 array treats a Python float as scikit-learn's own sum does.
     intercept = np.zeros(1, np.float32) + e.intercept_
     dtype = np.result_type(X.dtype, np.asarray(e.coef_).dtype, intercept.dtype)
-    scores = affine_map(e, method, *_with_parameters(e, X), dtype)
+    scores = affine_map(e, method, *_with_parameters(e, X), dtype, check_finite)
     return scores[:, 0] if np.ndim(e.coef_) == 1 else scores
 
 
@@ -53,18 +52,29 @@ def linear_labels(estimator: Any, X: Any, by_sklearn: Callable[[], Any]) -> Any:
         check_finite()
         return labels_on_gpu(gpu, _as_rows(X), weights, bias)
 
+    def on_cpu(_: Device) -> HostArray:
+        if not _scores_show_nan(X, weights):
+            check_finite()
+        return labels_on_cpu(_as_rows(X), weights, bias, check_finite)
+
     gpu_cost, cpu_cost = scores_costs(X, len(bias), 1)
-    routes = [
-        Route("gpu", gpu_cost, on_gpu),
-        Route("cpu", cpu_cost, lambda _: labels_on_cpu(_as_rows(X), weights, bias, check_finite)),
-    ]
+    routes = [Route("gpu", gpu_cost, on_gpu), Route("cpu", cpu_cost, on_cpu)]
     return e.classes_.take(run(e, "predict", routes, X, threshold="linear"), axis=0)
 
 
 def affine_map(
-    estimator: Any, method: str, X: Any, weights: HostArray, bias: HostArray, dtype: np.dtype[Any]
+    estimator: Any,
+    method: str,
+    X: Any,
+    weights: HostArray,
+    bias: HostArray,
+    dtype: np.dtype[Any],
+    check_finite: Callable[[], None] | None = None,
 ) -> HostArray:
-    """Execute ``X @ weights + bias`` for a checked ``X``, with a result of ``dtype``."""
+    """Execute ``X @ weights + bias`` for a checked ``X``, with a result of ``dtype``.
+
+    ``check_finite`` validates the values of ``X``, if that is still to do.
+    """
     rows, outputs, op = X.shape[0], len(bias), f"{type(estimator).__name__}.{method}"
     check_result_fits(op, f"a {rows:,} x {outputs:,} result", rows * outputs * dtype.itemsize)
     is_sparse = issparse(X)
@@ -75,11 +85,20 @@ def affine_map(
             return np.asarray(X @ weights + bias, dtype)
         return (sparse_scores if is_sparse else affine)(device, _as_rows(X), weights, bias, dtype)
 
+    def checking(device: Device) -> HostArray:
+        is_deferred = check_finite and not device.is_gpu and _scores_show_nan(X, weights)
+        if check_finite and not is_deferred:
+            check_finite()
+        out = compute(device)
+        if check_finite and is_deferred and not _seems_finite(out):
+            check_finite()
+        return out
+
     refused = refusal(slower=_NOT_CSR if needs_converting else None)
     gpu_cost, cpu_cost = scores_costs(X, outputs, outputs + 1)
     routes = [
-        Route("gpu", gpu_cost, compute, refusal=refused if dtype == "f4" else _NEEDS_FLOAT64),
-        Route("cpu", cpu_cost, compute),
+        Route("gpu", gpu_cost, checking, refusal=refused if dtype == "f4" else _NEEDS_FLOAT64),
+        Route("cpu", cpu_cost, checking),
     ]
     return run(estimator, method, routes, X, threshold="linear")
 
@@ -117,6 +136,12 @@ def _checked(e: Any, given: Any) -> tuple[Any, Callable[[], None]]:
             validated()
 
     return given, check_finite
+
+
+def _scores_show_nan(X: Any, weights: HostArray) -> bool:
+    """Whether it is enough, and quicker, to check the scores. BLAS may skip a weight of zero."""
+    is_quicker = X.size > max(4 * weights.size, 2 * X.shape[0] * weights.shape[1], 2**14)
+    return is_quicker and weights.size > 0 and (issparse(X) or bool(weights[:, 0].all()))
 
 
 def _seems_finite(values: HostArray) -> bool:

@@ -106,6 +106,19 @@ def test_errors_are_scikit_learns(device, form, method):
         assert str(got.value) == str(want.value)
 
 
+@pytest.mark.parametrize("method", ["predict", "decision_function"])
+@pytest.mark.parametrize("width", [80, 5000])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_wide_rows_and_a_nan_in_them(method, width, weight):
+    X = labelled(rows=70, width=width)[0].astype(np.float32).repeat(1 + 400 // width, axis=0)
+    model = model_with(np.float32([np.r_[weight, X[0, 1:]]]), np.float32([0.5]), "cpu")
+    want = getattr(model.to_sklearn(), method)(X.astype(float))
+    assert_allclose(getattr(model, method)(X), want, rtol=1e-5, atol=1e-4)
+    X[69, 0] = np.nan
+    with pytest.raises(ValueError, match="Input X contains NaN"):
+        getattr(model, method)(X)
+
+
 def test_a_subclass_predicts_from_its_own_scores():
     class Flipped(scrygpu.LogisticRegression):
         def decision_function(self, X):

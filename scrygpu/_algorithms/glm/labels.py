@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from scrygpu._algorithms.glm.sparse import float64_blocks
+from scrygpu._algorithms.least_squares.affine import block_rows
 from scrygpu._algorithms.least_squares.design import middle, sample_rows
 from scrygpu._algorithms.least_squares.scores import stream_scores
 from scrygpu._kernels.glm.linear import pick_labels
@@ -22,7 +23,9 @@ from scrygpu._runtime.tensor import Tensor
 
 # Below this many terms, float64 is done before a bound would be.
 _WORTH_FLOAT32 = 2**20
-_BLOCK, _LEAST_ROWS, _TRIED_ROWS = 2**18, 256, 64
+_TRIED_ROWS, _SHORT_ROW = 64, 64
+# The bound grows with the width, and past this one it leaves too many rows in doubt.
+_WIDEST = 4096
 # With more rows than this in doubt, float32 saves nothing.
 _MOST_DOUBT = 0.25
 # Each factor and sum is at most this, or else rounding is not all that can go wrong.
@@ -53,7 +56,7 @@ def labels_on_gpu(gpu: Any, X: Any, weights: HostArray, bias: HostArray) -> Host
     labels = np.empty(X.shape[0], np.intp)
     stream_scores(gpu, X, centre, reach, np.vstack([weights, shifted]), finish, [labels])
     doubted = np.flatnonzero(labels < 0)
-    for part in spans(len(doubted), _height(terms, weights) * 16):
+    for part in spans(len(doubted), 16 * block_rows(terms, len(bias))):
         labels[doubted[part]] = _in_float64(X[doubted[part]], weights, bias)
     return labels
 
@@ -61,19 +64,23 @@ def labels_on_gpu(gpu: Any, X: Any, weights: HostArray, bias: HostArray) -> Host
 def labels_on_cpu(
     X: Any, weights: HostArray, bias: HostArray, check_finite: Callable[[], None]
 ) -> HostArray:
-    """Return each row's class number. The bound's pass over X serves to check it for NaN, too."""
+    """Return each row's class number. ``check_finite`` is called if a score is not finite."""
     X = X if issparse(X) else np.asarray(X)
     if X.dtype == np.float32 and X.size * len(bias) >= _WORTH_FLOAT32 and X.shape[0] > _TRIED_ROWS:
-        by_float32 = _sparse_in_float32 if issparse(X) else _dense_in_float32
-        if (labels := by_float32(X, weights, bias, check_finite)) is not None:
+        if issparse(X):
+            labels = _sparse_in_float32(X, weights, bias)
+        else:
+            labels = _dense_in_float32(X, weights, bias, check_finite)
+        if labels is not None:
             return labels
-    check_finite()
-    return _in_float64(X, weights, bias)
+    return _in_float64(X, weights, bias, check_finite)
 
 
 def _dense_in_float32(
     X: HostArray, weights: HostArray, bias: HostArray, check_finite: Callable[[], None]
 ) -> HostArray | None:
+    if X.shape[1] > _WIDEST:
+        return None
     length = float(np.sqrt(np.einsum("ij,ij->j", weights, weights).max()))
     if not (1 / _LARGEST < length < _LARGEST and np.abs(bias).max() < _LARGEST):
         return None
@@ -83,34 +90,33 @@ def _dense_in_float32(
     @np.errstate(all="ignore")
     def attempt(part: slice) -> None:
         block = X[part]
-        margins = factor * np.sqrt(np.einsum("ij,ij->i", block, block)) + least
-        labels[part] = _leaders(block @ single, bias, margins)
+        if X.shape[1] <= _SHORT_ROW:
+            squares = X.shape[1] * np.square(np.maximum(block.max(), -block.min()))
+        else:
+            squares = np.einsum("ij,ij->i", block, block)
+        _leaders(block @ single, bias, factor * np.sqrt(squares) + least, labels[part])
 
     attempt(slice(0, _TRIED_ROWS))
     if np.mean(labels[:_TRIED_ROWS] < 0) > _MOST_DOUBT:
         return None
-    height = _height(X.shape[1], weights)
+    height = block_rows(*weights.shape)
     parallel_map(attempt, (slice(i, i + height) for i in range(_TRIED_ROWS, len(X), height)))
     doubted = np.flatnonzero(labels < 0)
     for part in spans(len(doubted), height):
-        if not np.isfinite(rows := X[doubted[part]]).all():
-            check_finite()
-        labels[doubted[part]] = _in_float64(rows, weights, bias)
+        labels[doubted[part]] = _in_float64(X[doubted[part]], weights, bias, check_finite)
     return labels
 
 
-def _sparse_in_float32(
-    X: Any, weights: HostArray, bias: HostArray, check_finite: Callable[[], None]
-) -> HostArray | None:
+def _sparse_in_float32(X: Any, weights: HostArray, bias: HostArray) -> HostArray | None:
     peak, largest = (float(np.maximum(a.max(), -a.min())) for a in (X.data, weights))
     if not all(1 / _LARGEST < size < _LARGEST for size in (peak, largest, 1 + np.abs(bias).max())):
         return None
     scores, counts = X @ weights.astype(np.float32, order="C"), np.diff(X.indptr)
     labels = np.empty(len(scores), np.intp)
-    for part in spans(len(scores), max(_LEAST_ROWS, _BLOCK // 4 // len(bias))):
+    for part in spans(len(scores), block_rows(1, len(bias))):
         terms = counts[part].astype(np.float32)
         margins = _rounding(terms) * (terms * (peak * largest) + float(np.abs(bias).max()))
-        labels[part] = _leaders(scores[part], bias, margins)
+        _leaders(scores[part], bias, margins, labels[part])
     doubted = np.flatnonzero(labels < 0)
     if len(doubted) > _MOST_DOUBT * len(labels):
         return None
@@ -138,23 +144,38 @@ def _margin(terms: int, length: float, bias: HostArray, total: float) -> tuple[f
     return factor, _rounding(terms) * float(np.abs(bias).max()) + lost
 
 
-def _leaders(products: HostArray, bias: HostArray, margins: HostArray) -> HostArray:
-    """Return the number of each row's best score, or -1 unless it leads by its margin."""
+def _leaders(scores: HostArray, bias: HostArray, margins: Any, out: HostArray) -> None:
+    """Add the bias, and store each row's best class, or -1 unless it leads by its margin."""
+    bias = bias.astype(np.float32)
     if len(bias) == 1:
-        scores = products[:, 0] + np.float32(bias[0])
-        return np.where(np.abs(scores) > margins, scores > 0, -1)
-    # NumPy is slow along short rows, so few classes are laid out class by class.
-    scores = np.add(products.T, bias.astype(np.float32)[:, None], order="CF"[len(bias) > 128])
-    np.greater_equal(scores, scores.max(axis=0) - margins, out=scores)
-    count, number = np.array([np.ones(len(bias)), np.arange(len(bias))], np.float32) @ scores
-    return np.where(count == 1, number, -1)
+        scores += bias
+        np.greater(scores[:, 0], 0, out=out)
+        leads = np.abs(scores[:, 0])
+    elif len(bias) <= _SHORT_ROW:
+        # NumPy is slow along short rows, so these are laid out class by class.
+        scores = np.add(scores.T, bias[:, None], order="C")
+        np.greater_equal(scores, scores.max(axis=0) - margins, out=scores)
+        count, out[:] = np.array([np.ones(len(bias)), np.arange(len(bias))], np.float32) @ scores
+        out[count != 1] = -1
+        return
+    else:
+        scores += bias
+        best = np.arange(len(out)), scores.argmax(axis=1, out=out)
+        leads, scores[best] = scores[best], -np.inf
+        leads -= scores.max(axis=1)
+    out[~(leads > margins)] = -1
 
 
-def _in_float64(X: Any, weights: HostArray, bias: HostArray) -> HostArray:
-    labels = np.empty(X.shape[0], np.intp)
+def _in_float64(
+    X: Any, weights: HostArray, bias: HostArray, check_finite: Callable[[], None] = lambda: None
+) -> HostArray:
+    labels, suspects = np.empty(X.shape[0], np.intp), []
 
+    @np.errstate(invalid="ignore")
     def fill(part: slice, block: Any) -> None:
         scores = block @ weights
+        if not np.isfinite(scores.sum()):
+            suspects.append(part)
         scores += bias
         labels[part] = scores[:, 0] > 0 if len(bias) == 1 else scores.argmax(axis=1)
 
@@ -165,12 +186,8 @@ def _in_float64(X: Any, weights: HostArray, bias: HostArray) -> HostArray:
     elif X.dtype == np.float64:
         fill(slice(None), X)
     else:
-        parts = spans(len(X), _height(X.shape[1], weights) // 2)
+        parts = spans(len(X), block_rows(*weights.shape))
         parallel_map(lambda part: fill(part, X[part].astype(np.float64)), parts)
+    if suspects:
+        check_finite()
     return labels
-
-
-def _height(terms: int, weights: HostArray) -> int:
-    """A block's rows: few enough for the cache, but enough to repay BLAS's copy of the weights."""
-    outputs = weights.shape[1]
-    return max(min(_LEAST_ROWS, 8 * outputs), _BLOCK // (terms + 4 * outputs))

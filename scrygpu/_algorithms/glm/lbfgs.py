@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg.blas import dtrsv
 from scipy.optimize import minimize
 
@@ -35,12 +36,15 @@ class Ending(NamedTuple):
     message: str = ""
 
 
-def descend(function: Function, point: Point, stalled: float) -> Iterator[Ending | None]:
+def descend(
+    function: Function, point: Point, stalled: float, dtype: DTypeLike = float
+) -> Iterator[Ending | None]:
     """Yield None after each iteration, whose point is the last that ``function`` was given.
 
     An ending follows a failed line search, or a gain of at most ``stalled`` of the value or of 1.
+    The history is kept in ``dtype``.
     """
-    history, is_first = _History(len(point.x)), True
+    history, is_first = _History(len(point.x), dtype), True
     while point.gradient.any():
         direction = history.direction(point.gradient)
         if is_first:
@@ -50,7 +54,7 @@ def descend(function: Function, point: Point, stalled: float) -> Iterator[Ending
             if not history.slots:
                 yield found
                 return
-            history = _History(len(point.x))
+            history = _History(len(point.x), dtype)
             continue
         yield None
         if point.value - found.value <= stalled * max(abs(point.value), abs(found.value), 1):
@@ -96,10 +100,10 @@ def _search(function: Function, start: Point, direction: HostArray) -> Point | E
 class _History:
     """The latest steps s and changes of the gradient y, with their products."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, dtype: DTypeLike) -> None:
         self.slots: list[int] = []
         """Where the pairs lie, oldest first."""
-        self._pairs = np.empty((_PAIRS, 2, size))
+        self._pairs = np.empty((_PAIRS, 2, size), dtype)
         # For each pair, the products of its s and y with the gradient, and with each later y.
         self._by_gradient, self._by_change = np.zeros((_PAIRS, 2)), np.zeros((_PAIRS, _PAIRS, 2))
 
@@ -111,7 +115,8 @@ class _History:
             self.slots.append(slot)
             self._pairs[slot, 0], self._pairs[slot, 1] = step, change
         count = len(self.slots)
-        products = (self._vectors() @ after.gradient).reshape(count, 2)
+        products = self._vectors() @ after.gradient.astype(self._pairs.dtype, copy=False)
+        products = products.reshape(count, 2)
         if is_kept:
             # y is the difference of two gradients, so its products need no pass of their own.
             self._by_change[:count, slot] = products - self._by_gradient[:count]
@@ -128,10 +133,10 @@ class _History:
         scale = sy[-1, -1] / yy[-1, -1]
         first = dtrsv(sy, by_s)  # reads only the upper triangle
         second = dtrsv(sy, sy.diagonal() * first + scale * (yy @ first - by_y), trans=1)
-        factors = np.empty((len(order), 2))
+        factors = np.empty((len(order), 2), self._pairs.dtype)
         factors[order, 0], factors[order, 1] = -second, scale * first
-        direction: HostArray = factors.ravel() @ self._vectors()
-        direction -= scale * gradient
+        direction: HostArray = -scale * gradient
+        direction += factors.ravel() @ self._vectors()
         return direction
 
     def _vectors(self) -> HostArray:

@@ -37,6 +37,7 @@ _STALLED_IN_SINGLE, _STALLED_IN_DOUBLE = 1e-9, 0.0
 _FINEST_GRADIENT = 1e-7
 # As shares of the loss: its rounding in float32, and a change that the slopes give more exactly.
 _LOSS_NOISE, _SMALL_CHANGE = 1e-6, 2e-5
+_LONG_HISTORY = 2**14
 
 Evaluate = Callable[[HostArray], tuple[float, HostArray]]
 Report = Callable[[HostArray], bool]
@@ -84,7 +85,8 @@ class LogisticSolver:
         tol: float,
         max_iter: int,
     ) -> None:
-        self._data = SparseFeatures(X) if issparse(X) else Standardised(X)
+        harmless = min(LARGEST_USUAL, max(1, tol / _GRADIENT_NOISE) ** 0.5)
+        self._data = SparseFeatures(X, harmless) if issparse(X) else Standardised(X)
         self._labels, self._weights = labels, weights
         self._strength, self._fit_intercept = strength, fit_intercept
         self._tol, self._max_iter = tol, max_iter
@@ -119,7 +121,9 @@ class LogisticSolver:
 
     def solve(self, objective: Evaluate, report: Report) -> OptimizeResult:
         """Descend on a GPU, and finish in float64 if float32 cannot prove ``tol``."""
-        result = self._descend(objective, _STALLED_IN_SINGLE, report)
+        # A long history is read twice as fast in float32, which rounds less than the gradient has.
+        is_long = self._parameters.size > _LONG_HISTORY and self._units is None
+        result = self._descend(objective, _STALLED_IN_SINGLE, report, "f4" if is_long else "f8")
         # Sparse features are not centred, so their size enters the scores' rounding too.
         largest = self._data.size.max(initial=1) ** (1 + isinstance(self._data, SparseFeatures))
         trusted = result.met_tol and self._tol >= _GRADIENT_NOISE * largest
@@ -143,7 +147,9 @@ class LogisticSolver:
             if ended or result.nit <= before + 1 or result.nit >= self._max_iter:
                 return result
 
-    def _descend(self, evaluate: Evaluate, stalled: float, report: Report) -> OptimizeResult:
+    def _descend(
+        self, evaluate: Evaluate, stalled: float, report: Report, dtype: str = "f8"
+    ) -> OptimizeResult:
         """Run L-BFGS, and stop as scikit-learn does: on the gradient in the features' own units."""
         state, units = OptimizeResult(met_tol=False, settled=False, stopped=False), self._units
 
@@ -167,7 +173,7 @@ class LogisticSolver:
         ending = lbfgs.Ending(0)
         try:
             flat = (units.convert(self._parameters) if units else self._parameters).ravel()
-            steps = lbfgs.descend(in_units, lbfgs.Point(flat, *in_units(flat)), stalled)
+            steps = lbfgs.descend(in_units, lbfgs.Point(flat, *in_units(flat)), stalled, dtype)
             state.settled = state.flat
             while not (state.met_tol or state.stopped or ending.status):
                 if ended := next(steps):

@@ -35,7 +35,7 @@ def is_badly_scaled(X: Any) -> bool:
     if issparse(X):
         if X.format in ("csr", "csc", "coo") and largest_magnitude(X.data) <= LARGEST_USUAL:
             return False
-        features = SparseFeatures(X)
+        features = SparseFeatures(X, LARGEST_USUAL)
         features.measure()
         return bool(LARGEST_USUAL < features.size.max() < np.inf)
     with np.errstate(all="ignore"):

@@ -14,14 +14,18 @@ _BLOCK_ENTRIES = 2**19
 
 
 class SparseFeatures:
-    """X as CSR, with each feature's ``size``: its root mean square."""
+    """X as CSR, with each feature's ``size``: its root mean square.
+
+    Sizes up to ``harmless`` change nothing in a fit. If a quick bound shows that all are, it
+    stands for them, and ``mean`` and ``scale`` stay unknown.
+    """
 
     mean: HostArray
     scale: HostArray
     size: HostArray
 
-    def __init__(self, X: Any) -> None:
-        self.X, self.shape = as_csr(X), X.shape
+    def __init__(self, X: Any, harmless: float) -> None:
+        self.X, self.shape, self._harmless = as_csr(X), X.shape, harmless
 
     @np.errstate(over="ignore")  # the first evaluation notices
     def fill(self, rows: DeviceSparseRows) -> None:
@@ -33,10 +37,11 @@ class SparseFeatures:
 
     @np.errstate(all="ignore")
     def measure(self) -> None:
-        """If no entry is above 1, the largest stands for every size, and that is all."""
-        self.size = np.array([largest_magnitude(self.X.data)])
-        if self.size[0] <= 1:
-            return
+        entries = self.X.data
+        for bound in (lambda v: np.sqrt(v @ v / self.shape[0]), largest_magnitude):
+            self.size = np.array([bound(entries)], np.float64)
+            if self.size[0] <= self._harmless:
+                return
         sums, squares = np.zeros((2, self.shape[1]))
         for _, block in float64_blocks(self.X, 1, copy=True):
             ones, columns = np.ones(block.shape[0]), block.T

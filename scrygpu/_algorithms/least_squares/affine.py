@@ -15,7 +15,7 @@ from scrygpu._runtime.program import Device, HostArray
 # Float32 serves if a sum's terms are at most this many times as large as the sum.
 MOST_CANCELLATION = 16
 _WORTH_CHECKING = 2**18
-_HOST_BLOCK = 2**17
+_HOST_BLOCK, _TALLEST_BLOCK = 2**17, 1024
 _FAR_BLOCK = 2**22
 CANCELS = "the terms cancel or overflow in float32; centre and scale X to use the GPU"
 
@@ -28,12 +28,13 @@ def affine(
         return _on_gpu(device, X, weights, bias)
     X = np.asarray(X)
     if dtype != np.float32 and X.dtype == np.float64:
-        out: HostArray = X @ weights
+        with np.errstate(invalid="ignore"):
+            out: HostArray = X @ weights
         out += bias
         return out
     out = np.empty((len(X), len(bias)), dtype)
     is_large = X.dtype == dtype and X.size > _WORTH_CHECKING
-    if is_large and _suits_float32(sample_rows(X), weights, bias, every=True):
+    if is_large and _suits_float32(_few_rows(X, len(bias)), weights, bias, every=True):
         with np.errstate(all="ignore"):
             np.matmul(X, weights.astype(dtype), out)
             out += bias.astype(dtype)
@@ -41,10 +42,23 @@ def affine(
             return out
 
     def fill(part: slice) -> None:
-        out[part] = X[part].astype(np.float64) @ weights + bias
+        with np.errstate(invalid="ignore"):  # X may be checked for infinities only afterwards
+            np.add(X[part].astype(np.float64) @ weights, bias, out=out[part])
 
-    parallel_map(fill, spans(len(X), max(256, _HOST_BLOCK // max(1, X.shape[1]))))
+    parallel_map(fill, spans(len(X), block_rows(*weights.shape)))
     return out
+
+
+def block_rows(width: int, outputs: int) -> int:
+    """Return few enough rows for the cache, but enough to repay BLAS's copy of the weights."""
+    repaying = min(8 * outputs, _TALLEST_BLOCK, _FAR_BLOCK // max(1, 2 * width))
+    return max(1, repaying, _HOST_BLOCK // (1 + width + outputs))
+
+
+def _few_rows(X: HostArray, outputs: int) -> HostArray:
+    """Return a sample that is small beside X, but has a fair median for each output."""
+    count = min(len(X), max(7 if outputs <= 16 else 15, len(X) // 64))
+    return sample_rows(X, np.linspace(0, len(X) - 1, count).astype(np.intp))
 
 
 def _suits_float32(sample: HostArray, weights: HostArray, bias: HostArray, *, every: bool) -> bool:

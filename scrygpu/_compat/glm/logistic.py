@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn import linear_model as plain
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -30,8 +31,8 @@ from scrygpu._runtime.program import Device, HostArray
 
 Model = TypeVar("Model")
 
-# A larger matrix is read in float64 blocks, and not copied.
-_MOST_WIDENED = 2**21
+# Our solver takes a larger matrix: it needs no copy, and far fewer steps on such features.
+_MOST_WIDENED = 2**14
 
 private = PrivateNames(
     advice="linear_model._logistic:_LOGISTIC_SOLVER_CONVERGENCE_MSG",
@@ -207,7 +208,8 @@ class _Fit:
 
 
 def _fit_by_sklearn(e: Any, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> None:
-    plain.LogisticRegression.fit(e, X, y, sample_weight=sample_weight, **metadata)
+    with config_context(skip_parameter_validation=True):  # `fitting` has done that
+        plain.LogisticRegression.fit(e, X, y, sample_weight=sample_weight, **metadata)
     e._float64 = {}
 
 
