@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 NOT_A_GPU = "software adapter: not a GPU's timing"
 MATMUL, MLP, HUNDRED_FITS = "matmul.square", "mlp.fashion-float32", "search.mlp-100-fits"
 LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
-BOOSTING = "boosting.binary"
+BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
 QUEUED = "queued GFLOP/s"
 
 
@@ -83,6 +83,13 @@ TARGETS = (
     Target("100 small MLP fits, in units of one", HUNDRED_FITS, _in_plain_fits, 3, "{:.2f}", True),
     Target(f"LassoCV {_CV}", LASSO_CV, _speed_up_over("scikit-learn"), 10, "{:.2f}x"),
     Target(f"RidgeCV {_CV}", RIDGE_CV, _speed_up_over("scikit-learn"), 10, "{:.2f}x"),
+    Target(
+        "Sparse LogisticRegression on 500,000 x 100,000, speed-up over scikit-learn",
+        SPARSE_LOGISTIC,
+        _speed_up_over("scikit-learn"),
+        10,
+        "{:.2f}x",
+    ),
     Target(
         "Boosting on 2,000,000 x 50, speed-up over scikit-learn",
         BOOSTING,
