@@ -24,6 +24,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 import scrygpu
@@ -79,6 +80,9 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         "svd-sparse": Job("decomposition.TruncatedSVD", svd, words),
         "ridge-sparse": Job("linear_model.Ridge", {}, words),
         "knn": Job("neighbors.NearestNeighbors", {"n_neighbors": 10}, fashion(30_000)),
+        "knn-sparse": Job(
+            "neighbors.NearestNeighbors", {"n_neighbors": 10, "metric": "cosine"}, words
+        ),
         "logistic": Job("linear_model.LogisticRegression", {"max_iter": 30}, fashion(20_000)),
         "logistic-sparse": Job(
             "linear_model.LogisticRegression", {}, WordCounts(100_000, 20_000, 50, "float64")
@@ -203,7 +207,7 @@ def _prepare(package: str, job: Job) -> Callable[[], int]:
     def work(X: Any, y: Any) -> int:
         model = estimator(**job.params).fit(X, y)
         if hasattr(model, "kneighbors"):
-            model.kneighbors(X[:_QUERIES] + np.float32(0.01))
+            model.kneighbors(X[:_QUERIES] if issparse(X) else X[:_QUERIES] + np.float32(0.01))
         batch = job.params.get("batch_size")
         return model.n_iter_ * math.ceil(len(X) / batch) if batch else 0
 

@@ -149,6 +149,7 @@ _OTHERS = {
         *Blobs(20_000, 256, 10, "float32").load()
     ),
     "svd-sparse": lambda: scrygpu.TruncatedSVD(20, n_iter=0).fit(_words()[0]),
+    "neighbors-sparse": lambda: scrygpu.NearestNeighbors().fit(_words()[0]).kneighbors(),
     "ridge-sparse": lambda: scrygpu.Ridge(max_iter=1).fit(*_words()),
     "boosting": lambda: scrygpu.HistGradientBoostingClassifier(max_iter=1).fit(
         *NoisyTable(10_000, 40).load()

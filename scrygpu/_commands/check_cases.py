@@ -141,6 +141,9 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     )
     ties = np.tile(X[:, :5] > 0, (2, 1))
     yield fit("NearestNeighbors", None, "kneighbors", 1e-9, "with ties", ties, algorithm="brute")
+    thinned = csr_array(X * (X > 0))
+    yield fit("NearestNeighbors", None, "kneighbors", 1e-9, "sparse", thinned, metric="cosine")
+    yield fit("DBSCAN", None, "labels_", 0, "sparse", thinned, eps=3.0)
     yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
     few: dict[str, Any] = {"n_clusters": 3, "max_iter": 2, "random_state": 0}

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import validate_data
 
+from scrygpu._algorithms.density.cores import Cores
 from scrygpu._algorithms.density.dbscan import dbscan
 from scrygpu._algorithms.density.labelling import label_by_density
 from scrygpu._algorithms.neighbors.index import Index
@@ -90,7 +91,7 @@ def _fit_sparse(
         pairs = index.within(gpu, Queries(index.given), float(e.eps), distances=False)
         # Under the cosine, a zero vector is at distance 1 even from itself.
         unpaired = index.are_zero() & bool(index.metric.cosine and e.eps < 1)
-        e.labels_, cores = label_by_density(pairs, weights, e.min_samples, unpaired)
+        e.labels_, cores = label_by_density(pairs, Cores(weights, e.min_samples, unpaired))
         e.core_sample_indices_ = cores
         e.components_ = X[cores] if len(cores) else np.empty((0, X.shape[1]))
 
