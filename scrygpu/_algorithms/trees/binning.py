@@ -142,4 +142,4 @@ class _Lookup:
 
     def _keys(self, values: HostArray) -> HostArray:
         distances = (values - self._middle).astype(np.float32)
-        return (distances.view(np.uint32) >> 16).astype(np.intp)
+        return np.asarray(distances.view(np.uint32) >> 16, np.intp)

@@ -72,4 +72,4 @@ def _buckets(values: HostArray, sample: HostArray) -> HostArray:
     bits -= nearest
     bits >>= max(0, (farthest - nearest).bit_length() - _BUCKET_BITS)
     bits ^= signs
-    return np.add(bits, 1 << _BUCKET_BITS, dtype=np.intp)
+    return np.asarray(np.add(bits, 1 << _BUCKET_BITS, dtype=np.intp))
