@@ -37,14 +37,18 @@ def thread_count() -> int:
     return min(int(asked), core_count()) if asked.isdecimal() and int(asked) else core_count()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
     """Map NumPy work over threads, each with a single-threaded BLAS.
+
+    ``threads`` stands in for :func:`thread_count` where an estimator's ``n_jobs`` decides.
 
     An error or Ctrl-C waits for the calls that are running, so a long one should loop over
     :func:`until_abandoned`.
     """
     todo = list(items)
-    workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), thread_count())
+    workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), threads or thread_count())
     if workers > 1:
         workers = min(workers, address_space_left() // _THREAD_ADDRESS_SPACE)
     if workers <= 1:

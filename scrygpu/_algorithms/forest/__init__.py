@@ -1,0 +1,1 @@
+"""Random forests and extra trees, with exact splits on the features' ranks."""

@@ -1,0 +1,26 @@
+"""Grows a forest's trees on either device."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from scrygpu._algorithms.forest.problem import Problem, Tree, Weights
+from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.program import Device
+
+Result = TypeVar("Result")
+
+
+def grow(
+    device: Device,
+    problem: Problem,
+    seeds: Sequence[int],
+    weights: Weights,
+    finish: Callable[[int, Tree], Result],
+    threads: int = 1,
+) -> list[Result]:
+    """Grow a tree for each seed, and return what ``finish`` makes of its index and the tree.
+
+    ``finish`` may run on any thread. It must copy what it keeps, since the next tree may take over
+    the arrays. So the forest is never held twice.
+    """
+    raise Unsupported("this device has no grower of forests; nothing to change")
