@@ -42,6 +42,8 @@ class Fit:
     """How many fits of the whole search go through families, and so share any start-up."""
     waves: float = 1
     """How many calls of this size its family gets, for the task's fits of equal key."""
+    fold_cache: dict[str, Any] = field(default_factory=dict)
+    """Is the same for all that hold this ``train``, so a family can keep work between its calls."""
     error: Exception | None = None
     seconds: dict[str, float] = field(default_factory=lambda: {"fit": 0.0, "score": 0.0})
 
@@ -73,6 +75,9 @@ class Family(NamedTuple):
     """Whether fits of different folds gain from running together."""
     footprint: Callable[[Fit], float] = coefficient_bytes
     """Estimates the bytes that a fit holds on the host until it is scored, beside the data."""
+    model_key: Callable[[Any], Hashable] | None = None
+    """Is equal for estimators that one model serves, which are never parted. Others of equal
+    ``key`` share little, and go to different workers rather than leave any idle."""
 
 
 @contextlib.contextmanager

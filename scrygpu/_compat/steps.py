@@ -20,6 +20,7 @@ from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime import fork
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu.ops._array import Array
 
 Result = TypeVar("Result")
@@ -180,6 +181,15 @@ def on_device(estimator: Any, X: Any, *, reset: bool) -> DeviceMatrix | None:
         stand_in = np.broadcast_to(np.float32(0), matrix.shape)
         validate_data(estimator, stand_in, reset=reset, ensure_all_finite=False)
     return matrix
+
+
+def on_host(x: Any) -> Any:
+    return x.numpy() if isinstance(x, Array) else x
+
+
+def note_download(X: Any, cause: str) -> None:
+    if isinstance(X, Array) and X.device != "cpu":
+        note_float64_step(f"{cause}, so the Array is downloaded; nothing to change")
 
 
 def _replacements(estimator: Any) -> dict[str, Any]:

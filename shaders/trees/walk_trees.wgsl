@@ -16,6 +16,8 @@ struct Params {
     // This dispatch takes these trees of each series.
     first_tree: u32,
     end_tree: u32,
+    // Whether the first tree starts the sums, or adds to those of an earlier forest.
+    from_zero: u32,
     groups: u32,
 }
 
@@ -65,9 +67,10 @@ fn work(group: u32, thread: u32) {
         while node.x != 0u {
             node = nodes[node.x + u32(!goes_left(node, row))];
         }
+        let starts = tree == 0u && p.from_zero == 1u;
         for (var i = 0u; i < p.width; i++) {
             let own = (series * p.width + i) * p.rows + row;
-            sums[own] = add_float64(select(sums[own], vec2(0u), tree == 0u), values[node.y * p.width + i]);
+            sums[own] = add_float64(select(sums[own], vec2(0u), starts), values[node.y * p.width + i]);
         }
     }
 }

@@ -16,10 +16,11 @@ from scrygpu._runtime.tensor import Tensor
 _BLOCK_WORDS, _FILLING_THREADS = 2**24, 2**16
 
 
-def sum_leaves(gpu: GpuDevice, forest: Forest, X: Any) -> HostArray:
+def sum_leaves(gpu: GpuDevice, forest: Forest, X: Any, start: HostArray | None = None) -> HostArray:
     """Return (rows, series * width) in Fortran order. Each sum takes its trees in order.
 
     ``X`` is a float32 or float64 array, or a ``DeviceMatrix``, and may hold NaN and infinities.
+    The sums go on from ``start``, which is what earlier trees gave.
     """
     if not np.abs(forest.values[forest.is_leaf]).max() < 1e300 / len(forest.sizes):
         reason = "the trees' values are NaN or could overflow; nothing to change"
@@ -40,7 +41,9 @@ def sum_leaves(gpu: GpuDevice, forest: Forest, X: Any) -> HostArray:
     result = np.empty((outputs, count))
     for part, block in rows.blocks(size):
         program, own = Program(gpu), sums[: 2 * outputs * block.shape[0]]
-        trees.walk(program, block, own)
+        if start is not None:
+            gpu.write(own, start[part].T.ravel().view("<i4"))
+        trees.walk(program, block, own, from_zero=start is None)
         program.run()
         result[:, part] = gpu.read(own)[0].view("<f8").reshape(outputs, -1)
     return result.T

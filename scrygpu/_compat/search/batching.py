@@ -104,7 +104,7 @@ def _cut(trials: Sequence[Trial], workers: int) -> list[list[Trial]]:
     apart = [unit for unit in units if not any(trial.sharing.joins_folds for trial in unit)]
     batches = []
     # Units that begin with the same step stay together, as far as the workers stay busy.
-    groups = grouped(apart, lambda unit: unit[0].prefixes[:1] or unit[0].number)
+    groups = grouped(apart, lambda unit: unit[0].prefixes[:1] or _shared_key(unit[0]))
     for group in groups:
         ordered = by_prefix(group, lambda unit: unit[0].prefixes)
         count = min(len(ordered), math.ceil(workers / len(groups)))
@@ -122,6 +122,11 @@ def _cut(trials: Sequence[Trial], workers: int) -> list[list[Trial]]:
 
 def _unit_key(trial: Trial) -> Any:
     """Is equal for trials that must stay together, or their shared work would be done twice."""
+    return _shared_key(trial), trial.sharing.model
+
+
+def _shared_key(trial: Trial) -> Any:
+    """Is equal for trials that gain from staying together."""
     if trial.sharing.has_earlier_steps:
         return trial.data_key
     return trial.number if trial.sharing.joins_folds else (trial.data_key, trial.sharing.work)

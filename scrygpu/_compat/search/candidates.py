@@ -27,6 +27,8 @@ class Sharing(NamedTuple):
     joins_folds: bool
     may_draw: bool
     """Whether any of its steps may draw from NumPy's global generator."""
+    model: Hashable | None
+    """Its family's ``model_key``, if that has one."""
 
 
 def sharing_of(
@@ -59,6 +61,7 @@ def _sharing_of_last_step(candidate: Any, parameters: dict[str, Any]) -> Sharing
         any(len(pipeline.steps) > 1 for pipeline in pipelines_in(candidate)),
         family.joins_folds,
         may_draw(candidate),
+        family.model_key(last) if family.model_key else None,
     )
 
 

@@ -155,12 +155,13 @@ class Fold:
             self._prepare_queries(train)
         only_queried = self._scores_last_step and len(self._queries) == len(self.trials[0].parts)
         predicts = all(method in ("predict", "score") for method in self._methods or [None])
+        cache: dict[str, Any] = {}
         for trial, fit, own in zip(self.trials, fits, callbacks, strict=True):
             with fit.alone():
                 trial.make_ours()
                 trial.report_last_step(own)
             fit.only_queried, fit.only_predicts = only_queried, predicts
-            fit.train, fit.y, fit.params = train, y, params
+            fit.train, fit.y, fit.params, fit.fold_cache = train, y, params, cache
             fit.queries = list(self._queries.values())
             fit.queries_are_copied = not self._scores_last_step
         return fits

@@ -58,7 +58,12 @@ class Waves:
     def fitted(self, begun: list[Begun], data_bytes: float) -> Iterator[list[Begun]]:
         """Empty ``begun``, and yield its trials as they are fitted or have failed for good."""
         begun.sort(key=lambda one: one.trial.number)
-        waiting = deque(one for same in grouped(begun, _work) for one in same)
+        waiting = deque(
+            one
+            for same in grouped(begun, _work)
+            for alike in grouped(same, _model)
+            for one in alike
+        )
         begun.clear()
         while waiting:
             wave = self._next(waiting, data_bytes)
@@ -72,13 +77,15 @@ class Waves:
 
     def _next(self, waiting: deque[Begun], data_bytes: float) -> list[Begun]:
         wave = [waiting.popleft()]
-        nbytes = _footprint(wave[0].fit)
+        nbytes = last_bytes = _footprint(wave[0].fit)
         while waiting and len(wave) < self._most_fits:
             if _work(waiting[0]) != _work(wave[-1]) and not waiting[0].trial.sharing.joins_folds:
                 break
-            nbytes += _footprint(waiting[0].fit)
+            is_served, own = _model(waiting[0]) == _model(wave[-1]), _footprint(waiting[0].fit)
+            nbytes += max(0, own - last_bytes) if is_served else own
+            last_bytes = max(own, last_bytes) if is_served else own
             # Each wave passes over the data again, so its models may take as much as the data do.
-            if self.is_full(nbytes, len(wave), data_bytes):
+            if not is_served and self.is_full(nbytes, len(wave), data_bytes):
                 break
             wave.append(waiting.popleft())
         return wave
@@ -105,6 +112,12 @@ class Waves:
 
 def _work(one: Begun) -> Any:
     return one.trial.sharing.work
+
+
+def _model(one: Begun) -> Any:
+    """Is equal for trials that one model serves."""
+    trial = one.trial
+    return trial.number if trial.sharing.model is None else (trial.data_key, trial.sharing.model)
 
 
 def _family(fit: Fit) -> Family:

@@ -13,15 +13,9 @@ from sklearn.utils import check_array
 from scrygpu._algorithms.trees import booster
 from scrygpu._compat.private import common
 from scrygpu._compat.progress import Reporter
-from scrygpu._compat.steps import copy_with, fitting, lending_state, run
+from scrygpu._compat.steps import copy_with, fitting, lending_state, note_download, on_host, run
 from scrygpu._compat.trees.iterations import fit_on_gpu, limits_of
-from scrygpu._compat.trees.preparation import (
-    NAMES,
-    fit_by_sklearn,
-    iterations_done,
-    note_download,
-    on_host,
-)
+from scrygpu._compat.trees.preparation import NAMES, fit_by_sklearn, iterations_done
 from scrygpu._compat.trees.progress import follow_sklearn
 from scrygpu._dispatch.route import Route, refusal
 

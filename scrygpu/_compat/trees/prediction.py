@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.trees.prediction import sum_leaves
-from scrygpu._compat.steps import fitted, plain_class, run
-from scrygpu._compat.trees.preparation import NAMES, note_download, on_host
+from scrygpu._compat.steps import fitted, note_download, on_host, plain_class, run
+from scrygpu._compat.trees.preparation import NAMES
 from scrygpu._dispatch.route import Route, by_sklearn, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._kernels.trees.walk import Forest, walk_cost

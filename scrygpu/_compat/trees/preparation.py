@@ -17,8 +17,6 @@ from scrygpu._algorithms.trees.booster import Binned
 from scrygpu._compat.private import SKLEARN_VERSION, PrivateNames, common
 from scrygpu._compat.steps import plain_class
 from scrygpu._compat.trees.binning import quick_binning
-from scrygpu._runtime.profile import note_float64_step
-from scrygpu.ops._array import Array
 
 _RECORDED = ["_bin_data", "_encode_y", "_finalize_sample_weight"]
 _RECORDED += ["_encode_y_val"] if SKLEARN_VERSION >= (1, 7) else []
@@ -30,15 +28,6 @@ NAMES = PrivateNames(
     TreePredictor="ensemble._hist_gradient_boosting.predictor:TreePredictor",
     **{name: f"ensemble:HistGradientBoostingRegressor.{name}" for name in _RECORDED + _CALLED},
 )
-
-
-def on_host(x: Any) -> Any:
-    return x.numpy() if isinstance(x, Array) else x
-
-
-def note_download(X: Any, cause: str) -> None:
-    if isinstance(X, Array) and X.device != "cpu":
-        note_float64_step(f"{cause}, so the Array is downloaded; nothing to change")
 
 
 def fit_by_sklearn(model: Any, data: dict[str, Any]) -> None:

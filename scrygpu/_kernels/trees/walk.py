@@ -64,8 +64,8 @@ class DeviceForest:
         }
         self._tables = {name: gpu.put(x.ravel().view("<i4")) for name, x in tables.items()}
 
-    def walk(self, program: Program, X: Tensor, sums: Tensor) -> None:
-        """Record filling ``sums``, the words of float64 (series, width, rows), from zero.
+    def walk(self, program: Program, X: Tensor, sums: Tensor, *, from_zero: bool = True) -> None:
+        """Record adding to ``sums``, the words of float64 (series, width, rows).
 
         ``X`` holds each float64 as two neighbouring columns.
         """
@@ -84,6 +84,7 @@ class DeviceForest:
                 width=width,
                 first_tree=trees.start,
                 end_tree=trees.stop,
+                from_zero=int(from_zero),
             )
 
 
