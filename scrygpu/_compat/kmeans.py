@@ -44,6 +44,7 @@ from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
 from scrygpu._dispatch.route import Route, by_sklearn, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._dispatch.sparse_rows import without_repeats
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.profile import note_float64_step
@@ -82,7 +83,7 @@ def predict(estimator: Any, X: Any) -> Any:
     e, rows = _for_prediction(estimator, X)
 
     def plain() -> Any:
-        return KMeans.predict(_like(e, rows), X)
+        return KMeans.predict(*_for_sklearn(e, X, rows))
 
     def serve(device: Device) -> Any:
         return _nearest(e, device, SparseMatrix(rows) if issparse(rows) else rows)
@@ -95,7 +96,7 @@ def score(estimator: Any, X: Any, sample_weight: Any) -> float:
     weights = common.check_sample_weight(sample_weight, rows, dtype=np.float64)
 
     def plain() -> Any:
-        return KMeans.score(_like(e, rows), X, sample_weight=sample_weight)
+        return KMeans.score(*_for_sklearn(e, X, without_repeats(rows)), sample_weight=sample_weight)
 
     def serve(device: Device) -> float:
         own, centres = _for_sums(device, rows), e.cluster_centers_
@@ -115,7 +116,7 @@ def transform(estimator: Any, X: Any) -> Any:
         if issparse(X) and device.is_gpu:
             return sparse_distances(device, SparseMatrix(X), centres, dtype)
         if issparse(X):
-            return euclidean_distances(X, centres)
+            return euclidean_distances(without_repeats(X), centres)
         if not device.is_gpu and X.shape[1] <= _NARROW:
             return narrow_distances(np.asarray(X), centres, dtype)
         return distance_matrix(device, Metric(), X, centres, dtype)
@@ -160,9 +161,12 @@ def _threads(e: Any) -> int:
     return int(min(getattr(e, "_n_threads", now), now))
 
 
-def _like(e: Any, X: Any) -> Any:
-    """Return a copy with which scikit-learn can predict, which takes centres of X's dtype."""
-    return copy_with(e, _n_threads=_threads(e), cluster_centers_=e.cluster_centers_.astype(X.dtype))
+def _for_sklearn(e: Any, X: Any, rows: Any) -> tuple[Any, Any]:
+    """Return a copy of the estimator and its input, in one dtype. ``rows`` is X once checked."""
+    if issparse(rows):
+        X = rows = rows.astype(conditioning.dtype_for_sparse(rows, e.cluster_centers_), copy=False)
+    centres = e.cluster_centers_.astype(rows.dtype, copy=False)
+    return copy_with(e, _n_threads=_threads(e), cluster_centers_=centres), X
 
 
 def _run_on_centres(e: Any, method: str, X: Any, serve: Any, plain: Any) -> Any:
@@ -203,7 +207,8 @@ def _fit_routes(e: Any, X: Any, sample_weight: Any, reporter: Reporter) -> list[
 
     def serve(device: Device) -> Clustering | None:
         if issparse(X) and not device.is_gpu:
-            _fit_by_sklearn(e, X, sample_weight, reporter)
+            rows = without_repeats(X)
+            _fit_by_sklearn(e, rows, sample_weight, reporter, conditioning.dtype_for_sparse(rows))
             return None
         rows, origin = _for_sums(device, X), np.zeros(1)
         if not device.is_gpu and (dtype := conditioning.dtype_for_fit(rows, e.n_clusters)):
@@ -256,7 +261,7 @@ def _fit_by_sklearn(
     if names is not None:
         e.feature_names_in_ = names
     e.cluster_centers_ = e.cluster_centers_.astype(X.dtype, copy=False)
-    if dtype == np.float32 and len(X) > conditioning.LONG_SUM:
+    if dtype == np.float32 and not issparse(X) and len(X) > conditioning.LONG_SUM:
         weights = common.check_sample_weight(sample_weight, X, dtype=np.float64)
         e.inertia_ = inertia_on_host(X, weights, e.cluster_centers_, e.labels_)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn import get_config
+from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.glm.labels import labels_on_cpu, labels_on_gpu
@@ -115,7 +116,10 @@ def _checked(e: Any, given: Any) -> tuple[Any, Callable[[], None]]:
     """
 
     def validated() -> Any:
-        return validate_data(e, given, accept_sparse=["csr", "csc", "coo"], reset=False)
+        # scikit-learn's classifiers convert to CSR, which adds repeated integers in their own type.
+        converts = issparse(given) and given.dtype.kind != "f" and is_classifier(e)
+        formats = ["csr", "csc"] if converts else ["csr", "csc", "coo"]
+        return validate_data(e, given, accept_sparse=formats, reset=False)
 
     is_sparse = issparse(given)
     is_plain = (

@@ -18,6 +18,7 @@ from scrygpu._compat.private import common
 from scrygpu._compat.steps import on_device, plain_class
 from scrygpu._dispatch.placement import effective_device
 from scrygpu._dispatch.route import Route, by_sklearn, refusal
+from scrygpu._dispatch.sparse_rows import without_repeats
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.host import check_result_fits, result_fits
 from scrygpu._runtime.program import Device
@@ -49,6 +50,8 @@ def fit_rows(e: Any, X: Any, y: Any = None) -> None:
         e.algorithm, e._fit_X, e.n_features_in_ = algorithm, X, X.shape[1]
     else:
         fit(e, X, y)
+        if issparse(getattr(e, "_fit_X", None)) and e.effective_metric_ != "precomputed":
+            e._fit_X = without_repeats(e._fit_X)
 
 
 def index_of(e: Any) -> Index | SparseIndex | str:

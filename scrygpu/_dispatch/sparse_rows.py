@@ -34,7 +34,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, issparse
 
 from scrygpu._kernels.sparse.product import RUN, CsrTensor, run_sums, whole_runs_of
 from scrygpu._kernels.sparse.transpose import SortScratch, transpose, transpose_cost
@@ -47,6 +48,8 @@ from scrygpu._runtime.program import HostArray, Program
 _BLOCK_ENTRIES = 2**25
 _UPLOAD_ENTRIES = 2**20
 _SMALLEST_WINDOW = 2**10
+_HOST_ENTRIES = 2**19
+_SORTED_ENTRIES = 2**14
 
 
 def as_csr(X: Any, *, canonical: bool = False) -> Any:
@@ -69,6 +72,50 @@ def as_csr(X: Any, *, canonical: bool = False) -> Any:
     if not is_float:
         found.data = found.data.astype(np.float64)
     return found
+
+
+def without_repeats(X: Any) -> Any:
+    """Return ``X`` itself, or if it is sparse and repeats an entry, a copy that holds their sums.
+
+    scikit-learn squares repeated entries apart, and so gets their rows' lengths wrong. A matrix
+    that is only unsorted keeps its order, on which the rounding of its sums depends.
+    """
+    # Converting any other format adds its repeats up.
+    if not (issparse(X) and X.ndim == 2 and X.format in ("csr", "csc", "bsr")):
+        return X
+    if X.has_canonical_format or (X.format == "csr" and not _may_repeat(X)):
+        return X
+    summed = X.copy()
+    summed.sum_duplicates()
+    return summed if summed.nnz < X.nnz else X
+
+
+def _may_repeat(X: Any) -> bool:
+    """Whether two entries have the same position. NumPy sorts those far sooner than SciPy does."""
+    for part in cut_rows(X.indptr, _SORTED_ENTRIES, X.shape[0]):
+        starts = X.indptr[part.start : part.stop + 1]
+        dtype = np.int32 if len(starts) * X.shape[1] < 2**31 else np.int64
+        positions = (np.arange(len(starts) - 1, dtype=dtype) * X.shape[1]).repeat(np.diff(starts))
+        positions += X.indices[starts[0] : starts[-1]]
+        positions.sort()
+        if (positions[1:] == positions[:-1]).any():
+            return True
+    return False
+
+
+def host_blocks(
+    X: Any, dtype: DTypeLike, most_rows: int | None = None
+) -> Iterator[tuple[slice, Any]]:
+    """Yield a CSR matrix's rows in ``dtype``, so that it is never converted whole."""
+    count, width = X.shape
+    # Work that grows with the width must stay small beside a block's.
+    for part in cut_rows(X.indptr, max(_HOST_ENTRIES, 4 * width), most_rows or count):
+        starts = X.indptr[part.start : part.stop + 1]
+        # Not through the constructor or a slice, which copy the indices.
+        entries, block = slice(starts[0], starts[-1]), csr_array((len(starts) - 1, width))
+        block.data, block.indices = X.data[entries].astype(dtype, copy=False), X.indices[entries]
+        block.indptr = starts - starts[0]
+        yield part, block
 
 
 def windows(X: Any) -> tuple[int, int]:

@@ -1,16 +1,15 @@
 """A sparse matrix's features, which are measured but never centred, as that would fill it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from scrygpu._dispatch.sparse_rows import DeviceSparseRows, as_csr
-from scrygpu._runtime.memory import spans
+from scrygpu._dispatch.sparse_rows import DeviceSparseRows, as_csr, host_blocks
 from scrygpu._runtime.precision import largest_magnitude
 from scrygpu._runtime.program import HostArray
 
-_BLOCK_ENTRIES = 2**19
+_BLOCK_SCORES = 2**19
 
 
 class SparseFeatures:
@@ -43,10 +42,10 @@ class SparseFeatures:
             if self.size[0] <= self._harmless:
                 return
         sums, squares = np.zeros((2, self.shape[1]))
-        for _, block in float64_blocks(self.X, 1, copy=True):
+        for _, block in host_blocks(self.X, np.float64):
             ones, columns = np.ones(block.shape[0]), block.T
             sums += columns @ ones
-            np.square(columns.data, out=columns.data)
+            columns.data = np.square(columns.data)
             squares += columns @ ones
         self.mean, self.size = sums / self.shape[0], np.sqrt(squares / self.shape[0])
         spread = np.sqrt(np.maximum(self.size**2 - self.mean**2, 0))
@@ -56,20 +55,9 @@ class SparseFeatures:
         return self.X
 
 
-def float64_blocks(X: Any, outputs: int, *, copy: bool = False) -> Iterator[tuple[slice, Any]]:
-    """Yield a CSR matrix's rows in float64, without widening it whole.
-
-    A block has several entries for each column, which repays a result as long as a row.
-    """
+def float64_blocks(X: Any, outputs: int) -> Iterable[tuple[slice, Any]]:
+    """Return a CSR matrix's rows in float64, in blocks whose scores take little memory."""
     count, width = X.shape
-    if X.dtype == np.float64 and not copy and count * outputs <= max(X.nnz, _BLOCK_ENTRIES):
-        yield slice(0, count), X
-        return
-    entries = max(_BLOCK_ENTRIES, 4 * width)
-    for part in spans(count, max(1, count * entries // max(X.nnz, count * outputs // 4, 1))):
-        first, end = X.indptr[part.start], X.indptr[part.stop]
-        # Not through the constructor or a slice, which copy the indices.
-        block = type(X)((part.stop - part.start, width))
-        block.data, block.indices = X.data[first:end].astype(np.float64), X.indices[first:end]
-        block.indptr = X.indptr[part.start : part.stop + 1] - first
-        yield part, block
+    if X.dtype == np.float64 and count * outputs <= max(X.nnz, _BLOCK_SCORES):
+        return [(slice(0, count), X)]
+    return host_blocks(X, np.float64, max(1, 4 * max(_BLOCK_SCORES, 4 * width) // outputs))

@@ -10,13 +10,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from scrygpu._algorithms.kmeans.nearest import first_copies
+from scrygpu._algorithms.kmeans.sparse_matrix import without_empty_columns
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 LONG_SUM = 2**16
 """The most float32 terms that are left to be added one by one whatever their values."""
 
-_SAMPLE = 64
+_SAMPLE, _SPARSE_SAMPLE, _FEW_CENTRES = 64, 16, 3
 _NARROW, _WIDE = 16, 256
 _GAPS_AT_ONCE = 2**18
 _NOISE = 2.0**-36
@@ -29,9 +30,7 @@ def dtype_for_fit(X: HostArray, n_clusters: int) -> np.dtype[Any] | None:
     """Return the narrowest dtype in which scikit-learn can cluster X, if there is one."""
     # Of a few wide rows, a full sample would cost a good part of the fit.
     count = _SAMPLE if X.shape[1] <= _WIDE else min(_SAMPLE, max(_SAMPLE // 4, len(X) // 16))
-    # Steps of the golden ratio fall in with no period in the rows.
-    picked = (np.arange(count) * 0.6180339887 % 1 * len(X)).astype(np.intp)
-    sample = (X[picked] if len(X) > count else X).astype(np.float64, copy=False)
+    sample = (X[_spread_rows(len(X), count)] if len(X) > count else X).astype(float, copy=False)
     with np.errstate(all="ignore"):
         # The mean of all rows, because a single sentinel drags scikit-learn's origin away.
         offsets = sample - np.ones(len(X), X.dtype) @ X / len(X)
@@ -44,6 +43,20 @@ def dtype_for_fit(X: HostArray, n_clusters: int) -> np.dtype[Any] | None:
             extent = _typical_square(sample - X.mean(axis=0, dtype=np.float64))
     wide = np.dtype(np.float64)
     return wide if _resolves(wide, extent, detail) else None
+
+
+def dtype_for_sparse(X: Any, centres: HostArray | None = None) -> np.dtype[Any]:
+    """Return the dtype in which scikit-learn can cluster CSR rows, or assign them to ``centres``.
+
+    It cannot centre them, so one column far from zero, such as a year, swamps float32.
+    """
+    if X.dtype != np.float32:
+        return np.dtype(X.dtype)
+    if centres is None:
+        points = without_empty_columns(X[_spread_rows(X.shape[0], _SPARSE_SAMPLE)])[0].toarray()
+    else:
+        points = centres[:_FEW_CENTRES].astype(np.float32, copy=False)
+    return np.dtype(np.float32 if centres_for_products(points) else np.float64)
 
 
 def without_far_offsets(X: HostArray) -> tuple[HostArray, HostArray]:
@@ -103,6 +116,11 @@ def products_can_assign(centres: HostArray) -> bool:
             if not _resolves(centres.dtype, sizes[part], gaps.min(axis=1)):
                 return False
     return True
+
+
+def _spread_rows(rows: int, count: int) -> HostArray:
+    # Steps of the golden ratio fall in with no period in the rows.
+    return (np.arange(count) * 0.6180339887 % 1 * rows).astype(np.intp)
 
 
 def _resolves(dtype: np.dtype[Any], extent: HostArray | float, detail: HostArray | float) -> bool:

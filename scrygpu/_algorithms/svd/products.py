@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from scrygpu._dispatch.rows import DeviceRows
-from scrygpu._dispatch.sparse_rows import DeviceSparseRows, as_csr, cut_rows, windows
+from scrygpu._dispatch.sparse_rows import DeviceSparseRows, as_csr, host_blocks, windows
 from scrygpu._kernels.products.matmul import Epilogue, matmul
 from scrygpu._kernels.products.padding import padded_zeros, read_padded, row_pitch, write_padded
 from scrygpu._kernels.sparse.product import CsrTensor, sparse_matmul
@@ -22,7 +22,6 @@ from scrygpu._runtime.tensor import Tensor
 
 _WORTH_THREADS = 2**23
 _COLUMNS_FOR_A_THREAD = 8
-_HOST_ENTRIES = 2**19
 # A block's product with the thin matrix has at most this many elements.
 _BLOCK_ELEMENTS = 2**24
 
@@ -71,24 +70,12 @@ class HostProducts(Products):
         if X.dtype == self.dtype:
             return _sparse_product(X.T if self._transposed else X, thin)
         out = np.zeros((self.shape[0], thin.shape[1]), self.dtype)
-        for part, block in sparse_blocks(X, self.dtype):
+        for part, block in host_blocks(X, self.dtype):
             if self._transposed:
                 out += _sparse_product(block.T, thin[part])
             else:
                 out[part] = _sparse_product(block, thin)
         return out
-
-
-def sparse_blocks(X: Any, dtype: DTypeLike) -> Iterator[tuple[slice, Any]]:
-    """Yield a CSR matrix's rows in ``dtype``, so that it is never converted whole."""
-    count, width = X.shape
-    # Work that grows with the width must stay small beside a block's.
-    for part in cut_rows(X.indptr, max(_HOST_ENTRIES, 4 * width), count):
-        starts = X.indptr[part.start : part.stop + 1]
-        entries, block = slice(starts[0], starts[-1]), csr_array((len(starts) - 1, width))
-        block.data, block.indices = X.data[entries].astype(dtype, copy=False), X.indices[entries]
-        block.indptr = starts - starts[0]
-        yield part, block
 
 
 def _sparse_product(X: Any, thin: HostArray) -> HostArray:

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrygpu._algorithms.svd.products import HostProducts, sparse_blocks
+from scrygpu._algorithms.svd.products import HostProducts
 from scrygpu._dispatch.rows import DeviceRows
-from scrygpu._dispatch.sparse_rows import as_csr
+from scrygpu._dispatch.sparse_rows import as_csr, host_blocks
 from scrygpu._kernels.arrays.elementwise import elementwise
 from scrygpu._kernels.arrays.formula import Formula, typed
 from scrygpu._kernels.arrays.reductions import reduce
@@ -77,7 +77,7 @@ def spread_on_gpu(X: Any, rows: DeviceRows) -> Spread:
 def sparse_spread(X: Any) -> Spread:
     stored, count, squares = as_csr(X.T if X.format == "csc" else X), X.shape[0], 0.0
     means = HostProducts(X, np.float64).T.times(np.ones((count, 1)))[:, 0] / count
-    for _, block in sparse_blocks(stored, np.float64):
+    for _, block in host_blocks(stored, np.float64):
         # Repeated entries add up before they are squared. The product does that with no sort.
         is_canonical = X.has_canonical_format
         squares += block.data @ block.data if is_canonical else block.multiply(block).data.sum()

@@ -36,6 +36,7 @@ from scrygpu._compat.steps import (
     run,
 )
 from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._dispatch.sparse_rows import without_repeats
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.program import Device
@@ -92,7 +93,7 @@ def kneighbors(
     _check_size(e, method, X, k)
 
     def plain() -> Any:
-        return _plain(e).kneighbors(X, n_neighbors, return_distance)
+        return _plain(e).kneighbors(_summed(e, X), n_neighbors, return_distance)
 
     if isinstance(index, str):
         return leave_to_sklearn(e, method, index, plain)
@@ -130,7 +131,7 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
     def plain() -> Any:
         model, op = _plain(e), f"{type(e).__name__}.{method}"
         check_radius_result_fits(op, model, X, reach, distances=distances)
-        return model.radius_neighbors(X, reach, distances, sort)
+        return model.radius_neighbors(_summed(e, X), reach, distances, sort)
 
     def finish(lengths: Any, rows: Any) -> Any:
         for query in range(len(rows) if X is None else 0):
@@ -227,6 +228,11 @@ def _plain(e: Any) -> Any:
     plain = object.__new__(plain_class(type(e)))
     vars(plain).update(host_state(vars(e)))
     return plain
+
+
+def _summed(e: Any, X: Any) -> Any:
+    """Return the queries for scikit-learn's search. Distances that are given stay as they are."""
+    return X if e.metric == "precomputed" else without_repeats(X)
 
 
 def _check_size(e: Any, method: str, X: Any, k: Any) -> None:
