@@ -40,3 +40,18 @@ def test_a_forest_joins_a_shuffled_chain():
     for start in range(3):
         forest.join(chain[start:-1:3], chain[start + 1 :: 3])
     assert not forest.roots(chain).any()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_scan_counts_copies_as_one_row_with_their_weight(metric, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 4)) * (rng.random((150, 1)) < 0.9)
+    X, given = X[rng.integers(150, size=500)], rng.integers(3, size=500) if weighted else None
+    eps = 0.06 if metric == "cosine" else 0.8
+    options = {"eps": eps, "min_samples": 12, "metric": metric, "algorithm": "brute"}
+    got = DBSCAN(device="cpu", **options).fit(X, sample_weight=given)
+    want = cluster.DBSCAN(**options).fit(X, sample_weight=given)
+    assert want.labels_.max() > 0
+    assert_array_equal(got.labels_, want.labels_, strict=True)
+    assert_array_equal(got.core_sample_indices_, want.core_sample_indices_)

@@ -127,13 +127,15 @@ def test_a_wide_radius_measures_few_pairs(kind):
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kind", ["copies", "half copies", "clusters"])
-def test_a_matrix_measures_few_pairs(kind, name):
-    X = awkward(kind)[:600, :40]
+@pytest.mark.parametrize("shape", [(600, 40), (200, 260)])
+def test_a_matrix_measures_few_pairs(kind, name, shape):
+    X = np.tile(awkward(kind)[: shape[0]], 2)[:, : shape[1]]
     exact = brute(name, X, X)
     for Y in (None, X.copy()):
         with measured() as counts:
             got = pairwise_distances(X, Y, name, device="cpu")
         assert_allclose(got, exact, 1e-9)
+        assert Y is not None or np.array_equal(got, got.T)
         assert sum(counts) < exact.size / 20
 
 
@@ -221,3 +223,39 @@ def test_principal_axes_rule_out_most_rows_and_no_neighbour(kind, name, monkeypa
     assert_rows_and_rounded_distances(
         brute(name, X[:50], X[25:]), *searcher(name, X[25:]).kneighbors(X[:50], 3)
     )
+
+
+def test_clusters_too_tight_for_float64_are_searched_about_their_centres(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4, 60))[rng.integers(4, size=ROWS)]
+    X += 1e-8 * rng.standard_normal(X.shape)
+    want, pairs, cdist = Metric().between_all(X[:200], X), [], Metric._cdist
+    monkeypatch.setattr(
+        Metric, "_cdist", lambda own, a, b: pairs.append(len(a) * len(b)) or cdist(own, a, b)
+    )
+    distances, rows = NearestNeighbors(device="cpu").fit(X).kneighbors(X[:200])
+    assert_array_equal(rows, np.argsort(want, kind="stable")[:, :5])
+    assert_allclose(distances, np.sort(want)[:, :5], rtol=1e-11)
+    assert sum(pairs) < want.size / 20
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("step", [1, 0.1])
+@pytest.mark.parametrize("reach", [0, 3**0.5, np.nextafter(5, 0), 5, 13])
+def test_a_tree_lists_rows_exactly_without_distances(name, step, reach):
+    X = step * np.random.default_rng(0).integers(12, size=(ROWS, 3)).astype(float)
+    model = NearestNeighbors(metric=name, n_jobs=2 if reach == 13 else None, device="cpu").fit(X)
+    got = model.radius_neighbors(X[:40], step * reach, return_distance=False)
+    for rows, want in zip(got, Metric.parse(name, {}).between_all(X[:40], X), strict=True):
+        assert_array_equal(np.sort(rows), np.flatnonzero(want <= step * reach), strict=True)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_a_wide_symmetric_matrix_is_mirrored_exactly(name):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((90, 200))[rng.integers(90, size=700)]
+    X += 1e-5 * rng.standard_normal(X.shape)
+    got, metric = pairwise_distances(X, metric=name, device="cpu"), Metric.parse(name, {})
+    points = metric.embed(X, as_queries=False)
+    assert_array_equal(got, got.T)
+    assert_allclose(got, metric.between_all(points, points), rtol=1e-9)

@@ -22,6 +22,7 @@ from scrygpu._runtime.program import Device, HostArray
 _TREE_PAIRS_AT_ONCE = 2**19
 _MOST_TREE_QUERIES = 2**13
 _LISTED_AT_ONCE = 2**10
+_COPIES_WORTH_AN_INDEX = 0.2
 
 
 def dbscan(
@@ -41,9 +42,39 @@ def dbscan(
     cores = Cores(weights, min_samples, unpaired)
     if tree and tree.serves(eps):
         return _by_tree(tree, index, eps, cores)
-    if table := None if device.is_gpu else index.table_for(X, eps, distances=False):
-        return label_blocks(blocks_of_table(table, X, eps), cores)
-    return label_by_density(index.within(device, X, eps, distances=False), cores)
+    if device.is_gpu:
+        return label_by_density(index.within(device, X, eps, distances=False), cores)
+    groups, distinct, merged = _merge_copies(np.asarray(X), cores, _COPIES_WORTH_AN_INDEX)
+    if merged is not cores:
+        index = Index(distinct, metric)
+    if table := index.table_for(distinct, eps, distances=False):
+        found = label_blocks(blocks_of_table(table, distinct, eps), merged)
+    else:
+        found = label_by_density(index.within(device, distinct, eps, distances=False), merged)
+    return _spread(groups, *found)
+
+
+def _merge_copies(X: HostArray, cores: Cores, share: float) -> tuple[HostArray, HostArray, Cores]:
+    """Return each row's group, and the groups' rows and cores, if over ``share`` are copies.
+
+    Copies of a row count as one, with all their weight, if no rounding can tell the difference.
+    """
+    numbers = np.arange(len(X))
+    if not cores.adds_exactly:
+        return numbers, X, cores
+    # Rows that are not their own neighbours are not their copies' either.
+    originals = np.where(cores.unpaired, numbers, originals_of(X))
+    firsts = np.flatnonzero(originals == numbers)
+    if len(firsts) >= (1 - share) * len(X):
+        return numbers, X, cores
+    groups = np.searchsorted(firsts, originals)
+    weights = np.bincount(groups, cores.weights).astype(np.float64)
+    return groups, X[firsts], Cores(weights, cores.min_samples, cores.unpaired[firsts])
+
+
+def _spread(groups: HostArray, labels: HostArray, cores: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the rows' labels and the numbers of the cores, given those of their groups."""
+    return labels[groups], np.flatnonzero(np.isin(groups, cores, kind="table"))
 
 
 def _by_tree(
@@ -57,17 +88,9 @@ def _by_tree(
 
     if not (error := tree_error(X, metric, eps)) < 0.1:
         return label_by_density(_pairs_from_tree(tree, X, eps), cores)
-    # Copies of a row count as one, with all their weight, if no rounding can tell the difference.
-    groups, distinct, merged = np.arange(len(X)), X, cores
-    if cores.adds_exactly:
-        originals = originals_of(X)
-        if len(firsts := np.flatnonzero(originals == groups)) < len(X):
-            groups, distinct = np.searchsorted(firsts, originals), X[firsts]
-            weights = np.bincount(groups, cores.weights).astype(np.float64)
-            merged = Cores(weights, cores.min_samples, cores.unpaired[firsts])
+    groups, distinct, merged = _merge_copies(X, cores, 0)
     if (pairs := close_pairs(distinct, metric, eps, error, _TREE_PAIRS_AT_ONCE)) is not None:
-        labels, numbers = label_pairs(pairs, merged, listed)
-        return labels[groups], np.flatnonzero(np.isin(groups, numbers, kind="table"))
+        return _spread(groups, *label_pairs(pairs, merged, listed))
     return label_blocks(blocks_of_tree(tree, metric, X, eps), cores, listed)
 
 

@@ -47,9 +47,10 @@ class Copies:
 def originals_of(rows: Any) -> HostArray:
     """Return for each row the first that equals it, or itself if their hashes mislead."""
     (count, width), hashes = rows.shape, np.empty(len(rows))
-    weights, parts = np.sin(np.arange(1.0, width + 1) ** 2), spans(count, max(1, _PIECE // width))
+    weights = np.sin(np.arange(1.0, width + 1) ** 2)
+    parts = list(spans(count, max(1, _PIECE // width)))
     with np.errstate(all="ignore"):
-        for part in (parts := list(parts)):
+        for part in parts:
             hashes[part] = np.einsum("ij,j->i", np.asarray(rows[part], np.float64), weights)
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     originals: HostArray = firsts[groups]

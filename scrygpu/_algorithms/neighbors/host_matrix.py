@@ -15,6 +15,9 @@ from scrygpu._runtime.program import HostArray
 # The proven relative error, by the size of the output's dtype.
 _TOLERANCE = {4: 1e-7, 8: 1e-9}
 _BLOCK = 2**18
+# With more features than this, the products take longer than all the passes over the result.
+_NARROW = 192
+_STRIP = 256
 # BLAS's own threads serve this many blocks sooner than ours can start.
 _FEW_BLOCKS = 4
 # Up to this many float64 values may be held beside the result, however small that is.
@@ -26,15 +29,16 @@ def fill_on_host(
 ) -> None:
     """Fill ``out``. If ``X is Y`` it is symmetric, and its diagonal is the caller's to set."""
     symmetric, features = X is Y, X.shape[1]
-    queries, rows = (
-        metric.embed(values, as_queries=values_are_queries, lazily=by_products)
-        for values, values_are_queries in ((X, True), (Y, False))
-    )
+    queries = metric.embed(X, as_queries=True, lazily=by_products)
+    rows = metric.embed(Y, as_queries=False, lazily=by_products)
     if by_products:
         products = Products(metric, queries, rows, _TOLERANCE[min(out.itemsize, 8)])
-        right = _operands(products, rows, len(queries), out)
         # Under the cosine, a zero vector has one form as a query and another as a row.
         same = symmetric and not (metric.cosine and not X.any(axis=1).all())
+        if same and out.dtype == np.float64 and features > _NARROW:
+            _fill_by_strips(products, rows, out)
+            return
+        right = _operands(products, rows, len(queries), out)
         left = right if same else _operands(products, queries, len(rows), out)
 
     def multiply(down: slice, across: slice) -> HostArray:
@@ -46,17 +50,11 @@ def fill_on_host(
             if a is not b:
                 sums[...] = np.maximum(sums, sums.T)
             np.fill_diagonal(sums, np.inf)
-        i, j = products.doubtful(sums, a, b)
-        if on_diagonal:
-            i, j = np.r_[i, j], np.r_[j, i]
-            i, j = np.divmod(np.unique((i * len(sums) + j)[i < j]), len(sums))
-            sums[j, i] = 0
-        sums[i, j] = 0
-        values = metric.from_power_sums(sums, products.scaler.scale)
-        values[i, j] = metric.between_pairs(queries, i + down.start, rows, j + across.start)
-        if on_diagonal:
-            values[j, i] = values[i, j]
-        return values
+
+        def measure(i: HostArray, j: HostArray) -> HostArray:
+            return metric.between_pairs(queries, i + down.start, rows, j + across.start)
+
+        return products.distances(sums, a, b, measure)
 
     def fill(block: tuple[slice, slice]) -> None:
         down, across = block
@@ -72,7 +70,7 @@ def fill_on_host(
     if symmetric:
         # Wide rows need larger blocks to repay BLAS's packing. An odd side keeps the columns of a
         # transposed block out of each other's cache sets.
-        most = side * 3 // 2 if by_products and features > 256 else side
+        most = side * 3 // 2 if by_products and features > _NARROW else side
         side = ceil_div(len(X), ceil_div(len(X), most)) | 1
     height = width = side
     if not symmetric:
@@ -86,6 +84,31 @@ def fill_on_host(
             fill(block)
     else:
         parallel_map(fill, todo)
+
+
+def _fill_by_strips(products: Products, rows: Any, out: HostArray) -> None:
+    """Work out one triangle in place, a strip of rows at a time, and mirror it."""
+    own, count, measure = products.operand(rows), len(out), products.metric.between_pairs
+    height = ceil_div(count, ceil_div(count, _STRIP))
+    for strip in spans(count, height):
+        a, later = own[strip], slice(strip.stop, count)
+        np.matmul(a.coordinates, a.coordinates.T, out[strip, strip])
+        np.matmul(a.coordinates, own.coordinates[later].T, out[strip, later])
+
+    def finish(down: slice) -> None:
+        across, size = slice(down.start, count), down.stop - down.start
+        sums, a, b = out[down, across], own[down], own[across]
+        square, lower = sums[:, :size], np.tri(size, dtype=bool)
+        square[lower] = 0  # not all of these were written
+        products.complete(sums, a, b)
+        square[lower] = np.inf
+        products.distances(
+            sums, a, b, lambda i, j: measure(rows, i + down.start, rows, j + down.start)
+        )
+        square[lower] = square.T[lower]
+        out[down.stop :, down] = sums[:, size:].T
+
+    parallel_map(finish, spans(count, max(32, _BLOCK // 2 // count)))
 
 
 def _operands(

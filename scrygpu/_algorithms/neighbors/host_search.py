@@ -134,10 +134,15 @@ class HostSearch:
         if not metric.cosine:
             cost = 4 + width * (_MULTIPLY + 0.15 / block + 1 / count)
             options.append((cost, lambda: self._lattice_table(queries)))
+        table = functools.cache(lambda: ProductTable(metric, self.rows, queries))
+        cost = 6 + width * (2 * _MULTIPLY + 0.8 / block) + 4 * sample.ranks
+        doubt, each = sample.doubt(np.float64, True), _LIST + _FETCH_AND_MEASURE * width
         if not sample.ranks or width >= _NARROWEST_FOR_PRODUCTS:
-            cost = 6 + width * (2 * _MULTIPLY + 0.8 / block) + 4 * sample.ranks
-            cost += sample.doubt(np.float64, True) * (_LIST + _FETCH_AND_MEASURE * width)
-            options.append((cost, lambda: ProductTable(metric, self.rows, queries)))
+            options.append((cost + doubt * each, table))
+        if doubt and not self._has_copies:
+            # Tight clusters: about a centre in each, of which there are about 1 / doubt, few stay.
+            cost += (2 + 1 / doubt) * width * _MEASURE / block + doubt * each / 8
+            options.append((cost, lambda: table() if table().doubt < doubt / 4 else None))
         return _first_that_suits(options)
 
     def _copies_pay(self, cost: float, sample: "_Sample", count: int) -> bool:
@@ -225,4 +230,4 @@ class _Sample:
         error = 2 * (2 * self._width + 32) * float(np.finfo(dtype).eps)
         with np.errstate(all="ignore"):
             close = np.count_nonzero(self._gaps <= error * self._sizes[centred])
-        return max(0, int(close) - self.ranks * len(self._gaps)) / self._gaps.size
+        return max(0, int(close) - self.ranks * len(self._gaps)) / int(self._gaps.size)

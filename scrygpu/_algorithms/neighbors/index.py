@@ -106,7 +106,11 @@ class Index:
         queries = self.metric.embed(queries, as_queries=True)
         found = Neighbours.empty(len(queries), k)
         if not device.is_gpu:
-            self._host.nearest(np.asarray(queries), k, found, blas=self._blas_pays(len(queries)))
+            blas = self._blas_pays(len(queries))
+            # A few queries measure too few rows to repay making every unit vector.
+            is_short = self.metric.cosine and blas and 16 * len(queries) * k < self.shape[0]
+            host = self._lazy_host if is_short else self._host
+            host.nearest(np.asarray(queries), k, found, blas=blas)
             return found
         scan, spare = self.upload(device), 11 + k // 8
         wider: list[Callable[[Any, int, Neighbours], HostArray]] = [
@@ -191,7 +195,7 @@ class Index:
 
     def _patience(self, queries: int) -> float:
         """Return how many doubtful pairs are cheaper to measure than a search in float64 is."""
-        rows = self.shape[0]
+        rows: int = self.shape[0]
         return queries * (256 + rows / MEASURING_COST) if self.metric.p == 2 else queries * rows
 
     def _nearest_in_float64(
@@ -216,10 +220,12 @@ class Index:
     @functools.cached_property
     def _host(self) -> HostSearch:
         if self.metric.cosine and self.rows.size > _KEPT_UNITS:
-            return HostSearch(
-                self.metric, self.metric.embed(self.rows, as_queries=False, lazily=True)
-            )
+            return self._lazy_host
         return HostSearch(self.metric, on_host(self._rows))
+
+    @functools.cached_property
+    def _lazy_host(self) -> HostSearch:
+        return HostSearch(self.metric, self.metric.embed(self.rows, as_queries=False, lazily=True))
 
 
 def _search_wider(

@@ -80,7 +80,8 @@ class Metric:
         smallest = np.finfo(values.dtype).smallest_subnormal if values.dtype.kind == "f" else 1
         if smallest >= np.float64(floor):
             return False
-        return np.count_nonzero(np.abs(values) < np.float64(floor)) > np.count_nonzero(values == 0)
+        small = np.count_nonzero(np.abs(values) < np.float64(floor))
+        return bool(small > np.count_nonzero(values == 0))
 
     def between_all(self, queries: HostArray, rows: HostArray) -> HostArray:
         """Measure the (queries, rows) distances, from differences."""

@@ -62,6 +62,8 @@ def distance_matrix(
         left = on_host(X) if metric.cosine else np.asarray(X)
         right = left if X is Y else on_host(Y) if metric.cosine else np.asarray(Y)
         by_products = metric.p == 2 and out.size * X.shape[1] > _MEASURE_ALL
+        # One row is measured against the others in the time that their norms would take.
+        by_products &= metric.cosine or min(out.shape) > 1
         fill_on_host(metric, left, right, out, by_products=by_products)
     if X is Y:
         np.fill_diagonal(out, 0)

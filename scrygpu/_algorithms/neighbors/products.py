@@ -1,5 +1,6 @@
 """Squared distances from float64 products, each with a bound on its error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -47,6 +48,8 @@ class Products:
         self.metric, self.tolerance = metric, tolerance
         self.scaler = Scaler(metric, rows, np.float64, centred=False)
         self._centres: HostArray | None = None
+        self.doubt = 1.0
+        """The share of a sample's sums that several centres leave doubtful, or 1 without them."""
         if len(queries) * rows.size > _WORTH_A_SAMPLE:
             self._choose_centres(queries, rows)
 
@@ -65,23 +68,34 @@ class Products:
     def sums(self, a: Operand, b: Operand, out: HostArray | None = None) -> HostArray:
         """Return the scaled squared distances. If ``a is b``, they are symmetric and half price."""
         x, y = a.coordinates, b.coordinates
-        left, right = [a.terms, a.marks], [b.marks, b.terms]
         if a is not b and 2 * x.shape[1] < min(len(x), len(y)):
-            return np.asarray(np.matmul(np.hstack([-2 * x, *left]), np.hstack([y, *right]).T, out))
+            left, right = np.hstack([-2 * x, a.terms, a.marks]), np.hstack([y, b.marks, b.terms])
+            return np.asarray(np.matmul(left, right.T, out))
         # Doubling rounds nothing, so whichever of the three is smallest can take it.
         double_after = a is b or max(len(x), len(y)) < x.shape[1]
         if not double_after:
             x, y = (-2 * x, y) if len(x) < len(y) else (x, -2 * y)
         sums: HostArray = np.matmul(x, y.T, out)
-        if double_after:
-            sums *= -2
-        across = np.hstack(right).T
-        for part in spans(len(x), max(1, _PIECE // len(y))):
-            sums[part] += np.hstack([own[part] for own in left]) @ across
+        self.complete(sums, a, b, doubled=not double_after)
         return sums
 
-    def doubtful(self, sums: HostArray, a: Operand, b: Operand) -> tuple[HostArray, ...]:
-        return below(sums, a.error / self.tolerance, b.error / self.tolerance)
+    def complete(self, sums: HostArray, a: Operand, b: Operand, *, doubled: bool = False) -> None:
+        """Turn the products of these rows into squared distances, in place."""
+        left, right = np.hstack([a.terms, a.marks]), np.hstack([b.marks, b.terms]).T.copy()
+        for part in spans(len(sums), max(1, _PIECE // sums.shape[1])):
+            if not doubled:
+                sums[part] *= -2
+            sums[part] += left[part] @ right
+
+    def distances(
+        self, sums: HostArray, a: Operand, b: Operand, measure: Callable[..., HostArray]
+    ) -> HostArray:
+        """Turn sums into distances, in place. ``measure(i, j)`` gives the doubtful ones."""
+        i, j = below(sums, a.error / self.tolerance, b.error / self.tolerance)
+        sums[i, j] = 0
+        distances = self.metric.from_power_sums(sums, self.scaler.scale)
+        distances[i, j] = measure(i, j)
+        return distances
 
     def _choose_centres(self, queries: Any, rows: Any) -> None:
         count = max(8, min(_SAMPLE, _SAMPLED_VALUES // rows.shape[1]))
@@ -94,7 +108,7 @@ class Products:
         plain, self.scaler = self.scaler, Scaler(self.metric, rows, np.float64)
         if self.scaler.centre is not None:
             doubtful = self._doubts(own, sample)
-        centres = []
+        centres: list[HostArray] = []
         while len(centres) < _MOST_CENTRES:
             counts = doubtful.sum(axis=0)
             cluster = doubtful[:, counts.argmax()].copy()
@@ -108,6 +122,7 @@ class Products:
             # Centres must be in reach, and so far apart that no square between them underflows.
             if np.abs(points).max() < 2.0**400 and np.count_nonzero(apart < 1e-200) == len(points):
                 self.scaler, self._centres, self._apart = plain, points, apart
+                self.doubt = float(doubtful.mean())
 
     def _doubts(self, queries: HostArray, rows: HostArray) -> HostArray:
         a, b = self.operand(queries), self.operand(rows)

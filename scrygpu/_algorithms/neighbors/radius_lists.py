@@ -30,7 +30,9 @@ def radius_lists(
         expected = _share_within(index, X, radius) * len(X) * index.shape[0]
         check_result_fits(op, f"about {expected:.2g} neighbours", each * expected)
     if tree and tree.serves(radius):
-        return tree.within(np.asarray(X), radius, sort=sort)
+        if distances:
+            return tree.within(np.asarray(X), radius, sort=sort)
+        return np.empty(len(X), object), tree.rows_within(np.asarray(X), radius)
     lists, nbytes = (np.empty(len(X), object), np.empty(len(X), object)), 0
     table = None if device.is_gpu else index.table_for(X, radius, distances=distances)
     if table:

@@ -60,7 +60,8 @@ def lowest(table: HostArray, k: int) -> HostArray:
         return stable_order(table)[:, :k]
     places = places_of_lowest(table, k)
     order = stable_order(table.ravel()[places])
-    return np.take_along_axis(places, order, 1) - table.shape[1] * np.arange(len(table))[:, None]
+    starts = table.shape[1] * np.arange(len(table))[:, None]
+    return np.asarray(np.take_along_axis(places, order, 1) - starts)
 
 
 def places_of_lowest(table: HostArray, k: int) -> HostArray:
@@ -91,12 +92,13 @@ def stable_order(table: HostArray) -> HostArray:
     if len(wrong := np.flatnonzero((ordered[:, 1:] < ordered[:, :-1]).any(axis=1))):
         mended = np.argsort(ordered[wrong], axis=1, kind="stable")
         order[wrong] = np.take_along_axis(order[wrong], mended, 1)
-    return order
+    return np.asarray(order)
 
 
 def runs(starts: HostArray, lengths: HostArray) -> HostArray:
     """Return the ranges with these starts and lengths, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    shifts = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    return np.asarray(np.arange(len(shifts)) + shifts)
 
 
 def true_counts(mask: HostArray) -> HostArray:

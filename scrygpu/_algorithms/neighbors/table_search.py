@@ -5,8 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from scrygpu._algorithms.neighbors.host_scan import MEASURING_COST
 from scrygpu._algorithms.neighbors.ranking import (
     Neighbours,
+    best_of,
     by_query,
     places_of_lowest,
     stable_order,
@@ -33,14 +35,14 @@ def nearest_in(table: Table, queries: HostArray, k: int, out: Neighbours) -> Non
     def search(part: slice) -> None:
         out[part] = (_roughly_nearest if table.tolerance else _nearest)(table, queries[part], k)
 
-    longest = len(table.rows) // 4 if table.tolerance else k
+    longest = len(table.rows) // 2 if table.tolerance else k
     parallel_map(search, blocks_of(table, len(queries), max(8, _ENTRIES // max(1, longest))))
 
 
 def _nearest(table: Table, queries: HostArray, k: int) -> Neighbours:
     """Keep the k best so far, in the rows' order. A later row must be nearer than the last."""
     best, count = Neighbours.empty(len(queries), 0), len(queries)
-    for first, whole in table.tiles(queries):
+    for first, whole in table.scores(queries):
         tile = whole
         rows = np.broadcast_to(np.arange(first, first + tile.shape[1]), tile.shape)
         if best.rows.shape[1] == k:
@@ -58,15 +60,21 @@ def _nearest(table: Table, queries: HostArray, k: int) -> Neighbours:
             places = places_of_lowest(tile, k)
             i, j = unravel(places, tile.shape[1])
             tile, rows = tile.ravel()[places], rows[i, j]
-        best = Neighbours(tile, rows)
-    return _in_order(table, queries, best)
+        best = Neighbours(tile.copy(), rows)
+    return _in_order(
+        table, queries, Neighbours(table.from_scores(queries, best.distances), best.rows)
+    )
 
 
 def _roughly_nearest(table: Table, queries: HostArray, k: int) -> Neighbours:
-    whole = np.hstack([tile for _, tile in table.tiles(queries)])
+    whole = np.empty((len(queries), len(table.rows)))
+    for first, tile in table.tiles(queries):
+        whole[:, first : first + tile.shape[1]] = tile
     last = np.partition(whole, k - 1, axis=1)[:, k - 1, None]
     places = np.flatnonzero(whole * (1 - 3 * table.tolerance) <= last)
     i, j = unravel(places, whole.shape[1])
+    if k * MEASURING_COST <= whole.shape[1]:  # so few are cheap to measure, as a scan would
+        return best_of(table.metric, queries, i, table.rows, j, k)[1]
     distances = by_query(i, whole.ravel()[places], len(queries), k, np.inf)
     found = _in_order(table, queries, Neighbours(distances, by_query(i, j, len(queries), k, 0)))
     return Neighbours(found.distances[:, :k], found.rows[:, :k])

@@ -33,7 +33,7 @@ class Table:
         self.metric, self.rows = metric, rows
 
     def tiles(self, queries: HostArray) -> Iterator[tuple[int, HostArray]]:
-        """Yield each tile's first row, and its (queries, rows) distances."""
+        """Yield each tile's first row, and its (queries, rows) distances, valid until the next."""
         queries, width = np.asarray(queries, np.float64), self.rows.shape[1]
         for part in until_abandoned(spans(len(self.rows), max(1024, _TILE // len(queries)))):
             tile = np.empty((len(queries), part.stop - part.start))
@@ -47,6 +47,13 @@ class Table:
             parallel_map(fill, spans(tile.shape[1], max(64, _TASK // queries.size)))
             yield part.start, tile
 
+    def scores(self, queries: HostArray) -> Iterator[tuple[int, HostArray]]:
+        """Yield tiles that rank each query's rows as the distances do. They may share memory."""
+        return self.tiles(queries)
+
+    def from_scores(self, queries: HostArray, scores: HostArray) -> HostArray:
+        return scores
+
 
 class LatticeTable(Table):
     """Products of small whole multiples of a power of two, which round nothing."""
@@ -55,16 +62,21 @@ class LatticeTable(Table):
 
     def __init__(self, metric: Metric, rows: Any, sizes: HostArray, dtype: type) -> None:
         super().__init__(metric, rows)
-        self._sizes, self._dtype = sizes.astype(dtype), dtype
+        self._sizes: HostArray = sizes.astype(dtype)
+        self._dtype = dtype
 
     def tiles(self, queries: HostArray) -> Iterator[tuple[int, HostArray]]:
-        queries = queries.astype(self._dtype)
-        doubled, sizes = -2 * queries, np.vecdot(queries, queries)[:, None]
-        for part in until_abandoned(_parts(self.rows, len(queries))):
-            sums = doubled @ np.asarray(self.rows[part], self._dtype).T
-            sums += self._sizes[part]
-            sums += sizes
-            yield part.start, self.metric.from_power_sums(sums.astype(np.float64, copy=False), 1)
+        return ((first, self.from_scores(queries, own)) for first, own in self.scores(queries))
+
+    def scores(self, queries: HostArray) -> Iterator[tuple[int, HostArray]]:
+        doubled: HostArray = -2 * queries.astype(self._dtype)
+        for part, block in _parts(self.rows, len(queries), self._dtype):
+            np.matmul(doubled, np.asarray(self.rows[part], self._dtype).T, block)
+            yield part.start, np.add(block, self._sizes[part], block)
+
+    def from_scores(self, queries: HostArray, scores: HostArray) -> HostArray:
+        sizes = np.square(queries, dtype=np.float64).sum(axis=1, keepdims=True)
+        return self.metric.from_power_sums(scores + sizes, 1)
 
 
 def lattice_of(values: Any) -> tuple[float, HostArray] | None:
@@ -84,9 +96,9 @@ def lattice_of(values: Any) -> tuple[float, HostArray] | None:
 
 
 def lattice_dtype(step: float, largest_size: float) -> type | None:
-    """Return the narrowest type in which no sum of such rows' products is rounded."""
+    """Return the narrowest type in which no sum is rounded, and no two sums have one root."""
     steps = 4 * largest_size / step**2
-    return np.float32 if steps < 2**24 else np.float64 if steps < 2**53 else None
+    return np.float32 if steps < 2**24 else np.float64 if steps < 2**48 else None
 
 
 class SparseTable(Table):
@@ -148,26 +160,26 @@ def scipy_adds_in_order() -> bool:
 class ProductTable(Table):
     """Float64 products. An entry that is not proven to be within the tolerance is measured."""
 
-    most_queries = 256
-
     def __init__(self, metric: Metric, rows: Any, queries: Any) -> None:
         super().__init__(metric, rows)
+        self.most_queries = min(256, max(32, _TASK // 2 // rows.shape[1]))
         self.tolerance = max(_TOLERANCE, 32 * rows.shape[1] * 2.0**-52)
         self._products = Products(metric, queries, rows, self.tolerance)
+        self.doubt = self._products.doubt
         held = rows.size <= _TASK and len(queries) > self.most_queries // 2
         self._held = self._products.operand(rows) if held else None
 
     def tiles(self, queries: HostArray) -> Iterator[tuple[int, HostArray]]:
         products, metric = self._products, self.metric
         a = products.operand(queries)
-        for part in until_abandoned(_parts(self.rows, len(queries))):
+        for part, block in _parts(self.rows, len(queries), np.float64):
             b = self._held[part] if self._held else products.operand(self.rows, part)
-            sums = products.sums(a, b)
-            i, j = products.doubtful(sums, a, b)
-            sums[i, j] = 0
-            tile = metric.from_power_sums(sums, products.scaler.scale)
-            tile[i, j] = metric.between_pairs(queries, i, self.rows, j + part.start)
-            yield part.start, tile
+
+            def measure(i: HostArray, j: HostArray, first: int = part.start) -> HostArray:
+                return metric.between_pairs(queries, i, self.rows, j + first)
+
+            yield part.start, products.distances(products.sums(a, b, block), a, b, measure)
+            del b  # or two tiles' rows would be held at once
 
 
 def usual_row(rows: Any, count: int) -> tuple[HostArray, HostArray]:
@@ -177,10 +189,14 @@ def usual_row(rows: Any, count: int) -> tuple[HostArray, HostArray]:
     return sample, np.sort(few, axis=0)[len(few) // 2]
 
 
-def _parts(rows: Any, queries: int) -> list[slice]:
+def _parts(rows: Any, queries: int, dtype: type) -> Iterator[tuple[slice, HostArray]]:
+    """Yield each tile's rows, and room for it. New room for each would fault its pages in."""
     # Wide rows may need converting, but BLAS needs about as many of them as there are queries.
     converted = max(64, queries, 2 * _TILE // rows.shape[1])
-    return list(spans(len(rows), min(_TILE // queries, converted)))
+    size = min(len(rows), max(1, _TILE // queries), converted)
+    block: HostArray = np.empty(queries * size, dtype)
+    for part in until_abandoned(spans(len(rows), size)):
+        yield part, block[: queries * (part.stop - part.start)].reshape(queries, -1)
 
 
 def _are_moderate(values: HostArray) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from scrygpu._algorithms.neighbors.index import Index
+from scrygpu._algorithms.neighbors.products import sample_of
 from scrygpu._algorithms.neighbors.ranking import Neighbours
+from scrygpu._algorithms.neighbors.tables import lattice_dtype, lattice_of
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.memory import ceil_div, spans
 from scrygpu._runtime.profile import note_decision, running_op
@@ -18,6 +20,9 @@ from scrygpu._runtime.program import HostArray
 
 _ROUNDING = 1e-12
 _CHECKED_AT_ONCE = 256
+_PAIRS_AT_ONCE = 2**19
+# With more neighbours than this, a second walk of the tree costs less than their distances.
+_WORTH_A_COUNT = 1024
 
 
 class TreeSearch:
@@ -54,6 +59,39 @@ class TreeSearch:
             self._check(X[part], radius, sort, distances[part], rows[part])
         return distances, rows
 
+    def rows_within(self, X: HostArray, radius: float) -> HostArray:
+        """Return the rows alone. The tree can then list whole nodes without measuring them."""
+        reach, query = max(radius * (1 + _ROUNDING), self._least), self.tree.query_radius
+
+        def listed(own: HostArray) -> HostArray:
+            return np.asarray(self._in_threads(lambda part: [query(part, reach)], own)[0])
+
+        if self._none_between(X, radius, reach):
+            return listed(X)
+        rows, sample = np.empty(len(X), object), sample_of(X, 1 + len(X) // _CHECKED_AT_ONCE)
+        left, usual = np.arange(len(X)), query(sample, reach, count_only=True).mean()
+        if usual > _WORTH_A_COUNT and radius > self._least:
+            # A list is right if a slightly shorter radius holds as many rows.
+            inner, rows = radius * (1 - _ROUNDING), listed(X)
+            (counts,) = self._in_threads(lambda own: [query(own, inner, count_only=True)], X)
+            left = np.flatnonzero(counts != np.fromiter(map(len, rows), np.intp, len(rows)))
+        for part in spans(len(left), max(_CHECKED_AT_ONCE, int(_PAIRS_AT_ONCE / (1 + usual)))):
+            rows[left[part]] = self.within(X[left[part]], radius, sort=False)[1]
+        return rows
+
+    def _none_between(self, X: HostArray, radius: float, reach: float) -> bool:
+        """Whether all points lie on a lattice that has no distance just beyond ``radius``."""
+        rows, p = self._index.rows, self._index.metric.p
+        if p not in (1, 2, np.inf) or _CHECKED_AT_ONCE * len(X) < len(rows):
+            return False
+        if not ((own := lattice_of(X)) and (others := lattice_of(rows))):
+            return False
+        step, beyond = min(own[0], others[0]), reach * (1 + _ROUNDING)
+        if not lattice_dtype(step, max(own[1].max(), others[1].max())):
+            return False
+        steps = np.sqrt(np.floor((beyond / step) ** 2)) if p == 2 else np.floor(beyond / step)
+        return bool(steps * step <= radius)
+
     def _check(
         self, X: HostArray, radius: float, sort: bool, distances: HostArray, rows: HostArray
     ) -> None:
@@ -62,12 +100,12 @@ class TreeSearch:
         doubtful = found > radius * (1 - _ROUNDING)
         if (short := found < self._least).any() and self._may_vanish(X, short):
             doubtful |= short
-        if len(doubtful := np.flatnonzero(doubtful)):
+        if len(places := np.flatnonzero(doubtful)):
             starts = np.cumsum(np.r_[0, np.fromiter(map(len, rows), np.intp, len(rows))])
-            i = np.searchsorted(starts, doubtful, "right") - 1
-            measured = self._index.measure(X, i, np.concatenate(rows)[doubtful])
-            changed = (measured != found[doubtful]) | (measured > radius)
-            found[doubtful] = measured
+            i = np.searchsorted(starts, places, "right") - 1
+            measured = self._index.measure(X, i, np.concatenate(rows)[places])
+            changed = (measured != found[places]) | (measured > radius)
+            found[places] = measured
             for query in np.unique(i[changed]):
                 own = found[starts[query] : starts[query + 1]]
                 kept = np.flatnonzero(own <= radius)
@@ -87,7 +125,7 @@ class TreeSearch:
             return query(X)
         parts = spans(len(X), ceil_div(len(X), self._threads))
         found = Parallel(self._threads, require="sharedmem")(delayed(query)(X[p]) for p in parts)
-        return map(np.concatenate, zip(*found, strict=True))
+        return [*map(np.concatenate, zip(*found, strict=True))]
 
 
 def _note_scan() -> None:
