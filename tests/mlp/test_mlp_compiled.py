@@ -168,10 +168,10 @@ def test_dead_units_leave_no_denormals(compile_from, solver):
     assert not any(count_denormals(model.partial_fit(X, y)) for _ in range(6))
 
 
-def first_epoch(widths, rows, epochs, fits=1, **options):
+def first_epoch(widths, rows, epochs, fits=1, batch_size=200, **options):
     architecture = Architecture(widths, "relu", "softmax", **options)
     problem = Problem(architecture, np.empty(0), np.empty(0), None, np.dtype(np.float32))
-    return compiled.first_compiled_epoch(problem, rows, 200, epochs, fits)
+    return compiled.first_compiled_epoch(problem, rows, batch_size, epochs, fits)
 
 
 def test_only_a_job_that_repays_loading_gets_them():
@@ -181,6 +181,7 @@ def test_only_a_job_that_repays_loading_gets_them():
     assert first_epoch(small, 1797, (12, 200)) == math.inf
     assert first_epoch(small, 1797, (12, 200), fits=300) == 0
     assert 12 < first_epoch(large, 2000, (12, 200)) <= 100
+    assert first_epoch((500, 512, 512, 10), 4000, (12, 200), batch_size=2000) == math.inf
 
 
 def test_without_numba_numpy_goes_on_with_that_reason(monkeypatch):

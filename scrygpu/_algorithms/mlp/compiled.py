@@ -40,6 +40,10 @@ _BURSTS_TO_STAY = 8
 # value of a layer, and for each multiply-add, which threads share better.
 _LAYER_SECONDS, _PARAMETER_SECONDS, _VALUE_SECONDS, _PRODUCT_SECONDS = 20e-6, 1.5e-9, 1e-9, 4e-12
 _MODELS_TO_A_CALL = 8
+# In a longer minibatch, BLAS shares out the products as well as the compiled step does.
+_ROWS_THAT_GAIN = 256
+# So that a fit which stops just after loading has still kept up with scikit-learn.
+_MARGIN = 1.5
 
 
 def first_compiled_epoch(
@@ -48,7 +52,7 @@ def first_compiled_epoch(
     """After how many epochs a fit changes to compiled steps, which is infinite if it never does.
 
     ``epochs`` are the fewest and the most that it can take, and ``fits`` such fits share the price
-    of loading. One that may stop too soon first runs until waiting has cost as much as loading.
+    of loading. One that may stop too soon first runs until waiting has cost more than loading.
     The two forms round differently, so nothing but the job has a say.
     """
     a = problem.architecture
@@ -58,9 +62,10 @@ def first_compiled_epoch(
     dense = a.widths[issparse(problem.X) :]
     products = 3 * sum(m * n for m, n in pairwise(dense))
     per_row = _VALUE_SECONDS * sum(dense) + _PRODUCT_SECONDS * products
-    step = (_PARAMETER_SECONDS * a.size + per_row * batch_size) * problem.dtype.itemsize / 4
+    step = _PARAMETER_SECONDS * a.size + per_row * min(batch_size, _ROWS_THAT_GAIN)
+    step *= problem.dtype.itemsize / 4
     step += _LAYER_SECONDS * a.depth / min(fits, _MODELS_TO_A_CALL)
-    to_repay = math.ceil(jit.LOAD_SECONDS / (fits * step * rows / batch_size))
+    to_repay = math.ceil(_MARGIN * jit.LOAD_SECONDS / (fits * step * rows / batch_size))
     if to_repay <= epochs[0]:
         return 0
     return to_repay if 2 * to_repay <= epochs[1] else math.inf
