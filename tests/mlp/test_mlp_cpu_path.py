@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from mlp_support import UNCONVERGED, data, digits, ours, pair
+from mlp_support import UNCONVERGED, assert_same_fit, data, digits, ours, pair, partial_fit
 
 from scrygpu._algorithms.mlp.trainer import Trainer
 
@@ -93,3 +93,52 @@ def test_dead_units_leave_no_denormals(solver, steps_per_call):
         calls = 300 // steps_per_call
         counts.append(max(count_denormals(model.partial_fit(X, y)) for _ in range(calls)))
     assert counts[0] == 0 < counts[1]
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, np.flipud])
+@pytest.mark.parametrize("params", [{}, {"batch_size": 1}, {"early_stopping": True}], ids=str)
+def test_unshuffled_rows_give_scikit_learns_model(task, form, params):
+    X, y = data(task, rows=70)
+    X, (got, want) = form(X), pair(task, "cpu", shuffle=False, max_iter=2, **params)
+    assert_same_fit(got.fit(X, y), want.fit(X, y), X, 1e-9)
+
+
+def test_unshuffled_rows_are_not_copied():
+    X, y = data("regression", rows=500, features=1000)
+    model = ours("regression", "cpu", shuffle=False, batch_size=500, max_iter=1).fit(X, y)
+    assert traced(model.fit, X, y)[1] < X.nbytes / 4
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda X, y: (X * np.inf, y),
+        lambda X, y: (X, y * np.nan),
+        lambda X, y: (X, y[1:]),
+        lambda X, y: (X[:, 1:], y),
+        lambda X, y: (X[:0], y[:0]),
+    ],
+)
+def test_a_small_partial_fit_gets_scikit_learns_errors(task, spoil):
+    (X, y), messages = data(task), []
+    for model in pair(task, "cpu"):
+        partial_fit(model, X, y)
+        with pytest.raises(ValueError) as caught, np.errstate(invalid="ignore"):  # noqa: PT011
+            model.partial_fit(*spoil(X, y))
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
+@pytest.mark.filterwarnings("ignore:Got `batch_size`")
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_stream_of_single_rows_gives_scikit_learns_model(task, dtype):
+    X, y = data(task)
+    got, want = pair(task, "cpu")
+    for model in (got, want):
+        partial_fit(model, X, y)
+        for row in range(5):
+            model.partial_fit(X[row : row + 1].astype(dtype), y[row : row + 1])
+    assert_same_fit(got, want, X, 1e-6 if dtype == np.float32 else 1e-9)

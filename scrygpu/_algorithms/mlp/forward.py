@@ -39,7 +39,10 @@ def predict(
     device: Device, architecture: Architecture, arrays: list[HostArray], X: Any, raw: HostArray
 ) -> None:
     """Fill ``raw`` with the last layer's sums for ``X``, given the network's parameters."""
-    chunk = chunk_rows(device, architecture, len(raw))
+    copies_input = device.is_gpu or not (
+        issparse(X) or (isinstance(X, np.ndarray) and X.dtype == raw.dtype)
+    )
+    chunk = chunk_rows(device, architecture, len(raw), copies_input=copies_input)
     if device.is_gpu:
         most = min(len(raw), _SPARSE_WINDOW) if issparse(X) else chunk
         largest_that_fits(partial(_predict_on_gpu, device, architecture, arrays, X, raw), most)

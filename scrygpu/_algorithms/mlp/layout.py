@@ -45,10 +45,13 @@ class Layout:
         """Split one model's buffer, once it is on the host, into dense arrays."""
         return [view.astype(dtype, order="C", copy=copy) for view in self.views(flat)]
 
-    def store(self, flat: DeviceArray, arrays: Sequence[HostArray]) -> None:
-        """Write one model's parameters into its buffer on the device."""
+    def store(self, flat: DeviceArray, arrays: Sequence[HostArray], unit: float = 1) -> None:
+        """Write one model's parameters into its buffer on the device, divided by ``unit``."""
         packed = np.zeros(self.size, np.float32) if self._device.is_gpu else flat
         for view, values in zip(self.views(packed), arrays, strict=True):
-            view[...] = values
+            if unit == 1:
+                view[...] = values
+            else:
+                np.divide(values, unit, view)
         if self._device.is_gpu:
             self._device.write(flat, packed)

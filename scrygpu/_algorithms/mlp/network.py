@@ -21,12 +21,16 @@ from scrygpu._runtime.program import Device, DeviceArray, Program
 # Elements in a chunk's widest layer. The CPU's should stay in cache; a GPU's should fill it.
 _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**23
 _FEWEST_ROWS = 256
+_WORTH_HALVING = 2**16
 
 
-def chunk_rows(device: Device, architecture: Architecture, rows: int) -> int:
+def chunk_rows(
+    device: Device, architecture: Architecture, rows: int, *, copies_input: bool = True
+) -> int:
     """How many of ``rows`` rows to pass through the network at once."""
-    most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // max(architecture.widths)
-    if not device.is_gpu:
+    widest = max(architecture.widths[0 if copies_input else 1 :])
+    most = (_GPU_CHUNK if device.is_gpu else _CPU_CHUNK) // widest
+    if not device.is_gpu and rows * widest > _WORTH_HALVING:
         # A single chunk would take more memory than scikit-learn, which frees as it goes.
         most = min(most, ceil_div(rows, 2))
     return min(rows, max(_FEWEST_ROWS, most))

@@ -38,11 +38,11 @@ class TrainingState:
     def load(self) -> None:
         """Take the runs' starting state. A new optimiser's moments stay zero."""
         for model, run in enumerate(self.runs):
-            means, *squares = run.optimizer.moments
-            starts = (run.parameters, [x / run.optimizer.mean_unit for x in means], *squares)
-            for buffer, arrays in zip(self._buffers, starts, strict=False):
+            starts = (run.parameters, *run.optimizer.moments)
+            units = (1, run.optimizer.mean_unit, 1)
+            for buffer, arrays, unit in zip(self._buffers, starts, units, strict=False):
                 if arrays:
-                    self.layout.store(buffer[model], arrays)
+                    self.layout.store(buffer[model], arrays, unit)
 
     def copy_from(self, other: "TrainingState") -> None:
         """Take the state of the same runs, without leaving the device."""
@@ -82,7 +82,7 @@ class TrainingState:
                 self.layout.arrays(next(values), run.parameters[0].dtype, copy=are_views)
                 for _ in range(1 + self._moment_count)
             ]
-            for mean in own[1]:
+            for mean in own[1] if run.optimizer.mean_unit != 1 else ():
                 np.multiply(mean, run.optimizer.mean_unit, mean)
             results.append(own)
         return results

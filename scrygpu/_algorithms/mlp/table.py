@@ -34,6 +34,17 @@ class _CsrRows(DeviceRows):
             self.gpu.write(column[: len(own)], own)
 
 
+class _SlicedRows(SparseRows):
+    """A CPU operand that holds one slice of a dense matrix. Steps may replace it."""
+
+    @property
+    def mT(self) -> "_SlicedRows":  # noqa: N802 (NumPy's name)
+        return _SlicedRows(self.matrices, not self.transposed)
+
+    def multiply(self, b: HostArray, out: HostArray) -> None:
+        np.matmul(self.matrices[0].T if self.transposed else self.matrices[0], b, out)
+
+
 class Table:
     """The rows of ``X``, with perhaps a target and a weight for each, ``window`` at a time.
 
@@ -111,6 +122,15 @@ class Table:
             gather_rows(program, self.shards, rows, out[..., : self.width])
         return out[..., : self.width]
 
+    def pick_in_order(self, program: Program, rows: DeviceArray, spare: dict[str, Any]) -> Any:
+        """As :meth:`pick`, for one model's consecutive rows, which the CPU need not copy."""
+        X = self.shards[0]
+        if not (isinstance(X, np.ndarray) and X.flags.forc and X.dtype == self.dtype):
+            return self.pick(program, rows, spare)
+        picked = _SlicedRows([None])
+        program.call(_pick_slice, X, rows[0], picked)
+        return picked
+
     def blocks(self, count: int, most: int) -> list[tuple[slice, Any]]:
         """Cut the first ``count`` staged rows into one-model operands of up to ``most`` rows.
 
@@ -125,6 +145,10 @@ class Table:
                 blocks.append((slice(first + part.start, first + part.stop), operand))
             first += shard.shape[0]
         return blocks
+
+
+def _pick_slice(X: HostArray, rows: HostArray, picked: SparseRows) -> None:
+    picked.matrices[0] = X[rows[0] : rows[-1] + 1]
 
 
 def _pick_sparse(X: Any, rows: HostArray, picked: SparseRows) -> None:

@@ -107,10 +107,13 @@ class Trainer:
             update, kernel, network.parameters, network.gradients, self.moments, penalised, plan
         )
         spare: dict[str, Any] = {}
+        is_alone = len(self.runs) == 1 and self.problem.sources is None
+        in_order = is_alone and first.shuffler is None and (np.diff(first.order) == 1).all()
+        pick = self.table.pick_in_order if in_order else self.table.pick
         self._steps = {}
         for count in sorted({batch_size, int(self._batches[-1])}, reverse=True):
             step = self._steps[count] = Program(device, beside=update)
-            x, samples = self.table.pick(step, plan.rows[:, :count], spare), plan.samples[:, :count]
+            x, samples = pick(step, plan.rows[:, :count], spare), plan.samples[:, :count]
             network.loss_and_gradients(step, x, self.loss, samples, plan.settings, plan.losses)
             step.steps += update.steps
         self._flush = Program(device, beside=update)

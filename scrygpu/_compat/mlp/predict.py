@@ -57,7 +57,7 @@ def are_integer_labels(y: Any) -> bool:
     return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "i"
 
 
-def _is_plainly_valid(e: Any, X: Any) -> bool:
+def is_plainly_valid(e: Any, X: Any) -> bool:
     """Whether ``X`` is a few clean rows, whose usual checks would take most of the time."""
     if type(X) is not np.ndarray or hasattr(e, "feature_names_in_") or X.dtype.kind != "f":
         return False
@@ -74,7 +74,7 @@ def _outputs(e: Any, X: Any) -> HostArray:
     for known, outputs in vars(e).get("_known_outputs", ()):
         if X is known:
             return np.array(outputs)
-    if not _is_plainly_valid(e, X):
+    if not is_plainly_valid(e, X):
         formats = ["csr", "csc"]
         X = on_device(e, X, reset=False) or validate_data(e, X, reset=False, accept_sparse=formats)
     architecture, arrays, rows = architecture_of(e), parameters_of(e), X.shape[0]

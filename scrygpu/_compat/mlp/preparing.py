@@ -19,7 +19,7 @@ from scrygpu._algorithms.mlp.problem import Problem
 from scrygpu._compat.mlp import options
 from scrygpu._compat.mlp.held_out import VALIDATION_SET, HeldOut
 from scrygpu._compat.mlp.model import mark_as_best, parameters_of, problem_of
-from scrygpu._compat.mlp.predict import are_integer_labels
+from scrygpu._compat.mlp.predict import are_integer_labels, is_plainly_valid
 from scrygpu._compat.mlp.private import names, warn_as_sklearn
 from scrygpu._compat.private import common
 from scrygpu._compat.progress import Reporter
@@ -151,7 +151,12 @@ def _copy_attributes(source: Any, target: Any, wanted: tuple[str, ...]) -> None:
 
 
 def _validated(e: Any, X: Any, y: Any, incremental: bool, reset: bool) -> Any:
-    """Check the data as scikit-learn does, with a short cut for integer labels."""
+    """Check the data as scikit-learn does, with short cuts for integer labels and small calls."""
+    floats, formats = (np.float64, np.float32), ["csr", "csc"]
+    is_plain = not reset and is_plainly_valid(e, X) and X.dtype in floats
+    is_plain = is_plain and type(y) is np.ndarray and y.shape == X.shape[:1]
+    if is_plain and not is_classifier(e) and y.dtype in floats and np.isfinite(y).all():
+        return X, y
     classes = np.empty(0)
     if is_classifier(e) and are_integer_labels(y) and not e.warm_start:
         classes = e.classes_ if incremental else np.unique(y)
@@ -164,8 +169,8 @@ def _validated(e: Any, X: Any, y: Any, incremental: bool, reset: bool) -> Any:
         classes = classes if is_known else classes[:0]
     if len(classes) < 2:
         return e._validate_input(X, y, incremental, reset)
-    floats, formats = (np.float64, np.float32), ["csr", "csc"]
-    X, y = validate_data(e, X, y, reset, accept_sparse=formats, multi_output=True, dtype=floats)
+    if not is_plain:
+        X, y = validate_data(e, X, y, reset, accept_sparse=formats, multi_output=True, dtype=floats)
     if not incremental:  # given all of y, the binariser would find its classes four times over
         e._label_binarizer = LabelBinarizer().fit(classes)
         e.classes_ = e._label_binarizer.classes_

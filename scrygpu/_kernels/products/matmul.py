@@ -96,6 +96,9 @@ def _matmul_numpy(program: Program, a: Any, b: HostArray, out: HostArray, then: 
     product = np.empty_like(out) if then.accumulate else out
     if isinstance(a, SparseRows):
         program.call(a.multiply, b, product)
+    elif b.shape[1] == 1:
+        # matmul gives an outer product to a scalar loop, not to BLAS.
+        program.call(np.multiply, a, b, product)
     else:
         program.call(np.matmul, a, b, product)
     if then.bias is not None:
