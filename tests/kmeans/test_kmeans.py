@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
+from kmeans_support import assert_as_sklearn, blobs, hard_input
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
@@ -19,32 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 import scrygpu
 from scrygpu import KMeans
 from scrygpu._algorithms.kmeans.conditioning import products_can_assign
-from scrygpu._algorithms.kmeans.passes import GpuPasses, Passes
-from scrygpu._algorithms.kmeans.seeding import choose_seeds
-from scrygpu._algorithms.kmeans.speculation import Speculation
 from scrygpu._algorithms.kmeans.sums import ClusterSums, mean_variance
 from scrygpu._compat import kmeans
 from scrygpu._compat.private import PrivateNames
-
-
-def blobs(rows=600, width=5, groups=6, seed=0):
-    rng = np.random.default_rng(seed)
-    return 2 * rng.normal(size=(groups, width))[np.arange(rows) % groups] + rng.normal(
-        size=(rows, width)
-    )
-
-
-def assert_as_sklearn(device, X, weights=None, **params):
-    params = {"random_state": 0} | params
-    got = KMeans(**params, device=device).fit(X, sample_weight=weights)
-    want = plain.KMeans(**params).fit(X.astype(float), sample_weight=weights)
-    assert (got.device_, got.n_iter_) == (device, want.n_iter_)
-    assert_array_equal(got.labels_, want.labels_, strict=True)
-    assert got.cluster_centers_.dtype == X.dtype
-    tolerance = 1e-12 if X.dtype == np.float64 else 1e-7
-    assert_allclose(got.cluster_centers_, want.cluster_centers_, tolerance, 1e-12)
-    assert got.inertia_ == pytest.approx(want.inertia_, rel=1e-11)
-    return got
 
 
 def first_rows(X, count, random_state):
@@ -84,25 +61,6 @@ def test_a_weightless_row_fills_no_empty_cluster(device):
     assert_as_sklearn(device, X, weights, n_clusters=4, init=np.vstack([[-99] * 5, X[:3]]))
 
 
-HARDSHIPS = {
-    "offset": lambda X, size: X + size,
-    "far apart": lambda X, size: X + size * (np.arange(len(X)) % 2)[:, None],
-    "sentinel": lambda X, size: np.vstack([X[:-1], np.full(X.shape[1], size**2)]),
-    "huge": lambda X, size: X * size**2,
-    "tiny": lambda X, size: X / size**2,
-}
-hard_input = st.builds(
-    lambda name, power, width, seed, dtype: HARDSHIPS[name](
-        blobs(200, width, seed=seed), 10.0 ** (power if dtype == "f8" else min(power, 5))
-    ).astype(dtype),
-    st.sampled_from(list(HARDSHIPS)),
-    st.integers(3, 12),
-    st.integers(2, 20),
-    st.integers(0, 99),
-    st.sampled_from(["f4", "f8"]),
-)
-
-
 @given(hard_input)
 def test_a_step_on_input_made_to_cancel(device, X):
     wide = X.astype(float)
@@ -117,16 +75,6 @@ def test_a_step_on_input_made_to_cancel(device, X):
     assert_array_equal(model.predict(X), distances.argmin(axis=1))
     assert_allclose(model.transform(X), distances, 1e-5)
     assert model.score(X) == pytest.approx(-np.square(distances.min(axis=1)).sum(), rel=1e-12)
-
-
-@given(hard_input, st.sampled_from([0, 1, 40]))
-def test_the_bounds_change_no_seed(gpu, X, decades):
-    weights = 10 ** np.random.default_rng(0).uniform(-decades, decades, len(X))
-    on_gpu, on_cpu = (
-        choose_seeds(passes, weights, 7, np.random.RandomState(0))
-        for passes in (GpuPasses(gpu, X, 7, seeding=True), Passes(X))
-    )
-    assert on_gpu == on_cpu
 
 
 def test_a_sentinel_beyond_float32_gets_a_cluster_of_its_own(device):
@@ -239,55 +187,6 @@ def test_x_goes_up_once_and_only_changes_come_down(gpu):
     assert p.submits == p.readbacks < 1.2 * steps
     assert p.bytes_uploaded < 4 * X.size + 12 * len(X) + 2000 * steps
     assert p.bytes_downloaded < 24 * len(X) + 4000 * steps
-
-
-def test_seeding_runs_ahead_of_the_host_and_starts_share_x(gpu):
-    X = blobs(3000, 64)
-    with scrygpu.profile() as p:
-        assert_as_sklearn("gpu", X, n_clusters=40, n_init=2, max_iter=1)
-    assert p.dispatches == 2 * (5 * 39 + 2), "no round was run twice"
-    assert p.readbacks <= 2 * 14
-    assert p.bytes_uploaded < 1.4 * 4 * X.size
-
-
-def test_draws_among_many_blocks_are_guessed(gpu):
-    X, weights = blobs(140_000, 2), np.random.default_rng(0).uniform(size=140_000)
-    passes = GpuPasses(gpu, X, 4, seeding=True)
-    with scrygpu.profile() as p:
-        seeds = choose_seeds(passes, weights, 4, np.random.RandomState(0))
-    assert p.dispatches == 5 * 3
-    assert seeds == list(plain.kmeans_plusplus(X, 4, sample_weight=weights, random_state=0)[1])
-
-
-@pytest.mark.parametrize("wrong", ["trials", "winner"])
-def test_a_wrong_guess_changes_no_seed(gpu, monkeypatch, wrong):
-    guesses, spoilt = Speculation.guesses, []
-
-    def sometimes_wrong(*args):
-        for number, guess in enumerate(guesses(*args)):
-            if number == 3:
-                spoilt.append(guess._replace(**{wrong: getattr(guess, wrong) + 1}, closer=[]))
-            yield spoilt[-1] if number == 3 else guess
-
-    monkeypatch.setattr(Speculation, "guesses", sometimes_wrong)
-    assert_as_sklearn("gpu", blobs(), n_clusters=16, max_iter=1)
-    assert len(spoilt) == 3, "it takes up guessing again"
-
-
-@pytest.mark.parametrize("name", ["one-hot", "repeats", "grid", "sentinel"])
-def test_ties_in_seeding_cost_few_wasted_rounds(gpu, name):
-    X = {
-        "one-hot": np.eye(50)[np.arange(300) % 50],
-        "repeats": np.tile(blobs(30), (10, 1)),
-        "grid": np.indices((7, 7, 6)).reshape(3, -1).T * 1.0,
-        "sentinel": np.vstack([blobs(300), np.full(5, 1e30)]),
-    }[name]
-    ones = np.ones(len(X))
-    want = choose_seeds(Passes(X), ones, 25, np.random.RandomState(0))
-    with scrygpu.profile() as p:
-        got = choose_seeds(GpuPasses(gpu, X, 25, seeding=True), ones, 25, np.random.RandomState(0))
-    assert got == want
-    assert p.dispatches < 14 * 25
 
 
 @pytest.mark.parametrize("limit", [12_000, 40_000, 60_000])
