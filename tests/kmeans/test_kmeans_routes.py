@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from scrygpu import KMeans
@@ -70,3 +70,14 @@ def test_wide_rows_are_vetted_by_products(dtype, spread, want, monkeypatch):
     X = (noise[np.arange(100) % 2] + spread * noise[2:]).astype(dtype)
     found = conditioning.dtype_for_fit(X, 3)
     assert (None if found is None else found.str[1:]) == want
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f4", 1e-30), ("f4", 1e30), ("f8", 1e-200), ("f8", 1e200)]
+)
+def test_narrow_rows_are_measured_where_their_squares_leave_the_range(dtype, scale):
+    model = KMeans(1, device="cpu")
+    model.cluster_centers_ = np.zeros((1, 2), dtype)
+    distances = model.transform(np.array([[3 * scale, 4 * scale], [0, 0]], dtype))
+    assert distances.dtype == dtype
+    assert_allclose(distances, [[5 * scale], [0]], 1e-6)

@@ -48,11 +48,13 @@ def narrow_distances(X: HostArray, centres: HostArray, dtype: Any) -> HostArray:
     """Measure from rows to centres by differences, which beat products for a few features."""
     out, wide = np.empty((len(X), len(centres)), dtype), centres.astype(np.float64)
     blocks = list(spans(len(X), max(1, _CACHED_BYTES // (32 * len(centres)))))
+    # No square of a float32 leaves float64's range, so there is nothing to check.
+    measure = cdist if dtype == np.float32 else Metric().between_all
 
     def fill(task: slice) -> None:
         with np.errstate(over="ignore"):
             for part in blocks[task]:
-                out[part] = Metric().between_all(X[part], wide)
+                out[part] = measure(X[part], wide)
 
     parallel_map(fill, spans(len(blocks), 4 * _BLOCKS_PER_TASK))
     return out
