@@ -46,6 +46,14 @@ class HistGradientBoostingClassifier(
         """Predict each row's class."""
         return plain.HistGradientBoostingClassifier.predict(fitted(self), X)
 
+    def predict_proba(self, X: Any) -> Any:
+        """Predict each class's probability for each row."""
+        return plain.HistGradientBoostingClassifier.predict_proba(fitted(self), X)
+
+    def decision_function(self, X: Any) -> Any:
+        """Add up each row's leaves: for each class, or for the second of two."""
+        return plain.HistGradientBoostingClassifier.decision_function(fitted(self), X)
+
     def staged_predict(self, X: Any) -> Any:
         """Yield each row's class after each iteration."""
         return plain.HistGradientBoostingClassifier.staged_predict(fitted(self), X)
@@ -66,3 +74,7 @@ class HistGradientBoostingRegressor(
     >>> model.fit([[0], [1], [2], [3]], [5, 5, 9, 9]).predict([[0.5], [7]])
     array([5., 9.])
     """
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row's target."""
+        return plain.HistGradientBoostingRegressor.predict(fitted(self), X)

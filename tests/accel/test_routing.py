@@ -8,6 +8,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn.ensemble
 from joblib import Memory, Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -72,6 +73,15 @@ def test_our_methods_work_on_any_instance():
             _routing.replaced_methods(entry.ours) if entry.name[0].isupper() else ()
         ):
             assert "super" not in inspect.unwrap(method).__code__.co_names, (entry.name, name)
+
+
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+def test_no_prediction_of_boosting_is_listed_as_uncovered(kind):
+    model = getattr(sklearn.ensemble, f"HistGradientBoosting{kind}")(max_iter=2).fit(X, y)
+    for name in {"predict", "predict_proba", "decision_function"} & set(dir(model)):
+        call = functools.partial(getattr(model, name), X)
+        assert ops(call) == [f"HistGradientBoosting{kind}.predict"]
+        assert not ops(call, covered=False)
 
 
 def test_uninstall_restores_everything_and_signatures_never_change():
