@@ -136,7 +136,7 @@ def pointwise_loss(
         sign = 1.0 if residual > 0 else -1.0 if residual < 0 else residual
         if loss == _LOG_LOSS:
             chance = 1 / (1 + _exp(-lowest if z < lowest else -z))
-            slope = chance - target
+            slope: float = chance - target
             total += _clipped_log_loss(chance if target else 1 - chance, floor)
         elif loss == _SQUARED:
             slope = residual

@@ -110,7 +110,8 @@ class Schedule:
                 chains = []
                 continue
             if not chains:
-                phases.append(chains := [[] for _ in blocks])
+                chains = [[] for _ in blocks]
+                phases.append(chains)
             for chain, rows in zip(chains, blocks, strict=True):
                 chain.append(self._operation(kind, layer, rows, (0, width)))
         return phases
