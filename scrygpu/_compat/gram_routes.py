@@ -1,7 +1,6 @@
 """The checks and the routes of the fits that rest on Gram matrices."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -9,6 +8,8 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
+from scrygpu._algorithms.least_squares.conditioning import Conditioning
+from scrygpu._algorithms.least_squares.deflation import Deflation
 from scrygpu._algorithms.least_squares.design import READABLE_DTYPES, Design, Gram, OutOfRange
 from scrygpu._compat.fitted_floats import result_dtype
 from scrygpu._compat.private import common
@@ -72,22 +73,24 @@ def gram_routes(
     refusal: Refusal | None = None,
     *,
     single_on_cpu: bool = True,
-    single_settles: Callable[[], bool] = lambda: True,
+    conditioning: Conditioning | None = None,
+    may_deflate: bool = False,
 ) -> list[Route[Result]]:
     """Return a GPU route and a CPU route, which both call ``solve(gram_of)``.
 
     ``gram_of(design)`` forms the Gram matrix of X, or of some of its rows, on the route's device.
     ``solve`` raises PrecisionLost if that is too rough. Float64 may be, so list a last route.
-    ``single_settles`` foretells that for float32, and is asked only where it may save time.
+    ``conditioning`` foretells that for float32, and is asked only where it may save time. Rows
+    that are unweighted ``may_deflate``.
     """
-    settles, is_tall = functools.cache(single_settles), X.shape[1] <= len(X)
+    is_tall = X.shape[1] <= len(X)
     is_large = isinstance(X, np.ndarray) and X.size * X.shape[1] >= _WORTH_A_SAMPLE
-    if not refusal and is_tall and is_large and not settles():
+    if conditioning and not refusal and is_tall and is_large and not conditioning.suits_float32:
         refusal = _NEEDS_FLOAT64
 
-    def attempt(device: Device, single: bool) -> Result:
+    def attempt(device: Device, single: bool, deflation: Deflation | None = None) -> Result:
         try:
-            return solve(lambda design: design.gram(device, single=single))
+            return solve(lambda design: design.gram(device, single=single, deflation=deflation))
         except OutOfRange:
             # Bad input gets its error first, with no talk of devices.
             if isinstance(X, np.ndarray):
@@ -102,9 +105,12 @@ def gram_routes(
 
     def on_cpu(cpu: Device) -> Result:
         pays = single_on_cpu and is_tall and X.shape[1] >= _SINGLE_PAYS_FROM
-        if pays and X.dtype == np.float32 and settles():
+        if pays and X.dtype == np.float32:
             with contextlib.suppress(PrecisionLost):
-                return attempt(cpu, single=True)
+                if not conditioning or conditioning.suits_float32:
+                    return attempt(cpu, single=True)
+                if may_deflate and (deflation := conditioning.deflation()):
+                    return attempt(cpu, single=True, deflation=deflation)
         return attempt(cpu, single=False)
 
     return [

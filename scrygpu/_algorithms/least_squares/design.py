@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scrygpu._algorithms.least_squares.deflation import Deflation, deflated_products
 from scrygpu._algorithms.least_squares.streaming import (
     Terms,
     gram_in_place,
@@ -87,7 +88,7 @@ class Design:
         self.b, self.y_mean = self._centre(np.empty((len(X), 0)) if y is None else y)
         self.b_scale, self.b_norms = _bring_into_range(self.b)
         self.shift, self.remainder = np.zeros((2, self.width))
-        self._grams: dict[tuple[str, bool], tuple[Gram, HostArray, HostArray]] = {}
+        self._grams: dict[tuple[str, bool, bool], tuple[Gram, HostArray, HostArray]] = {}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -125,16 +126,17 @@ class Design:
             block *= self.roots[part, None]
         return block
 
-    def gram(self, device: Device, *, single: bool) -> Gram:
+    def gram(self, device: Device, *, single: bool, deflation: Deflation | None = None) -> Gram:
         """Return AᵀA and Aᵀb. A GPU, or the CPU if ``single``, multiplies in float32.
 
         Each is formed once. It holds for the shift that it was formed with, which comes back too.
         """
-        key = (device.name, single)
+        key = (device.name, single, deflation is None)
         if self.is_on_device and self.X.gpu is not device:
             self.X = np.asarray(self.X)
         if key not in self._grams:
-            self._grams[key] = self._form_gram(device, single), self.shift, self.remainder
+            gram = self._form_deflated(deflation) if deflation else self._form_gram(device, single)
+            self._grams[key] = gram, self.shift, self.remainder
         gram, self.shift, self.remainder = self._grams[key]
         return gram
 
@@ -157,11 +159,32 @@ class Design:
                 self.shift = self.shift.astype(np.float32).astype(np.float64)
         matrix -= np.outer(self.total_weight * self.remainder, self.remainder)
         squares = np.maximum(squares - cancelled, 0)
-        if single and (self.total_weight * np.square(self.mean) <= 9 * squares).all():
-            # Near the origin, the float64 passes that follow need no shift either.
-            self.shift, self.remainder = np.zeros(self.width), self.mean
+        if single:
+            self._drop_needless_shift(squares)
         noise = SINGLE_NOISE if single else DOUBLE_NOISE
         return Gram(matrix, cross, squares, noise, is_provisional=single and not device.is_gpu)
+
+    def _form_deflated(self, deflation: Deflation) -> Gram:
+        """Form the matrix of unweighted float32 rows on the CPU, or raise PrecisionLost."""
+        with np.errstate(all="ignore"):
+            matrix, cross, sums, left = deflated_products(self.X, self.b, deflation)
+            remainder = sums / self.length * self.centred
+            matrix -= np.outer(self.length * remainder, remainder)
+        squares = matrix.diagonal().copy()
+        varies = (squares != 0) | (sums != 0)
+        if not (np.isfinite(squares.sum() + cross.sum()) and (squares[varies] > 1e-12).all()):
+            raise PrecisionLost("these values go beyond the range of float32; scale X")
+        self.shift, self.remainder = deflation.shift.astype(np.float64), remainder
+        self._drop_needless_shift(squares)
+        # The product's rounding, and then that of the subtraction, which averages out over rows.
+        share = (left[varies] / squares[varies]).max(initial=1e-8)
+        noise = SINGLE_NOISE * float(share + np.sqrt(share * self.width / self.length) / 2)
+        return Gram(matrix, cross, squares, noise, is_provisional=True)
+
+    def _drop_needless_shift(self, squares: HostArray) -> None:
+        """Spare the float64 passes a subtraction, if it costs less than a digit to make it last."""
+        if (self.total_weight * np.square(self.mean) <= 9 * squares).all():
+            self.shift, self.remainder = np.zeros(self.width), self.mean
 
     def products(self, directions: HostArray) -> Terms:
         """Return AᵀZ and ZᵀZ for Z = A @ directions, in float64."""

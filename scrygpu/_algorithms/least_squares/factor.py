@@ -8,7 +8,7 @@ import numpy as np
 from numpy import linalg
 from scipy.linalg import blas, lapack
 
-from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
+from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, SINGLE_NOISE, Design, Gram
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.host import single_threaded_blas
 from scrygpu._runtime.program import HostArray
@@ -52,8 +52,12 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
     matrix.flat[:: len(sizes) + 1] += alpha
     with scipy_threads(len(sizes)):
         lower, failed = lapack.dpotrf(matrix.T, lower=True)
-    if not failed and (error := gram.noise * _condition(matrix, lower, sizes)) <= tolerated:
-        return Factor(lower.T, error)
+    if not failed:
+        condition = _condition(matrix, lower, sizes)
+        # The second is the rounding of the rows themselves, which no deflation removes.
+        error = max(gram.noise * condition, gram.is_provisional * SINGLE_NOISE * condition**0.5)
+        if error <= tolerated:
+            return Factor(lower.T, error)
 
     check_worth_measuring(design, gram, 1)
     scaled = matrix / sizes / sizes[:, None]
@@ -75,10 +79,11 @@ def factorise(design: Design, gram: Gram, alpha: float) -> Factor:
 
 
 def check_worth_measuring(design: Design, gram: Gram, directions: int) -> None:
-    """Give a provisional Gram matrix up if mending it would cost more than one in float64."""
+    """Give a provisional Gram matrix up if it is deflated, or dearer to mend than to replace."""
     rows, width = design.shape
     # Two products with the directions, and an eigensolver, against the symmetric product.
-    if gram.is_provisional and 4 * rows * directions + 12 * width**2 > rows * width:
+    is_dear = 4 * rows * directions + 12 * width**2 > rows * width
+    if gram.is_provisional and (is_dear or gram.noise != SINGLE_NOISE):
         raise PrecisionLost("X is ill-conditioned; nothing to change")
 
 

@@ -20,6 +20,8 @@ _ROUNDING = {4: 5e-7, 8: 1e-12}
 # A column is a combination of the others if they leave this share of its sum of squares.
 _COLLINEAR = 1e-11
 _PROBES = 4
+# The relative error that the smallest eigenvalue may have.
+_TOLERATED = {4: 1e-5, 8: TOLERATED_IN_DOUBLE}
 
 
 class Pseudoinverse(NamedTuple):
@@ -36,7 +38,7 @@ def pseudoinverse(design: Design, gram: Gram, cut: float, itemsize: int) -> Pseu
     With G = RᵀR, and R of full row rank, the pseudoinverse is Rᵀ(RRᵀ)⁻²R. That takes no
     singular vectors, and no pass over the data for each null direction.
     """
-    least = max(DOUBLE_NOISE / TOLERATED_IN_DOUBLE, 4 * cut**2)
+    least = max(DOUBLE_NOISE / _TOLERATED[itemsize], 4 * cut**2)
     if gram.noise > DOUBLE_NOISE or not gram.squares.any():
         return None
     root = pivoted_root(gram.matrix, scaled=False)

@@ -30,6 +30,8 @@ _NEEDS_NO_REFINING = {4: 1e-6, 8: 1e-10}
 # A factor this good gives a float32 result, and refining would take a download of X.
 _NEEDS_NO_DOWNLOAD = 3e-5
 _MOST_PASSES = 12
+# From this width on, mending the factor of a nearly square X takes longer than an SVD of X.
+_WORTH_AN_SVD = 100
 _FACTOR_ELEMENTS = 2**24
 # Where ridge with no penalty counts a singular value as zero.
 _UNPENALISED_CUT = 1e-7
@@ -44,6 +46,8 @@ def minimum_norm(
     """
     if plain := pseudoinverse(design, gram, cut, itemsize):
         solver, values, rank = _Solver(plain.solve, plain.error), plain.singular_values, plain.rank
+    elif gram.noise == DOUBLE_NOISE and _WORTH_AN_SVD <= design.width > design.length / 3:
+        raise PrecisionLost("X is ill-conditioned, and too short to gain; nothing to change")
     else:
         factor = factorise(design, gram, 0.0)
         solve, values, rank = _truncated(factor, cut)

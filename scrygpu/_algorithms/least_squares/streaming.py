@@ -14,7 +14,7 @@ from scrygpu._runtime.memory import ceil_div, largest_that_fits, spans
 from scrygpu._runtime.program import HostArray, Program
 
 _CACHED_BLOCK = 2**17
-_TALLEST_BLOCK = 8192
+_TALLEST_BLOCK = 4096
 _WORTH_THREADS = 2**22
 # From this width on BLAS threads well by itself, and a d x d sum for each thread would be large.
 _WIDE = 1024

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import validate_data
 
 from scrygpu._algorithms.least_squares.affine import affine
-from scrygpu._algorithms.least_squares.conditioning import single_settles_axes
+from scrygpu._algorithms.least_squares.conditioning import Conditioning
 from scrygpu._algorithms.least_squares.design import READABLE_DTYPES, Design, sample_rows
 from scrygpu._algorithms.least_squares.principal_axes import principal_axes
 from scrygpu._algorithms.least_squares.projection import project
@@ -161,10 +161,12 @@ def _decompose(e: Any, X: Any, solver: Callable[[], dict[str, Any]]) -> dict[str
     cost = gram_fit_cost(rows, width, itemsize, count if itemsize == 8 else 0)
     refused = _refusal(e.svd_solver, rows, width, count, is_tall)
     # A share of the variance stops short of the small axes.
-    settles = partial(single_settles_axes, X, 1 if isinstance(asked, float) else count)
+    outlook = Conditioning(X, count=1 if isinstance(asked, float) else count)
     # In a short matrix the eigensolver takes most of the time.
     pays = rows >= 4 * width or count < width // 8
-    gpu, cpu = gram_routes(e, X, solve, cost, refused, single_on_cpu=pays, single_settles=settles)
+    gpu, cpu = gram_routes(
+        e, X, solve, cost, refused, single_on_cpu=pays, conditioning=outlook, may_deflate=True
+    )
     last = by_sklearn(solver, cpu.cost, "scikit-learn's solver")
     return run(e, "fit", [gpu, last] if refused else [gpu, cpu, last], X)
 

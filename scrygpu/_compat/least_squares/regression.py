@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from scrygpu._algorithms.least_squares.conditioning import single_settles_regression
+from scrygpu._algorithms.least_squares.conditioning import Conditioning
 from scrygpu._algorithms.least_squares.design import Design
 from scrygpu._algorithms.least_squares.solvers import minimum_norm, ridge
 from scrygpu._algorithms.least_squares.transposed import design_of
@@ -103,9 +103,12 @@ def _solve(
 
     cost = gram_fit_cost(*design.shape, itemsize, REFINING_PASSES * targets)
     last = by_sklearn(in_float64, method="scikit-learn's solver")
-    settles = partial(single_settles_regression, X, float(alphas.min()), centred=e.fit_intercept)
-    pays = single_pays(*X.shape, targets)
-    routes = gram_routes(e, X, solve, cost, single_on_cpu=pays, single_settles=settles)
+    outlook = Conditioning(X, centred=design.centred, alpha=float(alphas.min()))
+    # With no penalty, a few collinear columns that no sample shows must be measured again.
+    pays = single_pays(*X.shape, targets) and (alphas.all() or len(X) >= 32 * X.shape[1])
+    routes = gram_routes(
+        e, X, solve, cost, single_on_cpu=pays, conditioning=outlook, may_deflate=weights is None
+    )
     return run(e, "fit", [*routes, last], X)
 
 

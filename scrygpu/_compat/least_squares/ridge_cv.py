@@ -14,7 +14,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from scrygpu._algorithms.least_squares.conditioning import single_settles_regression
+from scrygpu._algorithms.least_squares.conditioning import Conditioning
 from scrygpu._algorithms.least_squares.design import Design
 from scrygpu._algorithms.least_squares.leave_one_out import leave_one_out
 from scrygpu._algorithms.least_squares.solvers import ridge
@@ -152,7 +152,7 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
             solve,
             _cost(e, design, splits),
             single_on_cpu=bool(splits) and single_pays(*X.shape, columns),
-            single_settles=partial(single_settles_regression, X, least, centred=e.fit_intercept),
+            conditioning=Conditioning(X, centred=design.centred, alpha=least),
         )
         routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))
         found = run(e, "fit", routes, X)
