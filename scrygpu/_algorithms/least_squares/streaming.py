@@ -76,7 +76,7 @@ class _RunningGram:
         planes = read_padded(self._gpu, *self._totals[0], *self._totals[1])
         # What an infinite sum has dropped is NaN.
         return [
-            np.add(rounded, dropped, out=rounded.astype(np.float64), where=np.isfinite(dropped))
+            np.add(rounded, np.where(np.isfinite(dropped), dropped, 0), dtype=np.float64)
             for rounded, dropped in (planes[:2], planes[2:])
         ]
 
@@ -93,10 +93,13 @@ def gram_on_gpu(gpu: Any, X: Any, load: Callable[[Any], Terms], targets: int) ->
     # Never so much at once that the host's staging would come near a copy of X.
     most = min(most, max(1, length // 16, 2 * _CACHED_BLOCK // width))
     rows, total = largest_that_fits(allocate, min(length, most))
+    # Streamed chunks take turns in one buffer, so those of one length share a program.
+    programs: dict[tuple[int, int], Program] = {}
     with np.errstate(all="ignore"):
-        for _, x, y in rows.blocks():
-            total.add(program := Program(gpu), x, y)
-            program.run()
+        for part, x, y in rows.blocks():
+            if (key := (x.shape[0], part.start * rows.is_resident)) not in programs:
+                total.add(programs.setdefault(key, Program(gpu)), x, y)
+            programs[key].run()
         return total.read()
 
 
