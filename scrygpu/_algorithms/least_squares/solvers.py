@@ -30,6 +30,9 @@ _NEEDS_NO_REFINING = {4: 1e-6, 8: 1e-10}
 # A factor this good gives a float32 result, and refining would take a download of X.
 _NEEDS_NO_DOWNLOAD = 3e-5
 _MOST_PASSES = 12
+_EPSILON = 2.0**-53
+# The share of a target by which the last step's rounding may, at worst, move the predictions.
+_MOST_CANCELLED = 1e-6
 # From this width on, mending the factor of a nearly square X takes longer than an SVD of X.
 _WORTH_AN_SVD = 100
 _FACTOR_ELEMENTS = 2**24
@@ -161,6 +164,11 @@ def _refine(
         if not np.isfinite(size).all() or (size > stalled_at)[stalled].any():
             break
         converged, last = bool((done | stalled).all()), size
+        if wide:
+            # Beside a huge feature Aᵀ @ step cancels, which the energy norm does not see.
+            rounding = _EPSILON * gram.squares.sum() * linalg.norm(step, axis=0)
+            if (rounding > _MOST_CANCELLED * design.b_norms[targets]).any():
+                converged, last = False, np.full(len(targets), np.inf)
     raise PrecisionLost("X is too ill-conditioned; drop collinear features")
 
 
