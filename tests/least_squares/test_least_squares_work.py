@@ -132,6 +132,32 @@ def test_small_eigenvalues_keep_their_digits(scales, count):
     assert_allclose(np.abs(overlap), np.eye(clear), atol=1e-6)
 
 
+@pytest.mark.parametrize(("noise", "count"), [(0, 3), (0, 8), (1e-7, 3), (1e-9, 8)])
+def test_what_a_low_rank_leaves_is_measured_without_its_axes(work, noise, count):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 3)) @ rng.standard_normal((3, 80))
+    X += noise * rng.standard_normal(X.shape)
+    got = fit("PCA", "cpu", X, n_components=count)
+    want = reference("PCA", X, n_components=count, svd_solver="full")
+    assert_allclose(got.explained_variance_, want.explained_variance_, 1e-5, 1e-26)
+    assert_allclose(got.noise_variance_, want.noise_variance_, 1e-5, 1e-26)
+    assert_near(got.components_[:3], want.components_[:3], 1e-10)
+    assert_allclose(got.components_ @ got.components_.T, np.eye(count), atol=1e-12)
+    assert (work == ["double"]) == (not noise or count == 3)
+
+
+@pytest.mark.parametrize("step", [1e9, 1e12])
+def test_wide_ridge_is_right_beside_a_timestamp_in_nanoseconds(step):
+    X, y = table("duplicates", rows=40, width=150)
+    X[:, 0] = step * np.arange(40)
+    got = fit("Ridge", "cpu", X, y, alpha=100.0)
+    # Least squares on unit columns, with the penalty as further rows, loses nothing to the scales.
+    tall = np.r_[X - X.mean(axis=0), 10 * np.eye(150)]
+    sizes = np.linalg.norm(tall, axis=0)
+    want = np.linalg.lstsq(tall / sizes, np.r_[y - y.mean(), np.zeros(150)], rcond=None)[0]
+    assert_near(got.coef_ * sizes, want, 1e-6)
+
+
 def test_equal_eigenvalues_give_as_many_axes_as_were_asked_for():
     X = np.tile(np.eye(80), (10, 1))
     got = fit("PCA", "cpu", X, n_components=5)

@@ -48,6 +48,8 @@ class Gram:
     noise: float
     is_provisional: bool = False
     """Whether the CPU formed it in float32, and so can form a better one at twice the cost."""
+    column_noise: HostArray | None = None
+    """Each column's own, where they differ. ``noise`` is then the largest."""
 
 
 def sample_rows(X: Any, among: HostArray | None = None, most: int = _SAMPLE) -> HostArray:
@@ -177,9 +179,9 @@ class Design:
         self.shift, self.remainder = deflation.shift.astype(np.float64), remainder
         self._drop_needless_shift(squares)
         # The product's rounding, and then that of the subtraction, which averages out over rows.
-        share = (left[varies] / squares[varies]).max(initial=1e-8)
-        noise = SINGLE_NOISE * float(share + np.sqrt(share * self.width / self.length) / 2)
-        return Gram(matrix, cross, squares, noise, is_provisional=True)
+        share = np.maximum(left / np.where(varies, squares, np.inf), 1e-8)
+        noise = SINGLE_NOISE * (share + np.sqrt(share * self.width / self.length) / 2)
+        return Gram(matrix, cross, squares, noise.max(), is_provisional=True, column_noise=noise)
 
     def _drop_needless_shift(self, squares: HostArray) -> None:
         """Spare the float64 passes a subtraction, if it costs less than a digit to make it last."""

@@ -8,6 +8,7 @@ from numpy import linalg
 from scrygpu._algorithms.least_squares.design import DOUBLE_NOISE, Design, Gram
 from scrygpu._algorithms.least_squares.eigen import Spectrum, plain_spectrum, spectrum_of
 from scrygpu._algorithms.least_squares.factor import check_worth_measuring
+from scrygpu._algorithms.least_squares.streaming import Terms
 from scrygpu._runtime.program import HostArray
 
 # An axis is rough unless its eigenvalue is this many times the noise along it.
@@ -17,6 +18,8 @@ _PENALISED_CLEARANCE = {4: 1e5, 8: 1e7}
 _GUARD = 1e4
 # Below this share of the largest eigenvalue, an eigensolver is rougher than an SVD.
 _GRADED = 1e-6
+# The share of a column's sum of squares that float64's rounding may leave unexplained.
+_ROUNDING = 1e-26
 
 
 def principal_axes(
@@ -30,7 +33,7 @@ def principal_axes(
 ) -> tuple[HostArray, HostArray]:
     """Return AᵀA's eigenvalues, largest first, and at least ``count`` eigenvectors as rows.
 
-    The values that have no vector are right only in sum. The first ``wanted(eigenvalues)`` are
+    The values after those are right only in sum. The first ``wanted(eigenvalues)`` are
     good to the precision of ``itemsize``. Unless ``thorough``, a float64 Gram matrix is taken at
     its word along any axis whose noise every column that varies stands clear of.
     """
@@ -47,6 +50,10 @@ def principal_axes(
         is_unclear &= gram.squares[gram.squares > 0].min(initial=np.inf) < clearance * noise
     if not (is_too_rough or is_unclear[:checked].any()):
         return values, axes
+    if gram.noise == DOUBLE_NOISE and count < design.width:
+        clear = int(np.argmax(is_unclear | (values < _GRADED * values[0])))
+        if (found := _with_measured_rest(design, spectrum, min(clear, count), count)) is not None:
+            return found, axes
     # An axis that is measured again turns its neighbours, so the largest one's noise counts too.
     noise += DOUBLE_NOISE * values[0]
     rough = values < clearance * noise
@@ -81,10 +88,37 @@ def penalised_axes(
 def _noise(gram: Gram, spectrum: Spectrum) -> HostArray:
     """Return each eigenvalue's error. Those without an axis share what the others leave."""
     shares, others = np.square(spectrum.axes), len(spectrum.values) - len(spectrum.axes)
-    left = np.abs(1 - shares.sum(axis=0)) @ gram.squares / max(1, others)
-    along = np.concatenate([shares @ gram.squares, np.full(others, left)])
-    noise: HostArray = gram.noise * along + spectrum.errors
+    columns = gram.squares * (gram.noise if gram.column_noise is None else gram.column_noise)
+    left = np.abs(1 - shares.sum(axis=0)) @ columns / max(1, others)
+    noise: HostArray = np.concatenate([shares @ columns, np.full(others, left)]) + spectrum.errors
     return noise
+
+
+def _with_measured_rest(
+    design: Design, spectrum: Spectrum, clear: int, count: int
+) -> HostArray | None:
+    """Return the eigenvalues, with the sum of those after the first ``clear`` taken from the data.
+
+    That serves if no more are asked for, or if the others are only rounding, as past a low rank.
+    """
+    values, axes = spectrum.values.copy(), spectrum.axes[:clear]
+    if not clear or (clear < count and values[clear] > 100 * DOUBLE_NOISE * values[0]):
+        return None
+
+    def terms(block: HostArray, _: slice) -> Terms:
+        rest = block - design.remainder
+        rest -= rest @ axes.T @ axes
+        return [np.einsum("ij,ij->j", rest, rest)]
+
+    left = design.sum(terms, heavy=False)[0]
+    # Column by column, so that a small feature beside a huge one is not taken for its rounding.
+    is_rounding = left <= _ROUNDING * (values[:clear] @ np.square(axes))
+    # The axes' own error leaves a little of the strong directions behind.
+    leak = (DOUBLE_NOISE * values[0] / values[clear - 1]) * DOUBLE_NOISE * values[0]
+    if not (is_rounding.all() or (clear == count and left.sum() > CLEARANCE[8] * leak)):
+        return None
+    values[clear:] = left.sum() / (len(values) - clear)
+    return values
 
 
 def _measure(
