@@ -36,8 +36,9 @@ def get_float64(estimator: Any, name: str, index: Any = ...) -> HostArray:
     values = np.asarray(public)[index]
     if exact is not None and exact.shape == np.shape(public):
         own = np.asarray(exact[index])
-        if np.array_equal(own.astype(np.float32), values):
-            return own
+        with np.errstate(over="ignore"):
+            if np.array_equal(own.astype(np.float32), values):
+                return own
     return np.asarray(values, np.float64)
 
 
