@@ -34,6 +34,7 @@ FAMILIES = {
     "histogram": ("histogram*",),
     "walking": ("walk_trees",),
     "boosting": ("tree_*", "boosting_loss"),
+    "forest": ("forest_*",),
 }
 """Patterns for the names in shaders/. A family comes after those that its jobs also use."""
 
@@ -47,6 +48,7 @@ Plain copies do not count as "elementwise", whose faults lie in its functions.
 _JOBS: dict[str, Needs] = {
     "boosting": {"boosting": 6, "histogram": 1},
     "distances": {"distances": 1},
+    "forest": {"forest": 11},
     "gram": {"gram": 1},
     "kmeans": {"kmeans": 6, "sparse": 0, "neighbors": 0, "distances": 0},
     "linear": {"glm": 1, "elementwise": 1, "reduce": 1, "matmul": 0, "sparse": 0},
