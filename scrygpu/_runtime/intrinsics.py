@@ -1,4 +1,4 @@
-"""What compiled loops need and Numba lacks: pointers, atomics, and BLAS on part of a matrix.
+"""What compiled loops need and Numba lacks: pointers, atomics, vectors, and BLAS on submatrices.
 
 Importing this imports Numba, so only a family's loops do.
 """
@@ -19,7 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer = Any
 """Indexed like an array, but with no bounds, no negative indices and no reference count."""
 
-_BYTE, _LONG = ir.IntType(8), ir.IntType(64)
+LANES = 16
+"""How many keys :data:`count_smaller` takes at a time."""
+
+_BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 def subroutine(*liberties: str) -> Callable[[Function], Function]:
@@ -35,6 +38,45 @@ def gemm_address(dtype: DTypeLike) -> int:
     """Where SciPy's BLAS has its product. A loop that is cached must get this as an argument."""
     name = "sgemm" if np.dtype(dtype) == np.float32 else "dgemm"
     return int(get_cython_function_address("scipy.linalg.cython_blas", name))
+
+
+def from_address(dtype: DTypeLike) -> Any:
+    """Make a function that turns an address into a pointer, or for a structured dtype a record."""
+    element = numba.from_dtype(np.dtype(dtype))
+    result = element if isinstance(element, types.Record) else types.CPointer(element)
+
+    def convert(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(result))
+
+        return result(types.int64), emit
+
+    return intrinsic(convert)
+
+
+def _count_smaller(_: Any, keys: Any, count: Any, first: Any, out: Any) -> Any:
+    """For ``LANES`` int32 keys from ``first``, store how many of ``keys[:count]`` are smaller.
+
+    LLVM would leave so short a loop to scalars.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_INT, LANES)
+        source, target = (
+            builder.bitcast(builder.gep(x, [args[2]]), vector.as_pointer()) for x in args[::3]
+        )
+        own, zeros = builder.load(source, align=4), vector(None)
+        total = cgutils.alloca_once_value(builder, zeros)
+        with cgutils.for_range(builder, args[1]) as loop:
+            key = builder.load(builder.gep(args[0], [loop.index]))
+            other = builder.shuffle_vector(builder.insert_element(zeros, key, _INT(0)), own, zeros)
+            is_smaller = builder.zext(builder.icmp_signed("<", other, own), vector)
+            builder.store(builder.add(builder.load(total), is_smaller), total)
+        builder.store(builder.load(total), target, align=4)
+        return context.get_dummy_value()
+
+    words = types.CPointer(types.int32)
+    return types.void(words, types.intp, types.intp, words), emit
 
 
 def _at(_: Any, memory: Any, offset: Any) -> Any:
@@ -127,6 +169,7 @@ def _gemm(_: Any, address: Any, shape: Any, a: Any, b: Any, out: Any) -> Any:
 
 
 at: Any = intrinsic(_at)
+count_smaller: Any = intrinsic(_count_smaller)
 like: Any = intrinsic(_like)
 shifted_to_exponent: Any = intrinsic(_shifted_to_exponent)
 atomic_load: Any = intrinsic(_atomic_load)

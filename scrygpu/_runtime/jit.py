@@ -6,7 +6,9 @@ counted :data:`LOAD_SECONDS` does so.
 """
 
 import importlib
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,10 +27,16 @@ def why_unavailable() -> str | None:
     return None
 
 
-def compiled(signature: str) -> Callable[[Function], Function]:
-    """Compile a loop for these types. It releases the GIL, and divides by zero as NumPy does."""
+def compiled(signature: str, includes: Iterable[Path] = ()) -> Callable[[Function], Function]:
+    """Compile a loop for these types. It releases the GIL, and divides by zero as NumPy does.
+
+    ``includes`` are the other files that hold parts of it. Numba's cache watches only the loop's
+    own file, so their checksum joins the name under which it is kept.
+    """
 
     def decorate(loop: Function) -> Function:
+        if sources := b"".join(path.read_bytes() for path in sorted(includes)):
+            loop.__qualname__ += f"_{zlib.crc32(sources):08x}"
         numba, options = importlib.import_module("numba"), {"nogil": True, "error_model": "numpy"}
         try:
             return cast(Function, numba.njit(signature, cache=True, **options)(loop))

@@ -23,4 +23,8 @@ def grow(
     ``finish`` may run on any thread. It must copy what it keeps, since the next tree may take over
     the arrays. So the forest is never held twice.
     """
+    if not device.is_gpu:
+        from scrygpu._algorithms.forest.cpu_grower import grow_on_cpu  # loads Numba
+
+        return grow_on_cpu(problem, seeds, weights, finish, threads)
     raise Unsupported("this device has no grower of forests; nothing to change")

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scrygpu._runtime.host import parallel_map, until_abandoned
-from scrygpu._runtime.memory import round_up, spans
+from scrygpu._runtime.host import parallel_map
+from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
 FEATURE_THRESHOLD = np.float32(1e-7)
 """No split falls between a node's neighbouring values if ``b <= a + FEATURE_THRESHOLD``, with the
 sum rounded to float32. A feature is constant in a node if that holds for its least and greatest
 values and none is missing, or if all are missing."""
+
+# Columns are ranked in blocks of about this many values.
+_BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -53,23 +56,76 @@ class Ranks:
 def rank_features(X: HostArray, threads: int = 1) -> Ranks:
     """Rank the columns of a float32 matrix of any layout, which may hold NaN but no infinity."""
     rows, features = X.shape
+    # Room for the worst case. The system commits only the pages that are written.
+    packed, values = np.empty(4 * X.size, np.uint8), np.empty(X.size, np.float32)
+    starts, offsets = np.zeros((2, features + 1), np.int64)
+    widths, has_close = np.empty(features, np.int64), np.empty(features, bool)
+    blocks = list(spans(features, max(1, _BLOCK_VALUES // rows)))
+    for wave in spans(len(blocks), 2 * threads):
+        ranked = parallel_map(lambda own: _rank_block(X[:, own]), blocks[wave], threads)
+        for own, (ranks, distinct, counts) in zip(blocks[wave], ranked, strict=True):
+            ends = np.cumsum(counts)
+            widths[own] = 1 + (counts > 2**8) + 2 * (counts > 2**16)
+            offsets[1:][own] = offsets[own.start] + ends
+            starts[1:][own] = starts[own.start] + np.cumsum(rows * widths[own] + 3 & -4)
+            values[offsets[own.start] : offsets[own.stop]] = distinct
+            is_close = np.append(distinct[1:] <= distinct[:-1] + FEATURE_THRESHOLD, False)
+            is_close[ends - 1] = False
+            has_close[own] = np.logical_or.reduceat(is_close, ends - counts)
+            for feature, column in enumerate(ranks, own.start):
+                target = packed[starts[feature] : starts[feature + 1]].view(f"u{widths[feature]}")
+                target[:rows], target[rows:] = column, 0
+    packed.resize(starts[-1], refcheck=False)
+    values.resize(offsets[-1], refcheck=False)
+    has_missing = np.isnan(values[offsets[1:] - 1])
+    return Ranks(rows, packed, starts, widths, values, offsets, has_missing, has_close)
 
-    def rank(own: slice) -> list[tuple[HostArray, HostArray]]:
-        columns = until_abandoned(np.ascontiguousarray(X[:, own].T))
-        return [np.unique(column + np.float32(0), return_inverse=True) for column in columns]
 
-    values, columns = [], []
-    for part in parallel_map(rank, spans(features, 16), threads):
-        for distinct, inverse in part:
-            values.append(distinct)
-            columns.append(inverse.astype(np.min_scalar_type(len(distinct) - 1)))
-    widths = np.array([column.itemsize for column in columns])
-    starts = np.cumsum([0, *(round_up(rows * int(width), 4) for width in widths)])
-    packed = np.zeros(starts[-1], np.uint8)
-    for start, column in zip(starts, columns, strict=False):
-        packed[start : start + column.nbytes] = column.view(np.uint8)
-    offsets = np.cumsum([0, *map(len, values)])
-    has_missing = np.array([np.isnan(v[-1]) for v in values])
-    has_close = np.array([(v[1:] <= v[:-1] + FEATURE_THRESHOLD).any() for v in values])
-    joined = np.concatenate(values)
-    return Ranks(rows, packed, starts, widths, joined, offsets, has_missing, has_close)
+def _rank_block(X: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """Return the ranks as (columns, rows), the columns' distinct values, and how many each has."""
+    # Adding zero turns -0 into 0, and gathers the columns for a transpose within the cache.
+    columns = np.ascontiguousarray((X + np.float32(0)).T)
+    low, high = columns.min(axis=1, keepdims=True), columns.max(axis=1, keepdims=True)
+    is_narrow = max(-low.min(), high.max()) < 2**24 and (high - low).max() < len(X)
+    if is_narrow and np.array_equal(columns, np.rint(columns)):
+        return _rank_by_counting(columns, low, int((high - low).max()) + 1)
+    return _rank_by_sorting(columns, bool(np.isnan(low).any()))
+
+
+def _rank_by_counting(
+    columns: HostArray, low: HostArray, size: int
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Rank whole numbers, which lie less than ``size`` above their column's least."""
+    cells = columns.astype(np.intp)
+    cells += np.arange(len(columns))[:, None] * size - low.astype(np.intp)
+    occurs = np.zeros((len(columns), size), bool)
+    occurs.reshape(-1)[cells] = True
+    table = (np.cumsum(occurs, axis=1) - 1).astype(np.min_scalar_type(size - 1))
+    distinct = (low + np.arange(size))[occurs].astype(np.float32)
+    return table.take(cells), distinct, occurs.sum(axis=1)
+
+
+def _rank_by_sorting(
+    columns: HostArray, has_missing: bool
+) -> tuple[HostArray, HostArray, HostArray]:
+    """Sort each value's bits together with its place, which NumPy does faster than an argsort."""
+    if has_missing:
+        columns[np.isnan(columns)] = np.nan  # of one sign and payload
+    keys = _ordered(columns.view(np.int32)).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(columns.size).reshape(columns.shape)
+    keys.sort(axis=1)
+    bits = (keys >> 32).astype(np.int32)
+    is_new = np.ones(columns.shape, bool)
+    np.not_equal(bits[:, 1:], bits[:, :-1], out=is_new[:, 1:])
+    in_order = np.cumsum(is_new, axis=1, dtype=np.uint32)
+    in_order -= 1
+    ranks = np.empty(columns.shape, np.uint32)
+    keys &= 0xFFFFFFFF
+    ranks.reshape(-1)[keys] = in_order
+    return ranks, _ordered(bits[is_new]).view(np.float32), in_order[:, -1].astype(np.int64) + 1
+
+
+def _ordered(bits: HostArray) -> HostArray:
+    """Map the bits of float32s to integers in the same order, or back."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)

@@ -1,0 +1,242 @@
+"""Compiled: the scores of a feature's splits, from sorted rows, a histogram or a single cut.
+
+With sums L in a child of weight W, the child scores ΣL²/W under gini and the squared error, and
+ΣL·log(L/W) under entropy and Poisson. A split scores what its children do together.
+"""
+
+import math
+
+import numpy as np
+
+from scrygpu._algorithms.forest.cpu_state import (
+    ENTROPY,
+    GINI,
+    POISSON,
+    SQUARED_ERROR,
+    State,
+    float32s,
+    float64s,
+    int32s,
+    int64s,
+    uint8s,
+)
+from scrygpu._algorithms.forest.draws import MASK
+from scrygpu._algorithms.forest.ranks import FEATURE_THRESHOLD
+from scrygpu._runtime.intrinsics import Pointer, at, subroutine
+
+# Numba would compile a part once more for a variable that starts as the literal 0.
+_ZERO = np.int64(0)
+
+
+@subroutine()
+def are_close(s: State, rank: int, following: int) -> bool:
+    """Whether no split may fall between these ranks of the feature in hand."""
+    if not uint8s(s.has_close)[s.feature]:
+        return False
+    values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
+    return bool(values[following] <= values[rank] + FEATURE_THRESHOLD)
+
+
+@subroutine()
+def _is_allowed(s: State, rows: int, weight: int) -> bool:
+    """Whether a left child of these rows and this weight keeps both within the limits."""
+    return bool(
+        min(rows, s.count - rows) >= s.min_samples_leaf
+        and min(weight, s.total_weight - weight) >= s.least_weight
+    )
+
+
+@subroutine()
+def _keep(s: State, score: float, rank: int, following: int, missing_left: bool) -> None:
+    s.bar, s.best_feature, s.best_rank, s.best_next = score + s.margin, s.feature, rank, following
+    s.best_missing_left, s.best_has_missing = missing_left, s.high == s.missing
+
+
+@subroutine()
+def _score(s: State, weight: int) -> float:
+    """Score the split whose left child has this weight and the sums in ``left``."""
+    left, total, other = int64s(s.left), int64s(s.total), s.total_weight - weight
+    a, b = 0.0, 0.0
+    if s.criterion == GINI or s.criterion == SQUARED_ERROR:
+        for k in range(s.slots):
+            x, y = float(left[k]), float(total[k] - left[k])
+            a, b = a + x * x, b + y * y
+        return float(a / weight + b / other)
+    if s.is_tabulated:
+        table = float64s(s.xlogx)
+        for k in range(s.slots):
+            a, b = a + table[left[k]], b + table[total[k] - left[k]]
+        return float((a - s.outputs * table[weight]) + (b - s.outputs * table[other]))
+    for k in range(s.slots):
+        if s.criterion == POISSON and min(left[k], total[k] - left[k]) <= s.least_sum:
+            return -math.inf
+        if left[k]:
+            a += left[k] * math.log(left[k] / weight)
+        if total[k] - left[k]:
+            b += (total[k] - left[k]) * math.log((total[k] - left[k]) / other)
+    return a + b
+
+
+@subroutine()
+def scan_one_output(s: State, missing_left: bool) -> None:
+    """Scan ``keys`` under the squared error of one output."""
+    keys, weights, amounts = int64s(s.keys), int64s(s.weight), int64s(s.amount)
+    total, total_weight, bar = int64s(s.total)[0], s.total_weight, s.bar
+    left, weight = 0, _ZERO
+    for i in range(s.count - 1):
+        key = keys[i]
+        left += amounts[key & MASK]
+        weight += weights[key & MASK]
+        x, y, u, v = float(left), float(total - left), float(weight), float(total_weight - weight)
+        scaled = x * x * v + y * y * u
+        if scaled > bar * (u * v):
+            rank, following = key >> 32, keys[i + 1] >> 32
+            is_split = following > rank and _is_allowed(s, i + 1, weight)
+            if is_split and not are_close(s, rank, following):
+                _keep(s, scaled / (u * v), rank, following, missing_left)
+                bar = s.bar
+
+
+@subroutine()
+def _xlogx(table: Pointer, size: int, x: int) -> float:
+    return float(table[x] if x < size else x * math.log(x))
+
+
+@subroutine()
+def scan_rows(s: State, missing_left: bool) -> None:
+    """Scan ``keys`` under any criterion.
+
+    For classes it updates the children's sums of terms row by row, so that a step does not depend
+    on their number. Where those sums drift, they only pick the splits that are worth a score.
+    """
+    keys, weights, amounts = int64s(s.keys), int64s(s.weight), int64s(s.amount)
+    slot, left, total = int32s(s.slot), int64s(s.left), int64s(s.total)
+    table, size, terms = float64s(s.xlogx), s.xlogx_size, float64s(s.terms)
+    outputs, criterion, total_weight, drift = s.outputs, s.criterion, s.total_weight, s.drift
+    for k in range(s.slots):
+        left[k] = 0
+        if criterion == ENTROPY:
+            terms[2 * k], terms[2 * k + 1] = 0.0, _xlogx(table, size, total[k])
+    weight, a, b, bar = _ZERO, 0.0, s.total_terms + drift, s.bar
+    for i in range(s.count - 1):
+        row, rank, following = keys[i] & MASK, keys[i] >> 32, keys[i + 1] >> 32
+        added = weights[row]
+        weight += added
+        other, score, divisor = total_weight - weight, math.inf, 1.0
+        if criterion == GINI:
+            output = row * outputs
+            while True:
+                k = slot[output]
+                middle = 2 * left[k] + added
+                left[k] += added
+                a += float(added) * float(middle)
+                b -= float(added) * float(2 * total[k] - middle)
+                output += 1
+                if output == (row + 1) * outputs:
+                    break
+            score, divisor = (a + drift) * other + b * weight, float(weight) * float(other)
+        elif criterion == ENTROPY:
+            for output in range(outputs):
+                k = slot[row * outputs + output]
+                left[k] += added
+                x, y = _xlogx(table, size, left[k]), _xlogx(table, size, total[k] - left[k])
+                a, b = a + (x - terms[2 * k]), b + (y - terms[2 * k + 1])
+                terms[2 * k], terms[2 * k + 1] = x, y
+            score = a + b - outputs * (_xlogx(table, size, weight) + _xlogx(table, size, other))
+        else:
+            for output in range(outputs):
+                left[output] += amounts[row * outputs + output]
+        # One branch that is seldom taken, since equal ranks come at random.
+        if (score if following > rank else -math.inf) > bar * divisor:
+            if not _is_allowed(s, i + 1, weight) or are_close(s, rank, following):
+                continue
+            score = _score(s, weight) if drift or criterion > ENTROPY else score / divisor
+            if score > bar:
+                _keep(s, score, rank, following, missing_left)
+                bar = s.bar
+
+
+@subroutine()
+def scan_histogram(s: State) -> None:
+    """Add up the rows of each rank, and scan those sums. A rank's are: rows, weight, slots."""
+    ranks, weights, amounts = int32s(s.ranks), int64s(s.weight), int64s(s.amount)
+    slot, left, count, outputs, slots = int32s(s.slot), int64s(s.left), s.count, s.outputs, s.slots
+    low, high, pitch = s.low, s.high, s.slots + 2
+    histogram = at(int64s(s.histogram), -low * pitch)
+    for k in range(low * pitch, (high + 1) * pitch):
+        histogram[k] = 0
+    has_classes = s.criterion < SQUARED_ERROR
+    if has_classes and outputs == 1:
+        for i in range(count):
+            cell = at(histogram, ranks[i] * pitch)
+            cell[0] += 1
+            cell[2 + slot[i]] += weights[i]
+    elif outputs == 1:
+        for i in range(count):
+            cell = at(histogram, ranks[i] * 3)
+            cell[0] += 1
+            cell[1] += weights[i]
+            cell[2] += amounts[i]
+    else:
+        for i in range(count):
+            cell = at(histogram, ranks[i] * pitch)
+            cell[0] += 1
+            cell[1] += weights[i]
+            for output in range(outputs):
+                k = slot[i * outputs + output] if has_classes else output
+                cell[2 + k] += amounts[i * outputs + output]
+
+    for side in range(2 if high == s.missing else 1):
+        for k in range(slots):
+            left[k] = 0
+        rows, weight, previous = _ZERO, _ZERO, high
+        for step in range(low - side, high + 1 - side):
+            rank = high if step < low else step
+            cell = at(histogram, rank * pitch)
+            if cell[0] == 0:
+                continue
+            if rank > previous and _is_allowed(s, rows, weight):
+                score = _score(s, weight)
+                if score > s.bar and not are_close(s, previous, rank):
+                    _keep(s, score, previous, rank, side == 1)
+            added = 0
+            for k in range(slots):
+                left[k] += cell[2 + k]
+                added += cell[2 + k]
+            weight += added if has_classes and outputs == 1 else cell[1]
+            rows, previous = rows + cell[0], rank
+
+
+@subroutine()
+def try_cut(s: State, cut: int, missing_left: bool) -> bool:
+    """Score the split that sends ranks up to ``cut`` left, and return whether it is the best."""
+    ranks, weights, amounts = int32s(s.ranks), int64s(s.weight), int64s(s.amount)
+    slot, left, count, outputs = int32s(s.slot), int64s(s.left), s.count, s.outputs
+    also, rows, weight, added = s.missing if missing_left else -1, _ZERO, _ZERO, 0
+    for k in range(s.slots):
+        left[k] = 0
+    if outputs == 1 and s.criterion >= SQUARED_ERROR:
+        for i in range(count):
+            taken = -np.int64((ranks[i] <= cut) | (ranks[i] == also))
+            rows -= taken
+            weight += weights[i] & taken
+            added += amounts[i] & taken
+        left[0] = added
+    elif outputs == 1:
+        for i in range(count):
+            taken = -np.int64((ranks[i] <= cut) | (ranks[i] == also))
+            rows -= taken
+            weight += weights[i] & taken
+            left[slot[i]] += weights[i] & taken
+    else:
+        for i in range(count):
+            if ranks[i] <= cut or ranks[i] == also:
+                rows, weight = rows + 1, weight + weights[i]
+                for output in range(outputs):
+                    k = slot[i * outputs + output] if s.criterion < SQUARED_ERROR else output
+                    left[k] += amounts[i * outputs + output]
+    score = _score(s, weight) if _is_allowed(s, rows, weight) else -math.inf
+    if score > s.bar:
+        _keep(s, score, cut, cut + 1, missing_left)
+        return True
+    return False
