@@ -37,6 +37,8 @@ class Row:
     """Whether a fitted model runs shaders on float32 rows."""
     streams: bool = True
     """Whether it fits on a GPU that cannot hold a quarter of X."""
+    own_draws: bool = False
+    """Whether a seed gives another model than scikit-learn's, though one on both devices."""
 
     checks: Params | None = None
     """For scikit-learn's common checks, some of which demand a score."""
@@ -99,6 +101,7 @@ _DENSE_WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
 _WEIGHTS = (_DENSE_WEIGHTS, "check_sample_weight_equivalence_on_sparse_data")
 _FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
 _OTHER_DRAWS = "Repeating rows changes the seeds that are drawn. scikit-learn's fails it too."
+_OTHER_SAMPLES = "Repeating rows changes the bootstrap samples. scikit-learn's fails it too."
 _COUNTED_ROWS = "min_samples_leaf counts rows, whatever their weights. scikit-learn's fails it too."
 
 _SEED, _CPU, _GPU = {"random_state": 0}, {"device": "cpu"}, {"device": "gpu"}
@@ -149,6 +152,20 @@ _BOOSTING: Params = {
     "most_rows": 10_000,
     "gpu_tolerance": 0.1,
 }
+# The ranks must stay on the device, as boosting's bins must.
+_FOREST: Params = {
+    "params": {"n_estimators": 2, "max_depth": 2} | _SEED,
+    "streams": False,
+    "own_draws": True,
+    "checks": {"n_estimators": 3},
+    "placed": {},
+    "stays": (100, 20),
+    "goes": (100_000, 50),
+    # Whatever is drawn, such trees give back the training targets.
+    "swept": {"n_estimators": 5, "bootstrap": False} | _SEED,
+    "most_rows": 10_000,
+}
+_BAGGED: Params = {"failed_checks": dict.fromkeys(_WEIGHTS, _OTHER_SAMPLES)}
 # The placement tests' data takes two sweeps, so a GPU gains only where both libraries form a Gram.
 _ONE_DESCENT: Params = {"placed": {"precompute": True}, "goes": (60_000, 2048)}
 _ALONG_A_PATH: Params = {"failed_checks_on_gpu": {_DENSE_WEIGHTS: _FLOAT32_SUMS}}
@@ -267,6 +284,10 @@ _ROWS = [
         },
         **_BOOSTING,
     ),
+    Row("RandomForestClassifier", **_FOREST, **_BAGGED),
+    Row("RandomForestRegressor", **_FOREST, **_BAGGED),
+    Row("ExtraTreesClassifier", **_FOREST),
+    Row("ExtraTreesRegressor", **_FOREST),
     Row(
         "GridSearchCV",
         {

@@ -11,6 +11,7 @@ NOT_A_GPU = "software adapter: not a GPU's timing"
 MATMUL, MLP, HUNDRED_FITS = "matmul.square", "mlp.fashion-float32", "search.mlp-100-fits"
 LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
+FOREST = "forest.large"
 QUEUED = "queued GFLOP/s"
 
 
@@ -86,6 +87,13 @@ TARGETS = (
     Target(
         "Sparse LogisticRegression on 500,000 x 100,000, speed-up over scikit-learn",
         SPARSE_LOGISTIC,
+        _speed_up_over("scikit-learn"),
+        10,
+        "{:.2f}x",
+    ),
+    Target(
+        "Random forest on 200,000 x 128, speed-up over scikit-learn on all cores",
+        FOREST,
         _speed_up_over("scikit-learn"),
         10,
         "{:.2f}x",

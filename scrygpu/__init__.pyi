@@ -10,7 +10,14 @@ from scrygpu._runtime.errors import DeviceError, FallbackWarning
 from scrygpu._runtime.profile import profile
 from scrygpu.cluster import DBSCAN, KMeans
 from scrygpu.decomposition import PCA, TruncatedSVD
-from scrygpu.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from scrygpu.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from scrygpu.linear_model import (
     ElasticNet,
     ElasticNetCV,
@@ -43,6 +50,8 @@ __all__ = [
     "DeviceError",
     "ElasticNet",
     "ElasticNetCV",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "FallbackWarning",
     "GridSearchCV",
     "HistGradientBoostingClassifier",
@@ -57,6 +66,8 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "NearestNeighbors",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",

@@ -112,6 +112,13 @@ def test_boosted_trees_stop_early_and_recover_the_rule(device, tmp_path):
     assert np.abs(found - true).max() < 40
 
 
+def test_the_forest_finds_what_drives_the_claims(capsys):
+    _, output = run_here("random_forest", "cpu", capsys)
+    assert float(re.search(r"test R2: (\S+)", output)[1]) > 0.8
+    assert float(re.search(r"insured value +(0\S+)", output)[1]) > 0.7
+    assert float(re.search(r"house number +(0\S+)", output)[1]) < 0.03
+
+
 def run_here(name, device, capsys):
     """Return the example's names and its output."""
     with scrygpu.config_context(device=device, strict=True):

@@ -9,6 +9,7 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
+import scrygpu
 from scrygpu import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -89,6 +90,18 @@ def test_boosted_trees_predict_alike(device):
     classifier = HistGradientBoostingClassifier(**options).fit(X, y)
     assert_classifies_alike(classifier, classifier.to_sklearn(), X)
     regressor = HistGradientBoostingRegressor(**options).fit(X, y)
+    (values,) = run_in_onnxruntime(regressor.to_sklearn(), X)
+    assert values.std() > 0.01
+    assert_allclose(values.ravel(), regressor.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["RandomForest", "ExtraTrees"])
+def test_forests_predict_alike(device, kind):
+    X, y = scaled(load_wine)
+    options = {"n_estimators": 3, "max_depth": 3, "random_state": 0, "device": device}
+    classifier = getattr(scrygpu, f"{kind}Classifier")(**options).fit(X, y)
+    assert_classifies_alike(classifier, classifier.to_sklearn(), X)
+    regressor = getattr(scrygpu, f"{kind}Regressor")(**options).fit(X, y)
     (values,) = run_in_onnxruntime(regressor.to_sklearn(), X)
     assert values.std() > 0.01
     assert_allclose(values.ravel(), regressor.predict(X), atol=1e-5)

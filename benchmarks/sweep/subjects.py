@@ -41,6 +41,8 @@ class Subject:
     def work(self, call: str, rows: int, width: int) -> float:
         """The operations of a call, up to a constant factor."""
         entry = REGISTRY[self.row.name]
+        if entry.threshold == "forest":
+            return math.log(rows) * (1 if call == ONE_ROW else rows)
         if entry.threshold != "neighbors":
             return 1 if call == ONE_ROW else rows
         per_query = math.log(rows) if width == NARROW else rows

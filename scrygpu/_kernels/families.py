@@ -61,6 +61,7 @@ _JOBS: dict[str, Needs] = {
 _PREDICTIONS: dict[str, Needs] = {
     "sparse": {"sparse": 1},
     "boosting": {"walking": 1},
+    "forest": {"walking": 1},
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
     "mlp": {"matmul": 2, "mlp": 0},
 }

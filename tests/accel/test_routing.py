@@ -13,7 +13,7 @@ from joblib import Memory, Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import BayesianRidge, LogisticRegression, RANSACRegressor, Ridge
 from sklearn.manifold import Isomap
 from sklearn.metrics import pairwise_distances
@@ -262,11 +262,11 @@ def test_scikit_learns_inner_estimators_are_ours(model, op):
 def test_a_profile_lists_the_calls_that_we_do_not_cover():
     def program():
         train_test_split(X)
-        make_pipeline(StandardScaler(), RandomForestRegressor(2, n_jobs=2)).fit(X, y)
+        make_pipeline(StandardScaler(), IsolationForest(n_estimators=2, n_jobs=2)).fit(X, y)
 
     assert ops(program, covered=False) == [
         *("train_test_split", "Pipeline.fit"),
-        *("StandardScaler.fit_transform", "RandomForestRegressor.fit"),
+        *("StandardScaler.fit_transform", "IsolationForest.fit"),
     ]
 
 

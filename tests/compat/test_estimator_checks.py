@@ -30,7 +30,7 @@ pytestmark = [
 
 def worker_of(estimator):
     """A search has no device but its estimator's."""
-    return getattr(estimator, "estimator", estimator)
+    return estimator.get_params(deep=False).get("estimator", estimator)
 
 
 def on(device):

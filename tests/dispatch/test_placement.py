@@ -74,7 +74,7 @@ def test_a_device_knows_what_it_has_compiled(gpu):
 
 
 @pytest.mark.parametrize("backend", ["Vulkan", "D3D12"])
-@pytest.mark.parametrize("family", ["mlp", "boosting", "logistic"])
+@pytest.mark.parametrize("family", ["mlp", "boosting", "forest", "logistic"])
 def test_a_fit_that_drifts_goes_to_one_device_whatever_came_before(machine, family, backend):
     def choices(is_open, checked):
         card = machine("discrete", backend, is_open=is_open)

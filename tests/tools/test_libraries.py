@@ -47,6 +47,12 @@ def test_shap_explains_boosted_trees(device):
     assert_explains(shap.TreeExplainer(model.fit(X, y)), model)
 
 
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesRegressor"])
+def test_shap_explains_forests(device, name):
+    model = getattr(scrygpu, name)(3, max_depth=4, random_state=0, device=device)
+    assert_explains(shap.TreeExplainer(model.fit(X, y)), model)
+
+
 def test_shap_recognises_an_unchanged_programs_models(device):
     with accelerated(device, "HistGradientBoostingRegressor.fit", "Ridge.fit"):
         trees = HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=4)

@@ -1,0 +1,1 @@
+"""The steps of random forests and extra trees."""

@@ -1,0 +1,55 @@
+"""The fit of a forest."""
+
+from functools import partial
+from typing import Any
+
+from sklearn import config_context
+
+from scrygpu._compat.forest.growing import Growth, Shared
+from scrygpu._compat.forest.prediction import score_out_of_bag
+from scrygpu._compat.forest.tasks import Task, fit_by_sklearn
+from scrygpu._compat.forest.trees import NAMES, why_unknown
+from scrygpu._compat.progress import Reporter
+from scrygpu._compat.steps import (
+    fitting,
+    leave_to_sklearn,
+    note_download,
+    on_host,
+    plain_class,
+    why_sklearn,
+)
+
+
+def fit(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, shared: Shared | None = None
+) -> None:
+    """Fit a forest. A search gives ``shared`` to the fits of one fold."""
+    reporter = Reporter(estimator, X, y, sample_weight)
+    with fitting(estimator) as e, reporter.reporting(e, _trees_to_add(e)):
+        note_download(X, "X is ranked on the CPU")
+        data = [on_host(x) for x in (X, y, sample_weight)]
+        if reason := why_unknown() or why_sklearn(NAMES):
+            with config_context(skip_parameter_validation=True):
+                leave_to_sklearn(e, "fit", reason, partial(plain_class(type(e)).fit, e, *data))
+            return
+
+        def grower(tasks: list[Task], options: dict[str, Any]) -> list[Any]:
+            grown_by, trees = Growth(e, tasks, reporter, shared or Shared()).run(options)
+            if e.oob_score and grown_by != "sklearn" and _scores_as_usual(e):
+                e._set_oob_score_and_attributes = partial(score_out_of_bag, e)
+            return trees
+
+        fit_by_sklearn(e, grower, *data)
+        vars(e).pop("_set_oob_score_and_attributes", None)
+        # A warm start may add no tree to a forest that scikit-learn fitted.
+        vars(e).setdefault("device_", "cpu")
+
+
+def _trees_to_add(e: Any) -> int:
+    return int(max(0, e.n_estimators - len(getattr(e, "estimators_", ()) if e.warm_start else ())))
+
+
+def _scores_as_usual(e: Any) -> bool:
+    """Whether no subclass has its own way to score out of bag."""
+    names = ("_set_oob_score_and_attributes", "_get_oob_predictions")
+    return all(getattr(type(e), name) is getattr(plain_class(type(e)), name) for name in names)
