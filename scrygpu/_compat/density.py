@@ -25,6 +25,7 @@ from scrygpu._compat.neighbor_search import (
 )
 from scrygpu._compat.private import common
 from scrygpu._compat.steps import fitting, leave_to_sklearn, plain_class, run
+from scrygpu._dispatch.sparse_rows import without_repeats
 from scrygpu._runtime.host import result_fits
 from scrygpu._runtime.program import Device
 
@@ -45,8 +46,9 @@ def fit(estimator: Estimator, X: Any, sample_weight: Any) -> Estimator:
             search.algorithm = "brute"  # no tree serves these, or repays a few trial queries
 
         def plain() -> None:
-            _check_pairs_fit(e, search, X)
-            plain_class(type(e)).fit(e, X, sample_weight=sample_weight)
+            rows = X if e.metric == "precomputed" else without_repeats(X)
+            _check_pairs_fit(e, search, rows)
+            plain_class(type(e)).fit(e, rows, sample_weight=sample_weight)
 
         if not reason and issparse(X):
             reason = _fit_sparse(e, search, X, sample_weight, plain)
@@ -80,7 +82,7 @@ def _fit_sparse(
     e: Any, search: Any, given: Any, sample_weight: Any, plain: Callable[[], None]
 ) -> str | None:
     """Fit on a GPU or by ``plain``, or return the reason why only scikit-learn can."""
-    X = validate_data(e, given, accept_sparse="csr")
+    X = without_repeats(validate_data(e, given, accept_sparse="csr"))
     weights = None if sample_weight is None else common.check_sample_weight(sample_weight, X)
     fit_rows(search, X)
     if isinstance(index := index_of(search), str):

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster, linear_model
 
-from scrygpu import KMeans, LogisticRegression, NearestNeighbors
+from scrygpu import DBSCAN, KMeans, LogisticRegression, NearestNeighbors, pairwise_distances
 from scrygpu._algorithms.kmeans.conditioning import dtype_for_sparse
 from scrygpu._dispatch.sparse_rows import without_repeats
 
@@ -59,6 +59,37 @@ def test_neighbours_add_repeated_entries_up(device, kind, metric):
     assert_allclose(model.kneighbors(X)[0], np.sort(exact)[:, :5], atol=1e-6)
     assert_array_equal(model.radius_neighbors_graph(X, radius).toarray(), exact <= radius)
     assert X.nnz == count
+
+
+@each_format
+@pytest.mark.parametrize(
+    ("device", "metric"),
+    [("cpu", "euclidean"), ("cpu", "cosine"), ("cpu", "cityblock"), ("gpu", "euclidean")],
+)
+def test_dbscan_adds_repeated_entries_up(device, kind, metric):
+    X = kind(word_counts())
+    dense, count = X.toarray(), X.nnz
+    eps = 1.001 * np.quantile(cdist(dense, dense, metric), 0.03)
+    got = DBSCAN(eps, min_samples=3, metric=metric, device=device).fit(X)
+    want = cluster.DBSCAN(eps, min_samples=3, metric=metric).fit(dense)
+    assert got.device_ == device
+    assert 0 < len(want.components_) < len(dense)
+    assert_array_equal(got.labels_, want.labels_)
+    assert_allclose(got.components_.toarray(), want.components_)
+    assert got.components_.nnz == np.count_nonzero(want.components_)
+    assert X.nnz == count
+
+
+@each_format
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_pairwise_distances_add_repeated_entries_up(kind, metric):
+    X, Y = kind(word_counts()), kind(word_counts(40, length=9))
+    counts = X.nnz, Y.nnz
+    for other, rows in [(None, X), (X, X), (Y, Y), (Y.toarray(), Y)]:
+        got = pairwise_distances(X, other, metric, device="cpu")
+        assert_allclose(got, cdist(X.toarray(), rows.toarray(), metric), atol=1e-12)
+        assert rows is Y or not got.diagonal().any()
+    assert (X.nnz, Y.nnz) == counts
 
 
 @each_device

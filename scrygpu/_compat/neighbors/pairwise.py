@@ -17,6 +17,7 @@ from scrygpu._compat.steps import device_matrix
 from scrygpu._dispatch.execute import execute
 from scrygpu._dispatch.route import SPARSE, Op, Route, by_sklearn, no_gpu, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
+from scrygpu._dispatch.sparse_rows import without_repeats
 from scrygpu._runtime.program import Device
 
 _OP = Op("pairwise_distances", "distances")
@@ -53,7 +54,10 @@ def distances(
     def plain() -> Any:
         if metric != "precomputed" and all(map(_has_rows, given)) and not common.missing:
             check_matrix_fits(common.count_rows(X), common.count_rows(given[-1]), np.float32)
-        return pairwise_distances(X, Y, metric, **options, **kwds)
+        summed = given if metric == "precomputed" else [without_repeats(x) for x in given]
+        # Only if both are one object does scikit-learn set the diagonal to zero.
+        other = None if Y is None else summed[-1]
+        return pairwise_distances(summed[0], other, metric, **options, **kwds)
 
     return execute(_OP, [no_gpu(reason), by_sklearn(plain)], device)[0]
 
