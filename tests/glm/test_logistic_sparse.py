@@ -4,9 +4,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from logistic_support import labelled, sparse_labelled, steepest_slope
+from logistic_support import labelled, objective, sparse_labelled, steepest_slope
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression as Plain
 
 import scrygpu
@@ -61,6 +62,18 @@ def test_every_form_meets_tol_and_is_left_alone(gpu, form):
     assert_array_equal(X.toarray(), before)
     assert got.coef_.dtype == Plain().fit(X, y).coef_.dtype
     assert steepest_slope(got, before, y) <= 1.01e-4
+
+
+@pytest.mark.parametrize(("has_years", "C"), [(False, 1), (False, 30), (True, 1), (True, 30)])
+def test_text_meets_scikit_learns_stopping_test(gpu, has_years, C):
+    X, y = sparse_labelled(width=300)
+    X = TfidfTransformer().fit_transform(X)
+    if has_years:
+        X = sparse.hstack([X, np.random.RandomState(0).randint(1990, 2024, (len(y), 1))], "csr")
+    got, best = on_gpu(X, y, C=C)[0], Plain(C=C, solver="newton-cg", tol=1e-8).fit(X, y)
+    dense = X.toarray()
+    assert steepest_slope(got, dense, y) <= 1.01e-4
+    assert objective(got, dense, y) <= objective(best, dense, y) + 1e-4
 
 
 @pytest.mark.parametrize(("offset", "tol"), [(0, 1e-8), (50, 1e-4), (1e4, 1e-4), (1e45, 1e-4)])
