@@ -6,6 +6,7 @@ nodes, and the host reads their splits back once and opens their children.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,9 @@ _INFINITY = 0x7F800000
 # The device's gains only save work. The host applies the limits exactly, so they err by this much
 # toward growing on.
 _SLACK = 1.01
-# A node whose draws were all constant gets at least this many more in each later round.
-_LEAST_REDRAWS = 32
+# A node whose draws were all constant draws again in the next round: a few features, or many if
+# there are so few such nodes that this many places would only fill the card.
+_FEW_DRAWS, _MANY_DRAWS, _IDLE_PLACES = 32, 512, 2**19
 _WORTH_A_SUBMIT = 2e-3
 
 
@@ -120,12 +122,16 @@ class Batch:
         deepest = min(limits.max_depth, limits.max_leaf_nodes - 1)
         return (counts >= min(fewest, NO_LIMIT)) & (depths < deepest)
 
-    def _draws(self, *, again: bool) -> int:
-        first, features = self.problem.max_features, self.space.task.features
-        return min(features - first, max(2 * first, _LEAST_REDRAWS)) if again else first
+    def _draws(self, nodes: HostArray) -> int:
+        """How many features these nodes draw now. No tree depends on how later draws are cut."""
+        first, drawn = self.problem.max_features, int(nodes["drawn"].min())
+        if not drawn:
+            return first
+        spare = min(_IDLE_PLACES // (int(nodes["count"].sum()) + RUN * len(nodes)), _MANY_DRAWS)
+        return min(self.space.task.features - drawn, max(2 * first, _FEW_DRAWS, spare))
 
     def _search(self, nodes: HostArray) -> tuple[HostArray, HostArray]:
-        """Return the nodes in a new order, with their splits."""
+        """Return the nodes in a new order and with their draws counted, and their splits."""
         space = self.space
         kinds = 2 * (nodes[DRAWN] > 0).view(np.uint8) + (nodes[COUNT] <= SMALL_NODE)
         nodes = nodes.take(np.argsort(kinds, kind="stable"), axis=1)
@@ -138,9 +144,11 @@ class Batch:
             records["least_sum"] = np.array(self.least_sums)[nodes[TREE]]
 
         lists, results = (space.rows, space.weights), []
-        for kind, alike in enumerate(np.split(records, np.cumsum(np.bincount(kinds))[:-1])):
-            count = self._draws(again=kind >= 2)
-            for chunk in _chunks(alike, count * space.task.sides, space.scratch):
+        edges = np.unique([0, *np.bincount(kinds).cumsum()])
+        for alike in starmap(slice, pairwise(edges)):
+            count = self._draws(records[alike])
+            nodes[DRAWN, alike] += count
+            for chunk in _chunks(records[alike], count * space.task.sides, space.scratch):
                 program = Program(space.gpu)
                 results.append(
                     search(program, space.task, space.data, space.scratch, lists, chunk, count)
@@ -152,12 +160,7 @@ class Batch:
 
     def _follow(self, nodes: HostArray, splits: HostArray) -> Sequence[HostArray]:
         """Keep the splits, and return the nodes to search next."""
-        again = nodes[:, splits["varies"] == 0]
-        again[DRAWN] += np.where(
-            again[DRAWN] > 0, self._draws(again=True), self._draws(again=False)
-        ).astype(np.uint32)
-        again = again[:, again[DRAWN] < self.space.task.features]
-
+        again = nodes[:, (splits["varies"] == 0) & (nodes[DRAWN] < self.space.task.features)]
         kept = np.flatnonzero(self._worth_keeping(nodes, splits))
         nodes = nodes.take(kept, axis=1)
         words = splits.view(np.uint32).reshape(len(splits), -1)
@@ -242,7 +245,7 @@ def _round_up(values: HostArray) -> HostArray:
 def _chunks(nodes: HostArray, lines: int, scratch: Scratch) -> Iterator[HostArray]:
     """Cut nodes into groups whose lines fit the scratch memory. A huge node goes alone."""
     ends = np.cumsum((nodes["count"] + (RUN - 1)) // RUN, dtype=np.int64)
-    most, first = min(scratch.runs, scratch.entries // max(lines, 1)), 0
+    most, first = min(scratch.runs, scratch.entries // lines), 0
     while first < len(nodes):
         done = ends[first - 1] if first else 0
         end = max(first + 1, int(np.searchsorted(ends, done + most, "right")))
