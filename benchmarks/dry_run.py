@@ -1,8 +1,9 @@
 """Times a job's GPU path as if the GPU took no time, which gives the ceiling on its speed-up.
 
 One process runs the job on an adapter, and keeps what it reads back. Others run it again with every
-dispatch emptied and those answers played back, so only the host's work is left. That is the main
-thread's CPU time, less shader compiles. It stands beside scikit-learn's, and both get one thread.
+dispatch emptied and those answers played back, so only the host's work is left. That is the CPU
+time of the main thread and its pools, less shader compiles. It stands beside scikit-learn's, and
+both get one thread.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,9 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
             {"max_iter": 40, "early_stopping": False, "random_state": 0},
             NoisyTable(150_000, 40),
         ),
+        "forest": Job(
+            "ensemble.RandomForestClassifier", {"random_state": 0}, NoisyTable(20_000, 128)
+        ),
         "ridge": Job("linear_model.Ridge", {}, fashion(60_000)),
         "pca": Job("decomposition.PCA", {"n_components": 50, "random_state": 0}, fashion(60_000)),
         "svd": Job("decomposition.TruncatedSVD", svd, fashion(30_000)),
@@ -92,7 +96,7 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
 
 @dataclass
 class Run:
-    """What one run of a job did. Times are the main thread's, in seconds of CPU time."""
+    """What one run of a job did. Times are in seconds of CPU time."""
 
     seconds: float = 0.0
     dispatching: float = 0.0
@@ -123,6 +127,7 @@ class Harness:
         self.run = Run()
         self._replayed = None if replayed is None else iter(replayed)
         self._left_out = 0.0
+        self._pooled: list[float] = []
         self._is_dispatching = False
         self._grids: list[tuple[int, ...]] = []
         _hook(native.GPUDevice, "create_shader_module", self._untimed)
@@ -131,6 +136,7 @@ class Harness:
         _hook(GpuDevice, "run", self._dispatching)
         _hook(Driver, "submit", self._submitting)
         _hook(Driver, "wait", self._waiting)
+        _hook(ThreadPoolExecutor, "submit", self._pooling)
 
         # The hook's own time counts against scrygpu, so it does as little as it can.
         dispatch, note = native.GPUComputePassEncoder.dispatch_workgroups, self._grids.append
@@ -144,10 +150,11 @@ class Harness:
     def measure(self, work: Callable[[], int]) -> Run:
         self.run = run = Run()
         self._grids.clear()
+        self._pooled.clear()
         with scrygpu.profile() as counters:
             start = self._clock()
             run.steps = work()
-            run.seconds = self._clock() - start
+            run.seconds = self._clock() - start + sum(self._pooled)
         run.workgroups = [groups for grid in self._grids if (groups := math.prod(grid))]
         run.readbacks, run.bytes_down = counters.readbacks, counters.bytes_downloaded
         return run
@@ -161,6 +168,18 @@ class Harness:
             return inner(*args, **kwargs)
         finally:
             self._left_out += time.thread_time() - start
+
+    def _pooling(
+        self, inner: Callable[..., Any], pool: Any, task: Callable[..., Any], *args: Any
+    ) -> Any:
+        def timed() -> Any:
+            start = time.thread_time()
+            try:
+                return task(*args)
+            finally:
+                self._pooled.append(time.thread_time() - start)
+
+        return inner(pool, timed)
 
     def _dispatching(self, inner: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._is_dispatching:

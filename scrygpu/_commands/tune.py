@@ -69,9 +69,10 @@ def _compile_host_loops() -> str:
     """Fill Numba's cache, so that no fit waits for its compiler."""
     if reason := jit.why_unavailable():
         return f"{reason}. Until then, the jobs that need it are left to scikit-learn."
-    families = sorted(p.parent.name for p in Path(_algorithms.__file__).parent.glob("*/loops.py"))
-    for family in families:
-        importlib.import_module(f"{_algorithms.__name__}.{family}.loops")
+    paths = sorted(Path(_algorithms.__file__).parent.glob("*/*loops.py"))
+    for path in paths:
+        importlib.import_module(f"{_algorithms.__name__}.{path.parent.name}.{path.stem}")
+    families = dict.fromkeys(path.parent.name for path in paths)
     return f"Compiled the host loops of: {', '.join(families)}"
 
 

@@ -1,30 +1,24 @@
 """What it costs to grow a forest on a GPU."""
 
 import math
-from typing import TYPE_CHECKING
 
+from scrygpu._algorithms.forest.costs import Shape, rank_seconds
 from scrygpu._algorithms.forest.gpu_grower import batch_rows
 from scrygpu._kernels.forest.records import NODE, RUN, SMALL_NODE, SPLIT, Task
 from scrygpu._kernels.forest.search import step_costs
 from scrygpu._runtime import jit
 from scrygpu._runtime.cost import Cost, speed_up_on
 
-if TYPE_CHECKING:
-    from scrygpu._algorithms.forest.costs import Shape
-
-# One thread's seconds: for a value's rank, for a row of a tree, for a number in a node's value or
-# record, and for a round's own work and each of its dispatches.
-_RANK, _ROW, _NUMBER, _ROUND, _DISPATCH = 5e-8, 6e-8, 2e-8, 1e-3, 1.5e-4
+# One thread's seconds: for a row of a tree, for a number in a node's value or record, and for a
+# round's own work and each of its dispatches.
+_ROW, _NUMBER, _ROUND, _DISPATCH = 4e-8, 1e-8, 1e-3, 1.5e-4
 # Uneven splits put the average leaf this much deeper than even ones would.
 _UNEVEN = 1.3
 
 
-def gpu_cost(shape: "Shape", trees: int, threads: int) -> Cost:
+def gpu_cost(shape: Shape, trees: int, threads: int) -> Cost:
     """Estimate a whole fit, ranks included, for continuous features."""
-    limits, rows = shape.limits, max(2.0, shape.rows * shape.bootstrap_share)
-    leaves = min(rows / limits.min_samples_leaf, 2.0 ** min(limits.max_depth, 31))
-    leaves = max(2.0, min(leaves, 2 * limits.max_leaf_nodes))
-    levels = min(_UNEVEN * math.log2(leaves), limits.max_depth)
+    rows, leaves, levels = shape.tree_rows, shape.leaves, max(1.0, shape.depth)
     large = min(levels, _UNEVEN * max(0.0, math.log2(rows / SMALL_NODE)))
     bits = 1 if shape.random_splits else max(1, shape.rows.bit_length())
     task = Task(
@@ -39,14 +33,15 @@ def gpu_cost(shape: "Shape", trees: int, threads: int) -> Cost:
     run += (steps["prepare"] + steps["partition"]) * levels
 
     batches = math.ceil(rows * trees / batch_rows(shape.rows, trees))
-    rounds = batches * min(2 * levels, limits.max_depth)
+    rounds = batches * min(2.5 * levels, shape.limits.max_depth)
     dispatches = 11 * rounds + batches * 2 * large * (10 + 4 * passes)
     values = shape.rows * shape.features
-    shared = _RANK * values + trees * (_ROW * shape.rows + _NUMBER * leaves * (task.channels + 16))
-    serial = _ROUND * rounds + _DISPATCH * dispatches + _NUMBER * 8 * trees * leaves
+    shared = trees * (_ROW * shape.rows + _NUMBER * 2 * leaves * (task.channels + 16))
+    serial = _ROUND * rounds + _DISPATCH * dispatches + _NUMBER * 30 * trees * leaves
+    serial += jit.LOAD_SECONDS + rank_seconds(shape, threads)
     return run * (trees * rows / RUN) + Cost(
         dispatches=dispatches,
         transfer_bytes=8 * values + trees * (12 * rows + leaves * (NODE.itemsize + SPLIT.itemsize)),
         readbacks=rounds + batches,
-        host_seconds=jit.LOAD_SECONDS + serial + shared / speed_up_on(threads),
+        host_seconds=serial + shared / speed_up_on(threads),
     )

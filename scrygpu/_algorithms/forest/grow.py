@@ -1,10 +1,11 @@
 """Grows a forest's trees on either device."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
+from scrygpu._algorithms.forest.gpu_grower import grow_on_gpu
 from scrygpu._algorithms.forest.problem import Problem, Tree, Weights
-from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device
 
 Result = TypeVar("Result")
@@ -27,4 +28,4 @@ def grow(
         from scrygpu._algorithms.forest.cpu_grower import grow_on_cpu  # loads Numba
 
         return grow_on_cpu(problem, seeds, weights, finish, threads)
-    raise Unsupported("this device has no grower of forests; nothing to change")
+    return grow_on_gpu(cast(GpuDevice, device), problem, seeds, weights, finish, threads)
