@@ -23,6 +23,7 @@ from scrygpu._compat.steps import run
 from scrygpu._dispatch.placement import effective_device
 from scrygpu._dispatch.route import SPARSE, Route, no_gpu
 from scrygpu._runtime import jit
+from scrygpu._runtime.config import setting
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.errors import Unsupported
 from scrygpu._runtime.memory import ceil_div, spans
@@ -77,15 +78,14 @@ class Growth:
         count, threads = len(self._tasks), self._threads
         ours = costs.cpu_seconds(shape, count, threads) + jit.LOAD_SECONDS
         theirs = costs.sklearn_seconds(shape, count, threads)
-        gain = costs.sklearn_seconds(shape, count, _USUAL_THREADS)
-        gain /= costs.cpu_seconds(shape, count, _USUAL_THREADS) + jit.LOAD_SECONDS
+        on_gpu = gpu_cost(shape, count, threads)
         by_us = partial(self._by_us, X, y, classes, shape)
         routes = [
-            Route("gpu", gpu_cost(shape, count, threads), by_us),
+            Route("gpu", on_gpu, by_us),
             Route("cpu", Cost(host_seconds=ours), by_us),
             Route("sklearn", Cost(host_seconds=theirs), by_sklearn, "scikit-learn"),
         ]
-        if effective_device(self._e.device) == "auto" and gain < _MARGIN:
+        if effective_device(self._e.device) == "auto" and _is_small(shape, count, on_gpu):
             del routes[1]
         return run(self._e, "fit", routes)
 
@@ -176,6 +176,14 @@ class Growth:
         if is_classifier(e) and e.n_outputs_ == 1:
             state |= {"classes_": e.classes_[0], "n_classes_": e.n_classes_[0]}
         return state
+
+
+def _is_small(shape: costs.Shape, trees: int, on_gpu: Cost) -> bool:
+    """Whether "auto" leaves a fit to scikit-learn."""
+    if on_gpu.flops >= setting("thresholds").get("forest", np.inf):
+        return False  # It is meant for a GPU, and must be the same forest without one.
+    ours = costs.cpu_seconds(shape, trees, _USUAL_THREADS) + jit.LOAD_SECONDS
+    return costs.sklearn_seconds(shape, trees, _USUAL_THREADS) < _MARGIN * ours
 
 
 def _why_not_ranked(X: Any, y: HostArray, weights: HostArray | None) -> str | None:
