@@ -154,6 +154,10 @@ _OTHERS = {
     "boosting": lambda: scrygpu.HistGradientBoostingClassifier(max_iter=1).fit(
         *NoisyTable(10_000, 40).load()
     ),
+    "forest": lambda: scrygpu.RandomForestClassifier(1).fit(*NoisyTable(2000, 40).load()),
+    "extra-trees": lambda: scrygpu.ExtraTreesClassifier(1, criterion="entropy").fit(
+        *NoisyTable(2000, 40).load()
+    ),
     "boosting-predict": lambda: (
         scrygpu.HistGradientBoostingClassifier(max_iter=1, device="cpu")
         .fit(*NoisyTable(1000, 40).load())

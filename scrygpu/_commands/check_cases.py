@@ -157,6 +157,11 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     thinned = csr_array(X * (X > 0), dtype=np.float32)
     svd: dict[str, Any] = {"n_components": 8, "n_iter": 1, "random_state": 0}
     yield fit("TruncatedSVD", None, "singular_values_", 1e-5, "sparse", thinned, **svd)
+    # Few classes and whole targets leave no gains so nearly tied that the devices may differ.
+    forest: dict[str, Any] = {"n_estimators": 2, "max_depth": 5, "random_state": 0}
+    gapped = np.where(X > 4, np.nan, X)
+    yield fit("RandomForestClassifier", labels, "apply", 0, data=gapped, **forest)
+    yield fit("ExtraTreesRegressor", np.round(y**2), "apply", 0, criterion="poisson", **forest)
     yield Case("predictions of trees", walked, 0)
     yield fit("HistGradientBoostingRegressor", y, "predict", 1e-5, **trees)
     yield fit("HistGradientBoostingClassifier", y > 0, "predict_proba", 1e-5, **trees)

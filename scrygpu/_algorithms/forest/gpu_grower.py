@@ -120,9 +120,10 @@ def _workspace(gpu: GpuDevice, problem: Problem, trees: int) -> Workspace:
 
 
 def _most_entries(gpu: GpuDevice, task: Task) -> int:
-    """As many as keep each dispatch well within a submit."""
+    """As many as keep each dispatch well within a submit, and each array within a binding."""
     slowest = max(gpu.rates.seconds(cost) for cost in step_costs(task).values())
-    return min(_MOST_ENTRIES, int(SUBMIT_SECONDS / 2 / slowest))
+    bound = gpu.max_elements // (max(Scratch.sizes(task, 0, 1024)) // 1024 + 1)
+    return min(_MOST_ENTRIES, int(SUBMIT_SECONDS / 2 / slowest), bound)
 
 
 def _prefetch(
