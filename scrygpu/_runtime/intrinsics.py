@@ -20,7 +20,7 @@ Pointer = Any
 """Indexed like an array, but with no bounds, no negative indices and no reference count."""
 
 LANES = 16
-"""How many keys :data:`count_smaller` takes at a time."""
+"""How many keys :data:`count_smaller` and :data:`extremes` read at a time, also past their end."""
 
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -77,6 +77,49 @@ def _count_smaller(_: Any, keys: Any, count: Any, first: Any, out: Any) -> Any:
 
     words = types.CPointer(types.int32)
     return types.void(words, types.intp, types.intp, words), emit
+
+
+def _extremes(_: Any, keys: Any, count: Any) -> Any:
+    """Return the least and the greatest of some int32 keys. LLVM's own loop would branch."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_INT, LANES)
+        lanes, zeros = vector(list(range(LANES))), vector(None)
+
+        def spread(x: Any) -> Any:
+            return builder.shuffle_vector(builder.insert_element(zeros, x, _INT(0)), zeros, zeros)
+
+        first = spread(builder.load(args[0]))
+        found = {order: cgutils.alloca_once_value(builder, first) for order in "<>"}
+        with cgutils.for_range_slice(builder, _LONG(0), args[1], _LONG(LANES)) as (start, _):
+            source = builder.bitcast(builder.gep(args[0], [start]), vector.as_pointer())
+            remaining = spread(builder.trunc(builder.sub(args[1], start), _INT))
+            is_inside = builder.icmp_signed("<", lanes, remaining)
+            own = builder.select(is_inside, builder.load(source, align=4), first)
+            for order, place in found.items():
+                old = builder.load(place)
+                builder.store(builder.select(builder.icmp_signed(order, own, old), own, old), place)
+        results = []
+        for name, place in zip(("smin", "smax"), found.values(), strict=True):
+            kind, name = ir.FunctionType(_INT, [vector]), f"llvm.vector.reduce.{name}.v{LANES}i32"
+            reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+            results.append(builder.call(reduce, [builder.load(place)]))
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(types.int32, 2)(types.CPointer(types.int32), types.intp), emit
+
+
+def _prefetch(_: Any, address: Any) -> Any:
+    """Start to load an address into the cache. It need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For a read, into every level, of data.
+        builder.call(function, [builder.inttoptr(args[0], kind.args[0]), *map(_INT, (0, 3, 1))])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
 
 
 def _at(_: Any, memory: Any, offset: Any) -> Any:
@@ -170,6 +213,8 @@ def _gemm(_: Any, address: Any, shape: Any, a: Any, b: Any, out: Any) -> Any:
 
 at: Any = intrinsic(_at)
 count_smaller: Any = intrinsic(_count_smaller)
+extremes: Any = intrinsic(_extremes)
+prefetch: Any = intrinsic(_prefetch)
 like: Any = intrinsic(_like)
 shifted_to_exponent: Any = intrinsic(_shifted_to_exponent)
 atomic_load: Any = intrinsic(_atomic_load)

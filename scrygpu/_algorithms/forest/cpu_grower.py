@@ -18,6 +18,7 @@ from scrygpu._algorithms.forest.problem import (
     Weights,
 )
 from scrygpu._runtime.host import parallel_map, until_abandoned
+from scrygpu._runtime.intrinsics import LANES
 from scrygpu._runtime.program import HostArray
 
 Result = TypeVar("Result")
@@ -87,7 +88,8 @@ class Grower:
             widths=np.asarray(ranks.widths, np.int64),
             distinct=ranks.values,
             offsets=np.asarray(ranks.offsets, np.int64),
-            has_close=ranks.has_close,
+            close_pairs=ranks.close_pairs,
+            missing_rank=np.diff(ranks.offsets) - ranks.has_missing,
             targets=np.ascontiguousarray(problem.targets, "i4" if problem.classes else "f8"),
             xlogx=xlogx,
             constant=np.empty(2 * ranks.features, np.int32),
@@ -95,7 +97,7 @@ class Grower:
             slot=np.empty(rows * outputs if problem.classes else 0, np.int32),
             terms=np.empty(2 * outputs * classes),
             drawn=np.empty(2 * cpu_state.DRAWS_AT_ONCE, np.int64),
-            ranks=np.empty(rows, np.int32),
+            ranks=np.zeros(rows + LANES, np.int32),
             buckets=np.zeros(2**cpu_state.RADIX_BITS, np.int32),
             histogram=np.empty(cpu_state.HISTOGRAM_CELLS, np.int64),
             **{name: np.empty(rows, np.int64) for name in ("weight", "keys", "spare")},

@@ -18,7 +18,6 @@ from scrygpu._algorithms.forest.cpu_state import (
     float64s,
     int32s,
     int64s,
-    uint8s,
 )
 from scrygpu._algorithms.forest.draws import MASK
 from scrygpu._algorithms.forest.ranks import FEATURE_THRESHOLD
@@ -31,7 +30,7 @@ _ZERO = np.int64(0)
 @subroutine()
 def are_close(s: State, rank: int, following: int) -> bool:
     """Whether no split may fall between these ranks of the feature in hand."""
-    if not uint8s(s.has_close)[s.feature]:
+    if following - rank > int64s(s.close_pairs)[s.feature]:
         return False
     values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
     return bool(values[following] <= values[rank] + FEATURE_THRESHOLD)

@@ -1,7 +1,7 @@
 """Compiled: a feature's ranks in the open node, and their order."""
 
 from scrygpu._algorithms.forest.cpu_state import RADIX_BITS, State, int32s, int64s, uint8s, uint16s
-from scrygpu._runtime.intrinsics import LANES, at, count_smaller, like, subroutine
+from scrygpu._runtime.intrinsics import LANES, at, count_smaller, extremes, prefetch, subroutine
 
 _INDEX_BITS = 7
 FEW = 2**_INDEX_BITS
@@ -13,20 +13,24 @@ def gather_ranks(s: State) -> None:
     """Copy the ranks of the feature in hand to ``ranks``, and find the least and the greatest."""
     rows, ranks, count = at(int32s(s.rows), s.start), int32s(s.ranks), s.count
     column, width = s.packed + int64s(s.starts)[s.feature], int64s(s.widths)[s.feature]
-    low, high = like(ranks, 2**31 - 1), like(ranks, 0)
     if width == 1:
         for i in range(count):
-            ranks[i] = rank = like(ranks, uint8s(column)[rows[i]])
-            low, high = min(low, rank), max(high, rank)
+            ranks[i] = uint8s(column)[rows[i]]
     elif width == 2:
         for i in range(count):
-            ranks[i] = rank = like(ranks, uint16s(column)[rows[i]])
-            low, high = min(low, rank), max(high, rank)
+            ranks[i] = uint16s(column)[rows[i]]
     else:
         for i in range(count):
-            ranks[i] = rank = int32s(column)[rows[i]]
-            low, high = min(low, rank), max(high, rank)
-    s.low, s.high = low, high
+            ranks[i] = int32s(column)[rows[i]]
+    s.low, s.high = extremes(ranks, count)
+
+
+@subroutine()
+def prefetch_ranks(s: State, feature: int) -> None:
+    rows = at(int32s(s.rows), s.start)
+    column, width = s.packed + int64s(s.starts)[feature], int64s(s.widths)[feature]
+    for i in range(s.count):
+        prefetch(column + rows[i] * width)
 
 
 @subroutine()

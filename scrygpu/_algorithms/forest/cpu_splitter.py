@@ -13,7 +13,12 @@ from scrygpu._algorithms.forest.cpu_scans import (
     scan_rows,
     try_cut,
 )
-from scrygpu._algorithms.forest.cpu_sorting import gather_ranks, move_missing_first, sort_ranks
+from scrygpu._algorithms.forest.cpu_sorting import (
+    gather_ranks,
+    move_missing_first,
+    prefetch_ranks,
+    sort_ranks,
+)
 from scrygpu._algorithms.forest.cpu_state import (
     DRAWS_AT_ONCE,
     HISTOGRAM_CELLS,
@@ -31,6 +36,11 @@ _UNITS = np.ldexp(1.0, np.maximum(np.arange(256), 1) - 156)
 _CELLS_PER_ROW = 3
 # What a feature costs besides its rows, in rows.
 _OVERHEAD = 8
+# Small nodes would wait for memory, so they ask for about this many ranks ahead.
+_PREFETCHED = 128
+# Up to so many rows compare their own values with a random threshold sooner than a binary search
+# finds its rank.
+_FEW_VALUES = 256
 
 _mix = subroutine()(draws.mix)
 
@@ -52,6 +62,7 @@ def _draw_features(s: State) -> None:
     first = s.position % DRAWS_AT_ONCE
     for i in range(count):
         drawn[first + i], waiting[i] = s.position + i, first + i
+    s.drawn_end, s.prefetched = s.position + count, s.position + 1
     key, mask = s.key, (1 << bits) - 1
     # All walk their cycles together, since the end of one walk cannot be predicted.
     while count:
@@ -88,9 +99,9 @@ def _try_random_split(s: State) -> None:
     word = draw(draw(s.key, np.int64(draws.THRESHOLD)), s.feature)
     threshold = (first + ((last - first) * word >> 32)) * unit
     cut, size = low, high - low + 1
-    if s.count <= 32:
+    if s.count <= _FEW_VALUES and s.high != s.missing:
         for i in range(s.count):
-            cut = max(cut, ranks[i] * (values[ranks[i]] <= threshold))
+            ranks[i] = low + (values[ranks[i]] > threshold)
     else:
         while size > 1:
             cut += (size >> 1) * (values[cut + (size >> 1)] <= threshold)
@@ -121,14 +132,19 @@ def _try_all_splits(s: State) -> None:
 @subroutine()
 def search(s: State) -> bool:
     """Go on with the open node's features. Return False if the budget ends before they do."""
-    offsets, start, end = int64s(s.offsets), s.start, s.start + s.count
+    drawn, start, end = int64s(s.drawn), s.start, s.start + s.count
+    # With every feature drawn, the parent has just read the same lines.
+    ahead = _PREFETCHED // s.count if s.max_features < s.features else 0
     while s.position < (s.max_features if s.found_varying else s.features):
         if s.budget < 0:
             return False
-        if s.position % DRAWS_AT_ONCE == 0 or s.position == s.max_features:
+        if s.position == 0 or s.position == s.drawn_end:
             _draw_features(s)
-        s.feature = feature = int64s(s.drawn)[s.position % DRAWS_AT_ONCE]
+        s.feature = feature = drawn[s.position % DRAWS_AT_ONCE]
         s.position += 1
+        while ahead and s.prefetched < min(s.position + ahead, s.drawn_end):
+            prefetch_ranks(s, drawn[s.prefetched % DRAWS_AT_ONCE])
+            s.prefetched += 1
         s.budget -= _OVERHEAD
         constant = at(int32s(s.constant), 2 * feature)
         if constant[0] <= start and end <= constant[1]:
@@ -138,8 +154,7 @@ def search(s: State) -> bool:
         if s.low == s.high or are_close(s, s.low, s.high):
             constant[0], constant[1] = start, end
             continue
-        s.found_varying, last = True, offsets[feature + 1] - 1
-        s.missing = last - offsets[feature] + (not math.isnan(float32s(s.distinct)[last]))
+        s.found_varying, s.missing = True, int64s(s.missing_rank)[feature]
         if s.random_splits:
             _try_random_split(s)
         else:
@@ -158,7 +173,16 @@ def partition(s: State, node: Any) -> int:
     s.feature = node.feature = s.best_feature
     gather_ranks(s)
     rows, spare, ranks = at(int32s(s.rows), s.start), int32s(s.spare), int32s(s.ranks)
+    values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
     cut, also, left, right = s.best_rank, s.high if s.best_missing_left else -1, 0, 0
+    if s.random_splits:
+        node.threshold, cut = s.best_threshold, 0
+        for i in range(s.count):
+            ranks[i] = 1 - ((values[ranks[i]] <= s.best_threshold) | (ranks[i] == also))
+        also = -1
+    else:
+        middle = values[cut] / 2.0 + values[s.best_next] / 2.0
+        node.threshold = math.inf if math.isnan(middle) else middle
     for i in range(s.count):
         goes_left = (ranks[i] <= cut) | (ranks[i] == also)
         rows[left] = spare[right] = rows[i]
@@ -166,10 +190,4 @@ def partition(s: State, node: Any) -> int:
     for i in range(right):
         rows[left + i] = spare[i]
     node.missing_go_to_left = s.best_missing_left if s.best_has_missing else left > right
-    if s.random_splits:
-        node.threshold = s.best_threshold
-    else:
-        values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
-        middle = values[cut] / 2.0 + values[s.best_next] / 2.0
-        node.threshold = math.inf if math.isnan(middle) else middle
     return left

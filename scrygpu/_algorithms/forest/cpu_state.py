@@ -22,7 +22,8 @@ DRAWS_AT_ONCE = 32
 
 ARRAYS = (
     # The problem. `xlogx` holds x log x for the first whole numbers.
-    *("packed", "starts", "widths", "distinct", "offsets", "has_close", "targets", "xlogx"),
+    *("packed", "starts", "widths", "distinct", "offsets", "close_pairs", "missing_rank"),
+    *("targets", "xlogx"),
     # The tree. Each node owns a span of `rows`, and in `constant` each feature has the last span
     # in which it was constant. `stack` holds twice a node's number, plus one for its right child.
     *("sample_weight", "rows", "nodes", "values", "spans", "stack", "heap", "constant"),
@@ -40,7 +41,7 @@ _INTEGERS = (
     *("deepest", "budget"),
     # The open node. `position` is that of its next draw, or -1 if no node is open.
     *("start", "count", "key", "position", "found_varying", "slots", "total_weight"),
-    *("least_weight", "least_sum", "is_tabulated"),
+    *("least_weight", "least_sum", "is_tabulated", "drawn_end", "prefetched"),
     # The feature in hand, with its least and greatest ranks in the node, and the rank of NaN.
     *("feature", "low", "high", "missing"),
     # The best split so far. Ranks up to `best_rank` go left, and `best_next` is the next one.

@@ -5,13 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from scrygpu._algorithms.forest.cpu_state import NODE_BYTES, float32s, float64s, int64s, node_at
-from scrygpu._algorithms.forest.problem import LEAF
-from scrygpu._runtime.intrinsics import at
+from scrygpu._algorithms.forest.problem import LEAF, NODE
+from scrygpu._runtime.intrinsics import at, prefetch
 from scrygpu._runtime.jit import compiled
 from scrygpu._runtime.program import HostArray
 
 # Rows that descend together, so that their loads overlap and no branch depends on the data.
 _ABREAST = 128
+# A node may lie across two cache lines, and this is the last field that most steps read.
+_THRESHOLD = NODE.fields["threshold"][1]  # type: ignore[index]
 _INCLUDES = [Path(__file__).with_name(name) for name in ("cpu_state.py", "problem.py")]
 
 
@@ -58,11 +60,15 @@ def walk(
                     if child <= number or child >= size:
                         return False
                     current[i] = child
+                    prefetch(nodes + child * NODE_BYTES)
+                    prefetch(nodes + child * NODE_BYTES + _THRESHOLD)
                 still = 0
                 for i in range(active):
                     row, number = walking[i], current[i]
                     walking[still], current[still], leaf[row] = row, number, number
-                    still += node_at(nodes + number * NODE_BYTES).left_child != LEAF
+                    node = node_at(nodes + number * NODE_BYTES)
+                    still += node.left_child != LEAF
+                    prefetch(block + row * row_stride + node.feature * stride)
                 active = still
             if not adds_values:
                 for i in range(count):
@@ -71,6 +77,9 @@ def walk(
                 for i in range(count):
                     float64s(out)[first + i] += values[leaf[i]]
             else:
+                for i in range(count):
+                    prefetch(trees[tree, 2] + 8 * leaf[i] * width)
+                    prefetch(trees[tree, 2] + 8 * (leaf[i] + 1) * width - 8)
                 for i in range(count):
                     sums, own = at(float64s(out), (first + i) * width), at(values, leaf[i] * width)
                     for k in range(width):

@@ -34,8 +34,12 @@ class Ranks:
     """(features + 1,) int64: where each feature begins in ``values``."""
     has_missing: HostArray
     """(features,) bool."""
-    has_close: HostArray
-    """(features,) bool: whether any two values are within :data:`FEATURE_THRESHOLD`."""
+    close_pairs: HostArray
+    """(features,) int64: how many values are within :data:`FEATURE_THRESHOLD` of the next."""
+
+    @property
+    def has_close(self) -> HostArray:
+        return self.close_pairs > 0
 
     @property
     def features(self) -> int:
@@ -59,7 +63,7 @@ def rank_features(X: HostArray, threads: int = 1) -> Ranks:
     # Room for the worst case. The system commits only the pages that are written.
     packed, values = np.empty(4 * X.size, np.uint8), np.empty(X.size, np.float32)
     starts, offsets = np.zeros((2, features + 1), np.int64)
-    widths, has_close = np.empty(features, np.int64), np.empty(features, bool)
+    widths, close_pairs = np.empty((2, features), np.int64)
     blocks = list(spans(features, max(1, _BLOCK_VALUES // rows)))
     for wave in spans(len(blocks), 2 * threads):
         ranked = parallel_map(lambda own: _rank_block(X[:, own]), blocks[wave], threads)
@@ -71,14 +75,14 @@ def rank_features(X: HostArray, threads: int = 1) -> Ranks:
             values[offsets[own.start] : offsets[own.stop]] = distinct
             is_close = np.append(distinct[1:] <= distinct[:-1] + FEATURE_THRESHOLD, False)
             is_close[ends - 1] = False
-            has_close[own] = np.logical_or.reduceat(is_close, ends - counts)
+            close_pairs[own] = np.add.reduceat(is_close, ends - counts, dtype=np.int64)
             for feature, column in enumerate(ranks, own.start):
                 target = packed[starts[feature] : starts[feature + 1]].view(f"u{widths[feature]}")
                 target[:rows], target[rows:] = column, 0
     packed.resize(starts[-1], refcheck=False)
     values.resize(offsets[-1], refcheck=False)
     has_missing = np.isnan(values[offsets[1:] - 1])
-    return Ranks(rows, packed, starts, widths, values, offsets, has_missing, has_close)
+    return Ranks(rows, packed, starts, widths, values, offsets, has_missing, close_pairs)
 
 
 def _rank_block(X: HostArray) -> tuple[HostArray, HostArray, HostArray]:
