@@ -100,8 +100,8 @@ def _extremes(_: Any, keys: Any, count: Any) -> Any:
                 old = builder.load(place)
                 builder.store(builder.select(builder.icmp_signed(order, own, old), own, old), place)
         results = []
-        for name, place in zip(("smin", "smax"), found.values(), strict=True):
-            kind, name = ir.FunctionType(_INT, [vector]), f"llvm.vector.reduce.{name}.v{LANES}i32"
+        for fold, place in zip(("smin", "smax"), found.values(), strict=True):
+            kind, name = ir.FunctionType(_INT, [vector]), f"llvm.vector.reduce.{fold}.v{LANES}i32"
             reduce = cgutils.get_or_insert_function(builder.module, kind, name)
             results.append(builder.call(reduce, [builder.load(place)]))
         return context.make_tuple(builder, signature.return_type, results)

@@ -1,7 +1,7 @@
 """Host loops that Numba compiles, and what it costs to load them.
 
-A family keeps them in ``_algorithms/<family>/loops.py``, where `scrygpu tune` finds them.
-Importing that module imports Numba and compiles or loads every loop, so only a route that has
+A family keeps them in ``_algorithms/<family>/*loops.py``, where `scrygpu tune` finds them.
+Importing such a module imports Numba and compiles or loads its loops, so only a route that has
 counted :data:`LOAD_SECONDS` does so.
 """
 

@@ -1,12 +1,15 @@
 """The compiled grower, against a plain search and against scikit-learn's trees."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from scrygpu._algorithms.forest.grow import grow
 from scrygpu._algorithms.forest.problem import LEAF
+from scrygpu._runtime.cpu import CPU
 from tests.forest.grower_support import check_tree, grown, problem_of
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
@@ -171,3 +174,25 @@ def test_ctrl_c_is_heard_within_a_node(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         grown(problem_of(X, X.sum(axis=1), "squared_error", max_depth=1))
     assert outcomes == [cpu_state.PAUSED] * 10
+
+
+def test_memory_holds_one_tree_at_a_time():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(20_000, 3)).astype(np.float32)
+    problem = problem_of(X, rng.normal(size=len(X)), "squared_error", 1, True)
+    (tree,) = grown(problem)
+    tracemalloc.start()
+    try:
+        grow(CPU, problem, range(8), lambda _: None, lambda *_: None)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * (tree.nodes.nbytes + tree.values.nbytes)
+
+
+@pytest.mark.parametrize("criterion", ["entropy", "squared_error"])
+def test_random_splits_of_large_nodes_are_the_drawn_ones(criterion):
+    rng = np.random.default_rng(6)
+    X = mixed_columns(rng, 3000)
+    problem = problem_of(X, targets(rng, X, criterion), criterion, 5, True, min_samples_split=150)
+    check_tree(grown(problem, [6])[0], problem, X, 6)

@@ -59,9 +59,9 @@ class _Seconds(NamedTuple):
     tree: float
 
 
-_OURS = _Seconds(5e-9, 2e-9, 2e-9, 2e-7, 2e-8, 4e-4)
-_SKLEARN = _Seconds(35e-9, 7e-9, 3e-9, 4e-7, 3e-8, 6e-4)
-_RANK_SECONDS = 1.2e-8
+_OURS = _Seconds(6e-9, 5e-9, 2e-9, 2e-7, 2e-8, 4e-4)
+_SKLEARN = _Seconds(45e-9, 12e-9, 2e-9, 4e-7, 3e-8, 6e-4)
+_RANK_SECONDS = 1.5e-8
 
 
 def cpu_seconds(shape: Shape, trees: int, threads: int) -> float:
@@ -79,13 +79,13 @@ def rank_seconds(shape: Shape, threads: int) -> float:
 
 def predict_seconds(rows: int, trees: int, depth: float, width: int, threads: int) -> float:
     """For trees whose leaves lie about this deep, and hold ``width`` values each."""
-    walk = rows * (2e-9 * depth + 0.5e-9 * width) / _speed_up(threads, rows)
-    return trees * (4e-6 + walk)
+    walk = rows * (4e-9 * depth + 0.5e-9 * width) / _speed_up(threads, rows)
+    return trees * (1e-5 + walk)
 
 
 def sklearn_predict_seconds(rows: int, trees: int, depth: float, width: int, threads: int) -> float:
-    walk = rows * (6e-9 * depth + 2e-9 * width) / _speed_up(threads, trees)
-    return trees * (4e-5 + walk)
+    walk = rows * (14e-9 * depth + 2e-9 * width) / _speed_up(threads, trees)
+    return trees * (6e-5 + walk)
 
 
 def _growing_seconds(each: _Seconds, shape: Shape, trees: int, threads: int) -> float:

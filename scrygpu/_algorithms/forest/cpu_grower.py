@@ -95,7 +95,7 @@ class Grower:
             constant=np.empty(2 * ranks.features, np.int32),
             amount=np.empty(rows * outputs, np.int64),
             slot=np.empty(rows * outputs if problem.classes else 0, np.int32),
-            terms=np.empty(2 * outputs * classes),
+            terms=np.empty(2 * outputs * classes + 2),
             drawn=np.empty(2 * cpu_state.DRAWS_AT_ONCE, np.int64),
             ranks=np.zeros(rows + LANES, np.int32),
             buckets=np.zeros(2**cpu_state.RADIX_BITS, np.int32),

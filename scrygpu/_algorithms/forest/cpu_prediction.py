@@ -23,7 +23,7 @@ _MALFORMED = "the forest's trees do not fit each other or the rows; fit it again
 
 def is_loaded() -> bool:
     """Whether a prediction would find its compiled loop in memory."""
-    return f"{__package__}.cpu_walk" in sys.modules
+    return f"{__package__}.walk_loops" in sys.modules
 
 
 def sum_values(trees: Sequence[Tree], X: HostArray, threads: int = 1) -> HostArray:
@@ -59,7 +59,7 @@ def _addresses(trees: Sequence[Tree], X: HostArray) -> HostArray:
 def _walk(
     trees: Sequence[Tree], table: HostArray, X: HostArray, out: HostArray, threads: int
 ) -> None:
-    from scrygpu._algorithms.forest.cpu_walk import walk
+    from scrygpu._algorithms.forest.walk_loops import walk
 
     adds_values, width = out.dtype == np.float64, int(np.prod(out.shape[1:]))
     steps = 1 + max(0, *(tree.max_depth for tree in trees)) + adds_values * width // 4

@@ -25,6 +25,8 @@ from scrygpu._runtime.intrinsics import Pointer, at, subroutine
 
 # Numba would compile a part once more for a variable that starts as the literal 0.
 _ZERO = np.int64(0)
+# From so many rows, a masked sum runs mostly in vectors.
+_VECTOR_ROWS = 64
 
 
 @subroutine()
@@ -106,7 +108,8 @@ def scan_rows(s: State, missing_left: bool) -> None:
     """Scan ``keys`` under any criterion.
 
     For classes it updates the children's sums of terms row by row, so that a step does not depend
-    on their number. Where those sums drift, they only pick the splits that are worth a score.
+    on their number. Where those sums drift they give only an upper bound, as a regression's
+    estimate does, which picks the splits that are worth a score.
     """
     keys, weights, amounts = int64s(s.keys), int64s(s.weight), int64s(s.amount)
     slot, left, total = int32s(s.slot), int64s(s.left), int64s(s.total)
@@ -116,6 +119,9 @@ def scan_rows(s: State, missing_left: bool) -> None:
         left[k] = 0
         if criterion == ENTROPY:
             terms[2 * k], terms[2 * k + 1] = 0.0, _xlogx(table, size, total[k])
+        elif criterion > ENTROPY:
+            terms[k] = 1 / (total[k] if criterion == POISSON else total_weight)
+    base = s.unsplit + s.margin
     weight, a, b, bar = _ZERO, 0.0, s.total_terms + drift, s.bar
     for i in range(s.count - 1):
         row, rank, following = keys[i] & MASK, keys[i] >> 32, keys[i + 1] >> 32
@@ -143,8 +149,13 @@ def scan_rows(s: State, missing_left: bool) -> None:
                 terms[2 * k], terms[2 * k + 1] = x, y
             score = a + b - outputs * (_xlogx(table, size, weight) + _xlogx(table, size, other))
         else:
-            for output in range(outputs):
-                left[output] += amounts[row * outputs + output]
+            # The squared error's gain, or Pearson's statistic, which bounds Poisson's.
+            score, divisor = 0.0, float(weight) * float(other)
+            for k in range(outputs):
+                left[k] += amounts[row * outputs + k]
+                excess = float(left[k]) * total_weight - float(total[k]) * weight
+                score += excess * excess * terms[k]
+            score += base * divisor
         # One branch that is seldom taken, since equal ranks come at random.
         if (score if following > rank else -math.inf) > bar * divisor:
             if not _is_allowed(s, i + 1, weight) or are_close(s, rank, following):
@@ -212,28 +223,32 @@ def try_cut(s: State, cut: int, missing_left: bool) -> bool:
     ranks, weights, amounts = int32s(s.ranks), int64s(s.weight), int64s(s.amount)
     slot, left, count, outputs = int32s(s.slot), int64s(s.left), s.count, s.outputs
     also, rows, weight, added = s.missing if missing_left else -1, _ZERO, _ZERO, 0
-    for k in range(s.slots):
-        left[k] = 0
-    if outputs == 1 and s.criterion >= SQUARED_ERROR:
+    slots, has_classes = s.slots, s.criterion < SQUARED_ERROR
+    if outputs == 1 and not has_classes and count >= _VECTOR_ROWS:
         for i in range(count):
             taken = -np.int64((ranks[i] <= cut) | (ranks[i] == also))
             rows -= taken
             weight += weights[i] & taken
             added += amounts[i] & taken
         left[0] = added
-    elif outputs == 1:
-        for i in range(count):
-            taken = -np.int64((ranks[i] <= cut) | (ranks[i] == also))
-            rows -= taken
-            weight += weights[i] & taken
-            left[slot[i]] += weights[i] & taken
     else:
+        # Both sides are summed, since LLVM turns a mask in a scalar loop into a branch.
+        sums = int64s(s.terms)
+        for k in range(2 * slots + 2):
+            sums[k] = 0
         for i in range(count):
-            if ranks[i] <= cut or ranks[i] == also:
-                rows, weight = rows + 1, weight + weights[i]
-                for output in range(outputs):
-                    k = slot[i * outputs + output] if s.criterion < SQUARED_ERROR else output
-                    left[k] += amounts[i * outputs + output]
+            side = np.int64((ranks[i] <= cut) | (ranks[i] == also))
+            rows += side
+            sums[side] += weights[i]
+            if outputs == 1:
+                sums[2 + 2 * (slot[i] if has_classes else 0) + side] += amounts[i]
+                continue
+            for output in range(outputs):
+                k = slot[i * outputs + output] if has_classes else output
+                sums[2 + 2 * k + side] += amounts[i * outputs + output]
+        weight = sums[1]
+        for k in range(slots):
+            left[k] = sums[3 + 2 * k]
     score = _score(s, weight) if _is_allowed(s, rows, weight) else -math.inf
     if score > s.bar:
         _keep(s, score, cut, cut + 1, missing_left)

@@ -22,7 +22,14 @@ def gather_ranks(s: State) -> None:
     else:
         for i in range(count):
             ranks[i] = int32s(column)[rows[i]]
-    s.low, s.high = extremes(ranks, count)
+    if count >= LANES // 2:
+        s.low, s.high = extremes(ranks, count)
+        return
+    # A vector's load would wait for the stores above.
+    low = high = ranks[0]
+    for i in range(count):
+        low, high = min(low, ranks[i]), max(high, ranks[i])
+    s.low, s.high = low, high
 
 
 @subroutine()

@@ -32,6 +32,7 @@ from scrygpu._runtime.intrinsics import at, subroutine
 
 # A random threshold's unit, by the exponent field of the larger float32.
 _UNITS = np.ldexp(1.0, np.maximum(np.arange(256), 1) - 156)
+_SCALES = 1 / _UNITS
 # A row costs about as much to sort and scan as this many cells of a histogram.
 _CELLS_PER_ROW = 3
 # What a feature costs besides its rows, in rows.
@@ -94,12 +95,14 @@ def _try_random_split(s: State) -> None:
         missing_left = draw(draw(s.key, np.int64(draws.MISSING_SIDE)), s.feature) >> 31 == 1
     offset = int64s(s.offsets)[s.feature]
     values, bits = at(float32s(s.distinct), offset), at(int32s(s.distinct), offset)
-    unit = _UNITS[max(bits[low] >> 23 & 255, bits[high] >> 23 & 255)]
-    first, last = math.ceil(values[low] / unit), math.ceil(values[high] / unit)
+    exponent = max(bits[low] >> 23 & 255, bits[high] >> 23 & 255)
+    unit, scale = _UNITS[exponent], _SCALES[exponent]
+    first, last = math.ceil(values[low] * scale), math.ceil(values[high] * scale)
     word = draw(draw(s.key, np.int64(draws.THRESHOLD)), s.feature)
     threshold = (first + ((last - first) * word >> 32)) * unit
     cut, size = low, high - low + 1
-    if s.count <= _FEW_VALUES and s.high != s.missing:
+    by_value = s.count <= _FEW_VALUES and s.high != s.missing
+    if by_value:
         for i in range(s.count):
             ranks[i] = low + (values[ranks[i]] > threshold)
     else:
@@ -107,7 +110,7 @@ def _try_random_split(s: State) -> None:
             cut += (size >> 1) * (values[cut + (size >> 1)] <= threshold)
             size -= size >> 1
     if try_cut(s, cut, missing_left):
-        s.best_threshold = threshold
+        s.best_threshold, s.best_rank = threshold, -1 if by_value else cut
 
 
 @subroutine()
@@ -176,10 +179,11 @@ def partition(s: State, node: Any) -> int:
     values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
     cut, also, left, right = s.best_rank, s.high if s.best_missing_left else -1, 0, 0
     if s.random_splits:
-        node.threshold, cut = s.best_threshold, 0
-        for i in range(s.count):
-            ranks[i] = 1 - ((values[ranks[i]] <= s.best_threshold) | (ranks[i] == also))
-        also = -1
+        node.threshold = s.best_threshold
+        if cut < 0:
+            cut = 0
+            for i in range(s.count):
+                ranks[i] = values[ranks[i]] > s.best_threshold
     else:
         middle = values[cut] / 2.0 + values[s.best_next] / 2.0
         node.threshold = math.inf if math.isnan(middle) else middle

@@ -45,6 +45,7 @@ _INTEGERS = (
     # The feature in hand, with its least and greatest ranks in the node, and the rank of NaN.
     *("feature", "low", "high", "missing"),
     # The best split so far. Ranks up to `best_rank` go left, and `best_next` is the next one.
+    # A random split that never found its rank has -1.
     *("best_feature", "best_rank", "best_next", "best_missing_left", "best_has_missing"),
 )
 _FLOATS = (

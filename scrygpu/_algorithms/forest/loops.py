@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from scrygpu._algorithms.forest import cpu_walk  # noqa: F401  (for `scrygpu tune` to compile)
 from scrygpu._algorithms.forest.cpu_nodes import (
     describe_classes,
     describe_targets,
