@@ -5,6 +5,7 @@ The trees are read in place on every call, so nothing can go stale when a user e
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _walk(
         rows = X[own] if X.flags.aligned else X[own].copy()
         for some in until_abandoned(spans(len(trees), max(1, _MOST_STEPS // (size * steps)))):
             target = out[own] if adds_values else out[own, some]
-            layout = rows.ctypes.data, rows.shape, rows.strides
+            layout: tuple[int, Any, Any] = rows.ctypes.data, rows.shape, rows.strides
             if not walk(table[some], *layout, target.ctypes.data, width, adds_values):
                 raise Unsupported(_MALFORMED)
 

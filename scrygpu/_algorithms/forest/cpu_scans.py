@@ -5,6 +5,7 @@ With sums L in a child of weight W, the child scores ΣL²/W under gini and the 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from scrygpu._algorithms.forest.ranks import FEATURE_THRESHOLD
 from scrygpu._runtime.intrinsics import Pointer, at, subroutine
 
 # Numba would compile a part once more for a variable that starts as the literal 0.
-_ZERO = np.int64(0)
+_ZERO: Any = np.int64(0)
 # From so many rows, a masked sum runs mostly in vectors.
 _VECTOR_ROWS = 64
 

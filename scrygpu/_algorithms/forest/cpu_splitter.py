@@ -47,7 +47,7 @@ _mix = subroutine()(draws.mix)
 
 
 @subroutine()
-def draw(key: int, stream: int) -> int:
+def draw(key: int, stream: Any) -> int:
     return _mix(key + (stream + 1) * draws.GOLDEN & draws.MASK)
 
 

@@ -132,4 +132,4 @@ def _rank_by_sorting(
 
 def _ordered(bits: HostArray) -> HostArray:
     """Map the bits of float32s to integers in the same order, or back."""
-    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+    return np.asarray(bits ^ (bits >> 31 & 0x7FFFFFFF))
