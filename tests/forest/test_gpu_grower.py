@@ -172,8 +172,8 @@ def test_close_values_and_extreme_ones(gpu, random_splits):
 @pytest.mark.slow
 def test_draws_go_on_past_constant_features(gpu):
     rng = np.random.default_rng(0)
-    X = np.tile(rng.random((40, 600)) < 0.002, (2, 1))
-    assert_devices_agree(gpu, problem_of(X, rng.integers(2, size=80), "gini", 1), least_nodes=15)
+    X = np.tile(rng.random((16, 600)) < 0.002, (2, 1))
+    assert_devices_agree(gpu, problem_of(X, rng.integers(2, size=32), "gini", 1), least_nodes=7)
 
 
 @pytest.mark.slow

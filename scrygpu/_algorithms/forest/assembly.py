@@ -25,9 +25,7 @@ from scrygpu._runtime.program import HostArray
 def assemble(problem: Problem, rows: HostArray, weights: HostArray | None, splits: Splits) -> Tree:
     """Take a tree's rows in the order of its leaves, and its splits in depth-first order."""
     limits, targets = problem.limits, problem.targets
-    first, count, split, right = loops.link(
-        len(rows), splits.start, splits.count, splits.left_count
-    )
+    first, count, split, right = loops.link(len(rows), splits.start, splits.size, splits.left_count)
     own = np.ones(len(rows)) if weights is None else np.asarray(weights, np.float64)[rows]
     if problem.classes:
         labels = np.ascontiguousarray(targets, np.int32)
@@ -63,7 +61,7 @@ def assemble(problem: Problem, rows: HostArray, weights: HostArray | None, split
     # A leaf's -1 takes what is appended.
     split = np.where(lefts < 0, -1, split[order])
     goes_left = np.where(
-        splits.missing, splits.missing == MISSING_LEFT, 2 * splits.left_count > splits.count
+        splits.missing, splits.missing == MISSING_LEFT, 2 * splits.left_count > splits.size
     )
     nodes["feature"] = np.append(splits.feature, UNDEFINED)[split]
     nodes["threshold"] = np.append(_thresholds(problem, splits), UNDEFINED)[split]
@@ -82,4 +80,4 @@ def _thresholds(problem: Problem, splits: Splits) -> HostArray:
     exponents = np.frexp(np.maximum(np.maximum(abs(low), abs(high)), 2.0**-126))[1] - 30
     first, last = (np.ceil(np.ldexp(x, -exponents)).astype(np.int64) for x in (low, high))
     words = draw_each(draw_each(splits.key, draws.THRESHOLD), splits.feature)
-    return np.ldexp(first + ((last - first) * words >> 32), exponents)
+    return np.asarray(np.ldexp(first + ((last - first) * words >> 32), exponents))

@@ -52,7 +52,7 @@ class Splits(NamedTuple):
     """The splits of one or more trees. Each field has a number for each split."""
 
     start: HostArray
-    count: HostArray
+    size: HostArray
     key: HostArray
     feature: HostArray
     low: HostArray
@@ -203,7 +203,8 @@ class Batch:
         last = best[places == limits.max_leaf_nodes - 2]
         needed = np.zeros(len(self.keys), np.uint32)
         needed[last >> 32] = _INFINITY - (last & draws.MASK)
-        return kept & (nodes[PRIORITY].view("f4") * _SLACK >= needed.view("f4")[nodes[TREE]])
+        kept &= nodes[PRIORITY].view("f4") * _SLACK >= needed.view("f4")[nodes[TREE]]
+        return kept
 
 
 class Sample(NamedTuple):

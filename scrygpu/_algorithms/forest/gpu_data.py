@@ -79,7 +79,7 @@ def upload(gpu: GpuDevice, problem: Problem, exponent: int) -> Data:
     about[:, 1] = ranks.widths
     about[:, 2] = np.where(ranks.has_missing, counts - 1, PADDING)
     about[needed, 4] = about.size + np.cumsum(counts[needed]) - counts[needed]
-    for feature in np.flatnonzero(ranks.has_close):
+    for feature in np.flatnonzero(ranks.has_close).tolist():
         about[feature, 3] = _reach(ranks.distinct(feature))
 
     table = gpu.empty((about.size + int(counts[needed].sum()),), np.int32)

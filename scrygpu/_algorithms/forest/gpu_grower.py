@@ -28,7 +28,7 @@ _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS, _BATCHES = 2**22, 2**24, 4
 # Runs in all the lines of one search. More would save no time, and these take about 1 GB.
 _MOST_ENTRIES = 2**22
 # A node's records in one round, each of which may be rounded up to a buffer of its own.
-_NODE_WORDS = len(NODE) + len(SPLIT) + 6
+_NODE_WORDS = (NODE.itemsize + SPLIT.itemsize) // 4 + 6
 _LEAST_NODES = 16
 
 

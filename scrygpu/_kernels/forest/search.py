@@ -64,7 +64,7 @@ def search(
     runs = (nodes["count"] + (RUN - 1)) // RUN
     tiles = (runs + (TILE_RUNS - 1)) // TILE_RUNS
     nodes["first_run"], nodes["first_tile"] = np.cumsum(runs) - runs, np.cumsum(tiles) - tiles
-    splits = program.gpu.zeros((len(nodes) * len(SPLIT),), np.int32)
+    splits = program.gpu.zeros((len(nodes) * SPLIT.itemsize // 4,), np.int32)
     tensors = scratch._asdict() | {"table": data.table, "targets": data.targets, "splits": splits}
     tensors |= {"rows": lists[0], "weights": lists[1]}
     tensors["nodes"] = program.gpu.put(nodes.view(np.int32))
