@@ -76,7 +76,7 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
             NoisyTable(150_000, 40),
         ),
         "forest": Job(
-            "ensemble.RandomForestClassifier", {"random_state": 0}, NoisyTable(20_000, 128)
+            "ensemble.RandomForestClassifier", {"random_state": 0}, NoisyTable(50_000, 128)
         ),
         "ridge": Job("linear_model.Ridge", {}, fashion(60_000)),
         "pca": Job("decomposition.PCA", {"n_components": 50, "random_state": 0}, fashion(60_000)),
