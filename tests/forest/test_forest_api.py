@@ -55,7 +55,7 @@ def test_bad_input_gets_scikit_learns_error(params, data):
     [
         ({"criterion": "absolute_error"}, {}, "criterion='absolute_error' is CPU-only"),
         ({"monotonic_cst": [1] * 6}, {}, "monotonic_cst is CPU-only"),
-        ({}, {"X": sparse.csr_array(X)}, "sparse input"),
+        ({}, {"X": sparse.csr_array(X * (X > 1.5))}, "sparse input"),
         ({"bootstrap": False}, {"sample_weight": 2 + X[:, 1]}, "negative weights"),
     ],
 )
@@ -66,6 +66,12 @@ def test_what_is_not_covered_is_scikit_learns_with_a_reason(params, data, words)
     with pytest.warns(scrygpu.FallbackWarning, match=words):
         ours.fit(**{"X": X, "y": y} | data)
     assert_array_equal(ours.to_sklearn().predict(X), theirs.predict(X))
+
+
+def test_a_well_filled_sparse_matrix_gives_the_dense_forest(device):
+    model, rows = RandomForestRegressor(2, max_depth=3, random_state=0, device=device), X.clip(0)
+    want = model.fit(rows, y).apply(rows)
+    assert_array_equal(model.fit(sparse.csr_array(rows), y).apply(rows), want)
 
 
 def test_auto_leaves_a_small_fit_to_scikit_learn_whatever_is_loaded():

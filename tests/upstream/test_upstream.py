@@ -5,6 +5,7 @@ import sys
 import pytest
 from upstream_harness import Expected, Suite, complaints, counts, run
 
+_REGRESSOR = "RandomForestRegressor"
 SUITES = [
     Suite(
         "sklearn.cluster.tests.test_k_means",
@@ -132,6 +133,39 @@ SUITES = [
         least_share=0.95,
     ),
     Suite(
+        "sklearn.ensemble.tests.test_forest",
+        least_share=0.90,  # the listed cases all rest on scikit-learn's draws or its backend
+        failures={
+            "test_estimators_samples": Expected(
+                "It refits a tree with scikit-learn, and wants the same draws of features.",
+                error="assert_allclose(orig_tree_values, new_tree_values)",
+                devices=("cpu",),
+            ),
+            **{
+                f"test_forest_{task}_oob[{scorer}-{data}-{layout}-{name}]": Expected(
+                    "One seed's out-of-bag and test scores must be close. With other draws they "
+                    "are 0.12 apart where 0.11 is allowed, and 0.103 where 0.1 is.",
+                    error="<= 0.1",
+                    devices=("cpu",),
+                )
+                for task, scorer, data, name in [
+                    ("classifier", True, "X3-y3-0.18", "ExtraTreesClassifier"),
+                    ("regressor", True, "X1-y1-0.55", _REGRESSOR),
+                    ("regressor", "explained_variance_score", "X1-y1-0.55", _REGRESSOR),
+                ]
+                for layout in ("array", "sparse_csr", "sparse_csc")
+            },
+            "test_backend_respected": Expected(
+                "It wants joblib's backend to get each tree. Ours grow on threads or on a GPU.",
+                error="assert 0 > 0",
+            ),
+        },
+        sample_on_gpu=(
+            "toy or iris or probability or min_ or max_leaf or warm_start or oob_not or backend "
+            "or balance_pro or decision_path or little_tree or degenerate"
+        ),
+    ),
+    Suite(
         "sklearn.model_selection.tests.test_search",
         also_swap=("Ridge", "KNeighborsClassifier"),
         least_share=0.95,
@@ -155,7 +189,7 @@ SUITES = [
 def test_upstream(suite, name, request, tmp_path, capsys):
     if name == "gpu":
         request.getfixturevalue("gpu")
-    cases = run(suite.module, suite.swap, name, tmp_path)
+    cases = run(suite.module, suite.swap, name, tmp_path, suite.sample_on_gpu * (name == "gpu"))
     summary = ", ".join(f"{count} {what}" for what, count in counts(cases).items())
     with capsys.disabled():  # stderr, because it alone reaches the terminal from an xdist worker
         sys.stderr.write(f"\n{suite.module} on the {name.upper()}: {summary}\n")

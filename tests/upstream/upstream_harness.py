@@ -32,6 +32,8 @@ class Suite:
     slow_on: tuple[str, ...] = ("cpu", "gpu")
     also_swap: tuple[str, ...] = ()
     """Estimators from other packages than the module's own."""
+    sample_on_gpu: str = ""
+    """A ``-k`` expression, where all the cases would take a software driver too long."""
 
     @property
     def swap(self):
@@ -50,7 +52,7 @@ class Case(NamedTuple):
     dispatched: bool
 
 
-def run(module, swap, device, folder):
+def run(module, swap, device, folder, sample=""):
     """Run the module in a pytest of its own, where scikit-learn's skips break no rule of ours."""
     outcomes, root = folder / "outcomes.json", Path(sklearn.__file__).parent
     (folder / "pytest.ini").write_text("[pytest]\n")
@@ -58,6 +60,7 @@ def run(module, swap, device, folder):
     command += ["-c", "pytest.ini", f"--confcutdir={root}", f"--basetemp={folder / 'tmp'}"]
     command += ["-q", "--tb=short", "-p", "no:cacheprovider", "-p", "upstream_plugin"]
     command += [f"--swap-in={module}", f"--outcomes={outcomes}", *(f"--swap={n}" for n in swap)]
+    command += ["-k", sample]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     search_path = filter(None, [str(Path(__file__).parent), env.get("PYTHONPATH")])
     env |= {

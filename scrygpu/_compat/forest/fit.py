@@ -33,14 +33,17 @@ def fit(
                 leave_to_sklearn(e, "fit", reason, partial(plain_class(type(e)).fit, e, *data))
             return
 
+        scorer = partial(score_out_of_bag, e)
+
         def grower(tasks: list[Task], options: dict[str, Any]) -> list[Any]:
             grown_by, trees = Growth(e, tasks, reporter, shared or Shared()).run(options)
             if e.oob_score and grown_by != "sklearn" and _scores_as_usual(e):
-                e._set_oob_score_and_attributes = partial(score_out_of_bag, e)
+                e._set_oob_score_and_attributes = scorer
             return trees
 
         fit_by_sklearn(e, grower, *data)
-        vars(e).pop("_set_oob_score_and_attributes", None)
+        if vars(e).get("_set_oob_score_and_attributes") is scorer:
+            del e._set_oob_score_and_attributes
         # A warm start may add no tree to a forest that scikit-learn fitted.
         vars(e).setdefault("device_", "cpu")
 
@@ -50,6 +53,7 @@ def _trees_to_add(e: Any) -> int:
 
 
 def _scores_as_usual(e: Any) -> bool:
-    """Whether no subclass has its own way to score out of bag."""
+    """Whether neither a subclass nor the instance has its own way to score out of bag."""
     names = ("_set_oob_score_and_attributes", "_get_oob_predictions")
-    return all(getattr(type(e), name) is getattr(plain_class(type(e)), name) for name in names)
+    plain = plain_class(type(e))
+    return all(n not in vars(e) and getattr(type(e), n) is getattr(plain, n) for n in names)

@@ -33,6 +33,8 @@ from scrygpu._runtime.program import Device, HostArray
 _MARGIN = 1.2
 # That choice changes the draws, so it counts on these threads whatever n_jobs is.
 _USUAL_THREADS = 2
+# A sparse X is ranked as a dense one if that takes at most four times its memory.
+_CELLS_FOR_AN_ENTRY = 8
 # A watched fit grows its trees in about this many batches.
 _REPORTS = 10
 
@@ -55,6 +57,7 @@ class Growth:
 
     def run(self, options: dict[str, Any]) -> tuple[str, list[Any]]:
         """Return who grew the trees, and the fitted trees. ``options`` are joblib's."""
+        routes: list[Route[tuple[str, list[Any]]]]
         by_sklearn = partial(self._by_sklearn, options)
         sample = None if (reason := why_not_grown(self._tree)) else self._tasks[0].sample()
         if sample is None or (reason := _why_not_ranked(*sample)):
@@ -97,7 +100,7 @@ class Growth:
 
     def _by_us(
         self,
-        X: HostArray,
+        X: Any,
         y: HostArray,
         classes: tuple[int, ...],
         shape: costs.Shape,
@@ -106,7 +109,7 @@ class Growth:
         if reason := jit.why_unavailable():
             raise Unsupported(reason)
         if self._shared.ranks is None:
-            self._shared.ranks = rank_features(X, self._threads)
+            self._shared.ranks = rank_features(X.toarray() if issparse(X) else X, self._threads)
         problem = Problem(
             self._shared.ranks,
             np.ascontiguousarray(y, np.int32 if classes else np.float64),
@@ -187,7 +190,7 @@ def _is_small(shape: costs.Shape, trees: int, on_gpu: Cost) -> bool:
 
 
 def _why_not_ranked(X: Any, y: HostArray, weights: HostArray | None) -> str | None:
-    if issparse(X):
+    if issparse(X) and X.shape[0] * X.shape[1] > _CELLS_FOR_AN_ENTRY * X.nnz:
         return SPARSE
     if not np.isfinite(y).all():
         return "y is not finite; drop those rows to use the GPU"

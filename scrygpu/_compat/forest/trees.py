@@ -54,7 +54,8 @@ def why_not_grown(tree: Any) -> str | None:
         return "the forest has its own kind of tree; use scikit-learn's trees for the GPU"
     if not (isinstance(tree.criterion, str) and tree.criterion in CRITERIA):
         return f"criterion={tree.criterion!r} is CPU-only; the default can use the GPU"
-    for name, default in _other_defaults(type(tree)).items():
+    kind: Any = type(tree)
+    for name, default in _other_defaults(kind).items():
         if getattr(tree, name) is not default:
             return f"{name} is CPU-only; leave it out to use the GPU"
     return None
