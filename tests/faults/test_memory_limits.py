@@ -14,6 +14,7 @@ import scrygpu as sg
 from benchmarks.estimators import TABLE
 from estimator_cases import ESTIMATORS, Data, answer, assert_close, summary
 from scrygpu import ops
+from scrygpu._compat.registry import REGISTRY
 
 pytestmark = pytest.mark.usefixtures("gpu")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -21,13 +22,16 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def too_much_data(bound, names):
     let_auto_pick_the_gpu()
-    data = Data.of(4000, width=32)
-    quarter, queries = data.X.nbytes // 4, data.X[:40]
+    usual = Data.of(4000, width=32)
+    # A forest's ranks may pass a binding, but the distinct values of its features may not.
+    rounded = Data(np.round(64 * usual.X), usual.labels, usual.values)
+    quarter = usual.X.nbytes // 4
     if bound == "binding":
         the_gpu().max_elements = quarter // 4
     limit = quarter if bound == "memory_limit" else None
     for name in names:
-        case = ESTIMATORS[name]
+        case, data = ESTIMATORS[name], rounded if REGISTRY[name].threshold == "forest" else usual
+        queries = data.X[:40]
         with sg.config_context(device="cpu"):
             reference = case.fitted(data)
             asked = queries if hasattr(reference, "kneighbors") else data.X

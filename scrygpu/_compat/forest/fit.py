@@ -1,5 +1,6 @@
 """The fit of a forest."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from scrygpu._compat.progress import Reporter
 from scrygpu._compat.steps import (
     fitting,
     leave_to_sklearn,
+    lending_state,
     note_download,
     on_host,
     plain_class,
@@ -41,7 +43,10 @@ def fit(
                 e._set_oob_score_and_attributes = scorer
             return trees
 
-        fit_by_sklearn(e, grower, *data)
+        # A method that the instance holds is bound to the user's object, and reads its state.
+        is_lent = "_set_oob_score_and_attributes" in vars(e)
+        with lending_state(e, estimator) if is_lent else contextlib.nullcontext():
+            fit_by_sklearn(e, grower, *data)
         if vars(e).get("_set_oob_score_and_attributes") is scorer:
             del e._set_oob_score_and_attributes
         # A warm start may add no tree to a forest that scikit-learn fitted.
