@@ -71,9 +71,9 @@ def test_a_search_warns_once_at_the_users_line(gpu):
     X, y = sparse.eye(12, format="csr"), np.arange(12.0)
     with warnings.catch_warnings(record=True, action="always") as caught:
         for _ in range(2):
-            cross_val_score(scrygpu.Lasso(device="gpu"), X, y, cv=3)
+            cross_val_score(scrygpu.KNeighborsRegressor(p=1, device="gpu"), X, y, cv=3)
     said = [(str(w.message).split()[0], w.filename) for w in caught]
-    assert said == [("Lasso.fit", __file__), ("Lasso.predict", __file__)]
+    assert said == [(f"KNeighborsRegressor.{method}", __file__) for method in ("fit", "predict")]
 
 
 @pytest.mark.slow
