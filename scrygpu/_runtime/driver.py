@@ -22,7 +22,7 @@ from scrygpu._runtime.errors import DeviceError, DeviceLostError, DeviceMemoryEr
 from scrygpu._runtime.handles import Handle, Registry
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.loader import load_wgpu
-from scrygpu._runtime.memory import ceil_div
+from scrygpu._runtime.memory import ceil_div, round_up
 from scrygpu._runtime.shaders import Shader, shader
 from scrygpu._runtime.tensor import HostArray
 
@@ -34,6 +34,8 @@ _DEFAULT_BINDINGS = 8
 # Metal has 31 buffer slots, and the uniform and wgpu's table of buffer sizes take one each.
 _MOST_BINDINGS = 29
 _KEPT_PARAMS = 256
+# Dispatches' arguments share buffers of this size, each starting where any adapter can bind it.
+_PARAMS_BYTES, _PARAMS_ALIGNMENT = 2**14, 256
 # Readbacks up to this size share one staging buffer.
 _KEPT_STAGING_BYTES = 2**16
 _BRIEF_CHARACTERS = 400
@@ -80,7 +82,9 @@ class Driver:
         self._stores_params = is_lavapipe and slots > _DEFAULT_BINDINGS
         self.most_bindings = min(slots - self._stores_params, _MOST_BINDINGS)
         self._compiles_late = False
-        self._recent_params: dict[bytes, Any] = {}
+        self._recent_params: dict[bytes, tuple[Any, int]] = {}
+        self._params: Any = None
+        self._params_used = _PARAMS_BYTES
         self._submitted = 0
         self._finished_count = np.zeros(1, np.uint32)
         self._in_flight: tuple[Any, list[HostArray]] | None = None
@@ -134,7 +138,7 @@ class Driver:
         if is_new := code not in self._pipelines:
             self._pipelines[code] = self._compile_or_reject(code)
         pipeline, layout = self._pipelines[code]
-        entries = [(0, self._buffer_of(params), 0, len(params))]
+        entries = [(0, *self._place_of(params), len(params))]
         for binding, (buffer, offset, size) in zip(code.bindings, windows, strict=True):
             entries.append((binding.number, self._objects[buffer.key], offset, size))
         arguments = self.registry.keep(self._native.create_bind_group(layout, entries))
@@ -145,17 +149,23 @@ class Driver:
         height = ceil_div(groups, self.adapter.limits["max-compute-workgroups-per-dimension"])
         return Launch(pipeline, arguments, (ceil_div(groups, height), height))
 
-    def _buffer_of(self, params: bytes) -> Any:
-        """Loops repeat their shapes, so recent arguments are kept. No shader can change them."""
-        buffer = self._recent_params.pop(params, None)
-        if buffer is None:
-            usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
-            buffer = self._allocate(len(params), usage)
-            self._device.queue.write_buffer(buffer, 0, params)
-        self._recent_params[params] = buffer
+    def _place_of(self, params: bytes) -> tuple[Any, int]:
+        """Return the buffer and offset of these arguments, which no shader can change.
+
+        Loops repeat their shapes, so recent ones are kept. A buffer lives while any is bound.
+        """
+        place = self._recent_params.pop(params, None)
+        if place is None:
+            if self._params_used + len(params) > _PARAMS_BYTES:
+                usage = "STORAGE|COPY_DST" if self._stores_params else "UNIFORM|COPY_DST"
+                self._params, self._params_used = self._allocate(_PARAMS_BYTES, usage), 0
+            place = self._params, self._params_used
+            self._native.write(*place, params)
+            self._params_used += round_up(len(params), _PARAMS_ALIGNMENT)
+        self._recent_params[params] = place
         if len(self._recent_params) > _KEPT_PARAMS:
             del self._recent_params[next(iter(self._recent_params))]
-        return buffer
+        return place
 
     def write(self, buffer: Handle, offset: int, data: HostArray) -> None:
         """Stage bytes, which land ahead of the next submit."""

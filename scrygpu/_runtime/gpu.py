@@ -185,8 +185,9 @@ class GpuDevice:
         views = {}
         for name, tensor in given.items():
             # A view with no binding of its own is reached through another's.
-            shared = (w for w in windows.values() if w.buffer is tensor.buffer)
-            window = windows.get(name) or next(shared, None)
+            window = windows.get(name) or next(
+                (w for w in windows.values() if w.buffer is tensor.buffer), None
+            )
             start = window.offset // tensor.dtype.itemsize if window else 0
             views[name] = (tensor.offset - start, *(0, 0, 0, *tensor.strides)[-3:])
         packed = shader.pack({"groups": groups, **views, **params})

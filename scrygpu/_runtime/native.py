@@ -7,6 +7,7 @@ Importing this loads wgpu, so call ``load_wgpu`` first.
 """
 
 import ctypes
+import itertools
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,8 @@ from wgpu.backends.wgpu_native._api import from_c_string_view, get_wgpu_instance
 _YIELDING_SECONDS = 1e-3
 # After that the end of a submit is noticed this late at most: by a share of its time, or a span.
 _LATE_SHARE, _LATE_SECONDS = 1 / 16, 1e-3
+# Asking whether the device is lost doubles a poll's cost, so a running submit asks this seldom.
+_POLLS_PER_PROBE = 16
 _CHECKED_DISPATCH = libf.wgpuComputePassEncoderDispatchWorkgroups
 _UNCHECKED_DISPATCH = lib.wgpuComputePassEncoderDispatchWorkgroups
 
@@ -50,10 +53,16 @@ class NativeDevice:
 
     def is_lost(self) -> bool:
         """Ask the driver, and run the callbacks of finished work."""
-        # Unlike a poll of one device, this only marks a lost one as lost. Creating any object on
-        # it then fails in the ordinary way.
+        self._poll()
+        return self._is_marked_lost()
+
+    def _poll(self) -> None:
+        """Unlike a poll of one device, this only marks a lost one as lost."""
         with opengl_lock:
             lib.wgpuInstanceProcessEvents(self._instance)
+
+    def _is_marked_lost(self) -> bool:
+        """Creating any object on such a device fails in the ordinary way."""
         try:
             probe = libf.wgpuDeviceCreateBindGroupLayout(self._device._internal, self._empty_layout)
         except GPUError:
@@ -69,16 +78,21 @@ class NativeDevice:
 
     def wait_until_mapped(self) -> str:
         """Return why that failed, or nothing."""
-        while not self.is_lost():
-            if self._outcome is None:
+        for polls in itertools.count(1):
+            self._poll()
+            # Another device's poll may run the callback at any moment, so this is read once.
+            outcome = self._outcome
+            if (outcome is not None or polls % _POLLS_PER_PROBE == 0) and self._is_marked_lost():
+                break
+            if outcome is None:
                 age = time.perf_counter() - self._since
                 time.sleep(0 if age < _YIELDING_SECONDS else min(age * _LATE_SHARE, _LATE_SECONDS))
                 continue
-            if self._buffer is not None and not self._outcome:
+            if self._buffer is not None and not outcome:
                 self._buffer._map_state = "mapped"
                 self._buffer._mapped_status = 0, self._size, MapMode.READ
                 self._buffer = None
-            return self._outcome
+            return outcome
         return "the driver reports a reset or a removal"
 
     def _note_outcome(self, status: int, message: Any, *_: Any) -> None:
@@ -88,6 +102,11 @@ class NativeDevice:
     def _note_error(self, _kind: Any, error: BaseException, _traceback: Any) -> None:
         """A signal's handler can raise inside the callback, and the wait must end even so."""
         self._outcome = f"a readback was interrupted by {error!r}"
+
+    def write(self, buffer: Any, offset: int, data: bytes) -> None:
+        """Stage a few bytes, which land ahead of the next submit."""
+        queue, source = self._device.queue._internal, ffi.from_buffer(data)
+        libf.wgpuQueueWriteBuffer(queue, buffer._internal, offset, source, len(data))
 
     def create_bind_group(self, layout: Any, entries: Sequence[tuple[int, Any, int, int]]) -> Any:
         """Each entry is a binding's number, and its buffer, offset and size."""

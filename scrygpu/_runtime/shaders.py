@@ -20,6 +20,7 @@ _PARAMS = re.compile(r"struct Params \{(.*?)\}", re.DOTALL)
 _FIELD = re.compile(r"^\s*(\w+): (\w+),", re.MULTILINE)
 # Each type's layout in a uniform buffer. The last three are declared in lib/common.wgsl.
 _FORMATS = {"u32": "I", "i32": "i", "f32": "f", "View": "4I", "Axes": "8I", "Words": "256I"}
+_VECTORS = frozenset({"View", "Axes", "Words"})
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,21 @@ class Shader:
 
     def pack(self, values: Mapping[str, Any]) -> bytes:
         """Lay ``values`` out as the shader's ``Params``."""
-        data = b""
+        flat = []
         for name, kind in self.fields:
-            if kind in ("View", "Axes", "Words"):
-                data += bytes(-len(data) % 16)
+            if kind in _VECTORS:
                 # Negative strides wrap, as the shader's index arithmetic does.
-                data += struct.pack("<" + _FORMATS[kind], *(v % 2**32 for v in values[name]))
+                flat += [value % 2**32 for value in values[name]]
             else:
-                data += struct.pack("<" + _FORMATS[kind], values[name])
-        return data + bytes(-len(data) % 16)
+                flat.append(values[name])
+        return self._layout.pack(*flat)
+
+    @functools.cached_property
+    def _layout(self) -> struct.Struct:
+        layout = "<"
+        for _, kind in self.fields:
+            layout += "x" * (-struct.calcsize(layout) % 16) * (kind in _VECTORS) + _FORMATS[kind]
+        return struct.Struct(layout + "x" * (-struct.calcsize(layout) % 16))
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import copy
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ def test_a_dispatch_takes_fewer_than_three_python_calls(gpu, monkeypatch):
     assert 1 <= events.count("call") / 1024 < 3
 
 
+def test_dispatches_share_buffers_for_their_arguments(gpu, monkeypatch):
+    source, out, program = gpu.put(np.arange(300.0)), gpu.zeros((300,)), Program(gpu)
+    monkeypatch.setattr(gpu.driver, "_allocate", allocate := mock.Mock(wraps=gpu.driver._allocate))
+    for place in range(300):
+        record_copy(program, source[place : place + 1], out[299 - place : 300 - place])
+    assert 0 < allocate.call_count <= 12
+    program.run()
+    assert_array_equal(gpu.read(out)[0], np.arange(300)[::-1])
+
+
 @pytest.mark.parametrize(("seconds", "most_polls"), [(2e-4, 6), (5e-3, 50), (0.1, 160)])
 def test_a_wait_neither_spins_nor_oversleeps(gpu, monkeypatch, seconds, most_polls):
     from scrygpu._runtime import native
@@ -74,10 +85,11 @@ def test_a_wait_neither_spins_nor_oversleeps(gpu, monkeypatch, seconds, most_pol
 
     def poll():
         device._outcome = "" if sum(sleeps) >= seconds else None
-        return False
 
     monkeypatch.setattr(native, "time", clock)
-    device.is_lost, device._buffer, device._since = poll, None, 0.0
+    device._poll, device._buffer, device._since = poll, None, 0.0
+    device._is_marked_lost = mock.Mock(return_value=False)
     assert device.wait_until_mapped() == ""
     assert len(sleeps) <= most_polls
+    assert device._is_marked_lost.call_count == 1 + len(sleeps) // 16
     assert 0 <= sum(sleeps) - seconds <= max(shortest_sleep, min(seconds / 16, 1e-3))

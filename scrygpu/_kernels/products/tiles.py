@@ -200,10 +200,11 @@ def dispatch_tiles(
 ) -> None:
     """Record ``groups`` workgroups, in dispatches short enough to stay clear of a watchdog."""
     dispatches = math.ceil(program.device.rates.seconds(cost) / SUBMIT_SECONDS)
+    shares: dict[int, Cost] = {}
     for part in spans(groups, max(1, groups // dispatches if dispatches > 1 else groups)):
-        count = part.stop - part.start
-        share = replace(cost * (count / groups), dispatches=1)
-        program.dispatch(code, tensors, count, share, first_group=part.start, **params)
+        if (count := part.stop - part.start) not in shares:
+            shares[count] = replace(cost * (count / groups), dispatches=1)
+        program.dispatch(code, tensors, count, shares[count], first_group=part.start, **params)
 
 
 def _lines(program: Program, x: Tensor, *, usual: bool) -> tuple[Tensor, bool]:
