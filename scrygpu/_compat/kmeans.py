@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import euclidean_distances
@@ -40,6 +40,7 @@ from scrygpu._compat.kmeans_starts import (
 )
 from scrygpu._compat.private import common
 from scrygpu._compat.progress import Reporter
+from scrygpu._compat.quick_checks import is_plain_matrix, seems_finite
 from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_device, run
 from scrygpu._dispatch.route import Route, by_sklearn, refusal
@@ -145,7 +146,10 @@ def _for_sums(device: Device, X: Any) -> Any:
 def _for_prediction(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the estimator with floats for centres, however they were assigned, and X checked."""
     e = fitted(estimator)
-    X, centres = _checked(e, X, reset=False), e.cluster_centers_
+    is_plain = not issparse(X) and is_plain_matrix(e, X) and X.flags.c_contiguous
+    if not (is_plain and (get_config()["assume_finite"] or seems_finite(X, threaded=False))):
+        X = _checked(e, X, reset=False)
+    centres = e.cluster_centers_
     is_array = isinstance(centres, np.ndarray) and centres.flags.c_contiguous
     if not (is_array and centres.dtype.char in "fd" and centres.shape[1:] == X.shape[1:]):
         centres = check_array(centres, dtype=_INPUT["dtype"], order="C", input_name="centres")

@@ -13,6 +13,8 @@ _CENTRED = 2**18
 _LINE = 256
 _WIDENED = 2**16
 _PIECES_PER_TASK = 32
+# Our threads share the cores with OpenMP's, which spin for some milliseconds after assigning.
+_WORTH_THREADS = 2**22
 
 
 def labels_on_host(X: HostArray, centres: HostArray, threads: int) -> HostArray:
@@ -54,4 +56,5 @@ def inertia_on_host(
             total += private.dense_inertia(rows, weights[part], wide, labels[part], 1)
         return total
 
-    return sum(parallel_map(add_up, spans(len(pieces), _PIECES_PER_TASK)))
+    threads = 1 if X.size < _WORTH_THREADS else None
+    return sum(parallel_map(add_up, spans(len(pieces), _PIECES_PER_TASK), threads))

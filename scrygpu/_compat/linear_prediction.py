@@ -15,6 +15,7 @@ from scrygpu._algorithms.least_squares.affine import affine
 from scrygpu._algorithms.least_squares.scores import scores_costs
 from scrygpu._compat.fitted_floats import get_float64
 from scrygpu._compat.private import common
+from scrygpu._compat.quick_checks import is_plain_matrix, seems_finite
 from scrygpu._compat.steps import fitted, leave_to_sklearn, on_device, run, why_sklearn
 from scrygpu._dispatch.route import Route, refusal
 from scrygpu._dispatch.rows import DeviceMatrix
@@ -91,7 +92,7 @@ def affine_map(
         if check_finite and not is_deferred:
             check_finite()
         out = compute(device)
-        if check_finite and is_deferred and not _seems_finite(out):
+        if check_finite and is_deferred and not seems_finite(out):
             check_finite()
         return out
 
@@ -122,19 +123,12 @@ def _checked(e: Any, given: Any) -> tuple[Any, Callable[[], None]]:
         return validate_data(e, given, accept_sparse=formats, reset=False)
 
     is_sparse = issparse(given)
-    is_plain = (
-        (given.format == "csr" if is_sparse else type(given) is np.ndarray)
-        and given.dtype in (np.float64, np.float32)
-        and given.shape[1:] == (getattr(e, "n_features_in_", None),)
-        and given.shape[0] > 0
-        and not hasattr(e, "feature_names_in_")
-    )
-    if not is_plain:
+    if not is_plain_matrix(e, given):
         X = on_device(e, given, reset=False)
         return X if isinstance(X, DeviceMatrix) else validated(), lambda: None
 
     def check_finite() -> None:
-        if not get_config()["assume_finite"] and not _seems_finite(
+        if not get_config()["assume_finite"] and not seems_finite(
             given.data if is_sparse else given
         ):
             validated()
@@ -146,15 +140,6 @@ def _scores_show_nan(X: Any, weights: HostArray) -> bool:
     """Whether it is enough, and quicker, to check the scores. BLAS may skip a weight of zero."""
     is_quicker = X.size > max(4 * weights.size, 2 * X.shape[0] * weights.shape[1], 2**14)
     return is_quicker and weights.size > 0 and (issparse(X) or bool(weights[:, 0].all()))
-
-
-def _seems_finite(values: HostArray) -> bool:
-    """Whether the sum of the values or of their squares is finite. BLAS has the quicker sum."""
-    with np.errstate(all="ignore"):
-        if not values.flags.forc:
-            return bool(np.isfinite(values.sum()))
-        flat = values.ravel("K")
-        return bool(np.isfinite(flat @ flat))
 
 
 def _with_parameters(e: Any, X: Any) -> tuple[Any, HostArray, HostArray]:

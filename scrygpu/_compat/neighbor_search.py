@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from scipy.sparse import issparse
+from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
@@ -15,6 +16,7 @@ from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.neighbors.sparse_index import SparseIndex, SparseQueryIndex
 from scrygpu._algorithms.neighbors.trees import TreeSearch
 from scrygpu._compat.private import common
+from scrygpu._compat.quick_checks import seems_finite
 from scrygpu._compat.steps import on_device, plain_class
 from scrygpu._dispatch.placement import effective_device
 from scrygpu._dispatch.route import Route, by_sklearn, refusal
@@ -49,9 +51,19 @@ def fit_rows(e: Any, X: Any, y: Any = None) -> None:
         fit(e, np.zeros((len(X), 1)), y)
         e.algorithm, e._fit_X, e.n_features_in_ = algorithm, X, X.shape[1]
     else:
-        fit(e, X, y)
+        with config_context(assume_finite=_are_finite(X, y)):
+            fit(e, X, y)
         if issparse(getattr(e, "_fit_X", None)) and e.effective_metric_ != "precomputed":
             e._fit_X = without_repeats(e._fit_X)
+
+
+def _are_finite(X: Any, y: Any) -> bool:
+    """Check plain arrays in about half of scikit-learn's time, which is all of a scan's fit."""
+    is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.forc
+    has_plain_y = y is None or (type(y) is np.ndarray and y.dtype.kind in "biuU")
+    return get_config()["assume_finite"] or (
+        is_plain and has_plain_y and seems_finite(X, threaded=False)
+    )
 
 
 def index_of(e: Any) -> Index | SparseIndex | str:

@@ -4,6 +4,7 @@ It expands |x - c|² into products, whose error is eps times the squared distanc
 That has to be small beside the squared distances that decide between centres.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from scrygpu._algorithms.kmeans.nearest import first_copies
 from scrygpu._algorithms.kmeans.sparse_matrix import without_empty_columns
+from scrygpu._runtime.host import single_threaded_blas
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.program import HostArray
 
@@ -20,6 +22,8 @@ LONG_SUM = 2**16
 _SAMPLE, _SPARSE_SAMPLE, _FEW_CENTRES = 64, 16, 3
 _NARROW, _WIDE = 16, 256
 _GAPS_AT_ONCE = 2**18
+# No BLAS shares a product of this few terms among threads.
+_UNTHREADED_PRODUCT = 2**16
 _NOISE = 2.0**-36
 _FAR_OFFSET = 2.0**20
 # The most that the error may be of those squared distances, by the size of the dtype.
@@ -107,8 +111,12 @@ def centres_for_products(centres: HostArray) -> tuple[HostArray, HostArray | Non
 
 def products_can_assign(centres: HostArray) -> bool:
     """Whether products in the centres' dtype, with no centring, can tell them apart."""
-    wide = centres.astype(np.float64)
-    with np.errstate(all="ignore"):
+    wide, is_small = centres.astype(np.float64), len(centres) * centres.size <= _UNTHREADED_PRODUCT
+    # BLAS's threads would go on spinning, on the cores that scikit-learn's need next.
+    with (
+        np.errstate(all="ignore"),
+        contextlib.nullcontext() if is_small else single_threaded_blas(),
+    ):
         sizes = np.einsum("ij,ij->i", wide, wide)
         for part in spans(len(wide), max(_SAMPLE, _GAPS_AT_ONCE // len(wide))):
             gaps = np.add.outer(sizes[part], sizes) - 2 * wide[part] @ wide.T

@@ -1,7 +1,8 @@
 """The supported metrics, and their float64 values, which have the last word."""
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
@@ -111,13 +112,16 @@ class Metric:
     def _query_by_query(self, queries: Any, i: HostArray, rows: Any, j: HostArray) -> HostArray:
         distances, most = np.empty(len(i)), min(len(i), max(4, 2 * _PIECE // rows.shape[1]))
         pick_query, pick_row = _Picker(queries, most), _Picker(rows, most)
+        cdist = self._scipy_cdist()
         for part in spans(len(i), most):
             own, block, out = i[part], pick_row(j[part]), distances[part]
             starts = [0, *(np.flatnonzero(own[1:] != own[:-1]) + 1).tolist()]
             for query, (start, stop) in zip(
-                pick_query(own[starts]), pairwise([*starts, len(own)]), strict=True
+                pick_query(own[starts])[:, None], pairwise([*starts, len(own)]), strict=True
             ):
-                out[start:stop] = self._cdist(query[None], block[start:stop])[0]
+                out[start:stop] = cdist(query, block[start:stop])
+        if self.cosine:
+            _cosines(distances)
         if len(redo := self._out_of_range(distances)):
             distances[redo] = self._pair_by_pair(queries, i[redo], rows, j[redo])
         return distances
@@ -174,16 +178,17 @@ class Metric:
         return np.flatnonzero(suspect | (distances == np.inf))
 
     def _cdist(self, a: HostArray, b: HostArray) -> HostArray:
+        distances = self._scipy_cdist()(np.asarray(a, np.float64), np.asarray(b, np.float64))
+        return _cosines(distances) if self.cosine else distances
+
+    def _scipy_cdist(self) -> Callable[[HostArray, HostArray], HostArray]:
         # At the top, this import would double the time that `import scrygpu` takes.
         from scipy.spatial.distance import cdist
 
-        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
-        distances: HostArray
-        if self.p in _SCIPY_NAMES:
-            distances = cdist(a, b, "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p])
-        else:
-            distances = cdist(a, b, "minkowski", p=self.p)
-        return _cosines(distances) if self.cosine else distances
+        if self.p not in _SCIPY_NAMES:
+            return functools.partial(cdist, metric="minkowski", p=self.p)
+        name = "sqeuclidean" if self.squared else _SCIPY_NAMES[self.p]
+        return functools.partial(cdist, metric=name)
 
 
 def _cosines(squares: HostArray) -> HostArray:

@@ -9,6 +9,7 @@ from joblib import Parallel, delayed
 from scipy.sparse import issparse
 from sklearn import config_context
 from sklearn import linear_model as plain
+from sklearn.utils import assert_all_finite
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_X_y, validate_data
@@ -25,7 +26,7 @@ from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.errors import Unsupported
+from scrygpu._runtime.errors import DeviceError, Unsupported
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
@@ -139,7 +140,12 @@ class _Fit:
             tol=e.tol,
             max_iter=e.max_iter,
         )
-        objective = self.solver.objective_on(device)
+        try:
+            objective = self.solver.objective_on(device)
+        except (DeviceError, Unsupported):
+            # Bad input gets its error first, with no talk of devices.
+            self._check_values()
+            raise
         if has_callbacks(e):
             shown = self.given if isinstance(self.X, DeviceMatrix) else self.X
             hooks = callbacks.reporting(e, shown, self.y, self.sample_weight, weights, start)
@@ -176,11 +182,20 @@ class _Fit:
             _, self.y = check_X_y(stand_in, self.y, estimator=e)
         else:
             dtype = "numeric" if isinstance(X, np.memmap) else [np.float64, np.float32]
-            self.X, self.y = validate_data(e, X, self.y, accept_sparse="csr", dtype=dtype)
+            # Measuring dense features shows NaN and infinity, which saves a pass.
+            checks = {"dtype": dtype, "ensure_all_finite": not self._defers_values()}
+            self.X, self.y = validate_data(e, X, self.y, accept_sparse="csr", **checks)
         check_classification_targets(self.y)
         e.classes_, self.is_checked = np.unique(self.y), True
         if len(e.classes_) < 2:
             self._refuse("there is only one class; check y")
+
+    def _defers_values(self) -> bool:
+        return type(self.given) is np.ndarray and self.given.dtype in (np.float32, np.float64)
+
+    def _check_values(self) -> None:
+        if self._defers_values():
+            assert_all_finite(self.X, estimator_name=type(self.e).__name__, input_name="X")
 
     def _refuse(self, reason: str) -> None:
         """Raise the error for bad input, which each scikit-learn words in its own way."""
