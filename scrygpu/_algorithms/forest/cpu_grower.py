@@ -89,7 +89,7 @@ class Grower:
             distinct=ranks.values,
             offsets=np.asarray(ranks.offsets, np.int64),
             close_pairs=ranks.close_pairs,
-            missing_rank=np.diff(ranks.offsets) - ranks.has_missing,
+            missing_rank=ranks.missing_ranks,
             targets=np.ascontiguousarray(problem.targets, "i4" if problem.classes else "f8"),
             xlogx=xlogx,
             constant=np.empty(2 * ranks.features, np.int32),
@@ -104,7 +104,8 @@ class Grower:
             **{name: np.empty(outputs * classes, np.int64) for name in ("total", "left")},
             **{name: np.empty(outputs * classes, np.int32) for name in ("slot_of", "class_of")},
         )
-        self._reserve(_FIRST_CAPACITY)
+        self._reserve_nodes(_FIRST_CAPACITY)
+        self._reserve_spans(_FIRST_CAPACITY)
 
     def grow(self, seed: int, weights: HostArray | None) -> Tree:
         """Return a tree whose arrays are valid until the next call."""
@@ -130,8 +131,10 @@ class Grower:
             outcome = loops.advance(self._state.ctypes.data)
             if outcome == cpu_state.DONE:
                 break
-            if outcome == cpu_state.FULL:
-                self._reserve(min(2 * int(state["capacity"]), 2 * self._problem.ranks.rows))
+            if outcome == cpu_state.FULL and state["node_count"] == state["capacity"]:
+                self._reserve_nodes(2 * min(int(state["capacity"]), self._problem.ranks.rows))
+            elif outcome == cpu_state.FULL:
+                self._reserve_spans(2 * int(state["most_spans"]))
 
         nodes, unsplit = arrays["nodes"], arrays["heap"][: state["heap_size"]]
         nodes["feature"][unsplit] = nodes["threshold"][unsplit] = UNDEFINED
@@ -139,20 +142,21 @@ class Grower:
         count = state["node_count"]
         return Tree(nodes[:count], arrays["values"][:count], int(state["deepest"]))
 
-    def _reserve(self, capacity: int) -> None:
-        """Make room for this many nodes, and keep those that there are."""
-        larger = {
-            "nodes": np.zeros(capacity, NODE),
-            "values": np.empty((capacity, *self._problem.value_shape)),
-            "spans": np.empty(capacity, cpu_state.SPAN),
-            "stack": np.empty(capacity + 2, np.int64),
-            "heap": np.empty(capacity, np.int64),
-        }
+    def _reserve_nodes(self, count: int) -> None:
+        values = np.empty((count, *self._problem.value_shape))
+        self._enlarge(nodes=np.zeros(count, NODE), values=values)
+        self._set(capacity=count)
+
+    def _reserve_spans(self, count: int) -> None:
+        stack, heap = np.empty((2, count + 2), np.int64)
+        self._enlarge(spans=np.empty(count, cpu_state.SPAN), stack=stack, heap=heap)
+        self._set(most_spans=count)
+
+    def _enlarge(self, **larger: HostArray) -> None:
         for name, array in larger.items():
             if (old := self._arrays.get(name)) is not None:
                 array[: len(old)] = old
         self._hold(**larger)
-        self._set(capacity=capacity)
 
     def _set(self, **fields: float) -> None:
         for name, value in fields.items():

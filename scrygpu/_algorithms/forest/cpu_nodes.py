@@ -98,6 +98,43 @@ def describe_targets(s: State, weight: float, value: Pointer) -> float:
 
 
 @subroutine()
+def describe_many_targets(s: State, weight: float, value: Pointer) -> float:
+    """Do as :func:`describe_targets` for the squared error, a row at a time."""
+    rows, weights, targets = at(int32s(s.rows), s.start), float64s(s.spare), float64s(s.targets)
+    outputs, count, impurity = s.outputs, s.count, 0.0
+    first, shift, loss = at(targets, rows[0] * outputs), float64s(s.terms), float64s(s.left)
+    for k in range(outputs):
+        value[k], shift[k], loss[k] = 0.0, 0.0, 0.0
+    for i in range(1, count):
+        own, added = at(targets, rows[i] * outputs), weights[i]
+        for k in range(outputs):
+            value[k] += added * (own[k] - first[k])
+    for k in range(outputs):
+        value[k] = first[k] + value[k] / weight
+    for i in range(count):
+        own, amounts = at(targets, rows[i] * outputs), at(float64s(s.amount), i * outputs)
+        share = weights[i] / weight
+        for k in range(outputs):
+            deviation = own[k] - value[k]
+            amounts[k] = part = share * deviation
+            shift[k] += part
+            loss[k] += part * deviation
+    for k in range(outputs):
+        value[k] += shift[k]
+        impurity += max(loss[k] - shift[k] * shift[k], 0.0)
+    s.slots = outputs
+    return float(impurity / outputs)
+
+
+@subroutine("reassoc")
+def _sum_of_magnitudes(parts: Pointer, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += abs(parts[i])
+    return total
+
+
+@subroutine()
 def prepare_search(s: State, weight: float, impurity: float) -> None:
     """Put the open node's rows in fixed point, and set the scale of its scores."""
     count, outputs, slots, criterion = s.count, s.outputs, s.slots, s.criterion
@@ -127,16 +164,18 @@ def prepare_search(s: State, weight: float, impurity: float) -> None:
                 total[slot[i * outputs + output]] += fixed[i]
     else:
         parts = float64s(s.amount)
-        for i in range(count * outputs):
-            magnitude += abs(parts[i])
+        magnitude = _sum_of_magnitudes(parts, count * outputs)
         scale = _FULL_SCALE / max(magnitude, 1e-280)
-        for output in range(outputs):
-            added = 0
+        added = 0
+        for i in range(count * outputs):
+            amount[i] = part = int(parts[i] * scale)
+            added += part
+        if outputs == 1:
+            total[0] = added
+        else:
             for i in range(count):
-                part = int(parts[i * outputs + output] * scale)
-                amount[i * outputs + output] = part
-                added += part
-            total[output] = added
+                for output in range(outputs):
+                    total[output] += amount[i * outputs + output]
         s.least_sum = int(min(POISSON_EPSILON / weight * scale, _FULL_SCALE))
 
     terms, unit = 0.0, 1 / full

@@ -14,6 +14,7 @@ from scrygpu._algorithms.forest.cpu_state import (
     GINI,
     POISSON,
     SQUARED_ERROR,
+    VECTOR_OUTPUTS,
     State,
     float32s,
     float64s,
@@ -232,6 +233,18 @@ def try_cut(s: State, cut: int, missing_left: bool) -> bool:
             weight += weights[i] & taken
             added += amounts[i] & taken
         left[0] = added
+    elif outputs >= VECTOR_OUTPUTS and not has_classes:
+        chosen = int32s(s.keys)
+        for i in range(count):
+            chosen[rows] = i
+            rows += np.int64((ranks[i] <= cut) | (ranks[i] == also))
+        for k in range(outputs):
+            left[k] = 0
+        for i in range(rows):
+            weight += weights[chosen[i]]
+            own = at(amounts, chosen[i] * outputs)
+            for k in range(outputs):
+                left[k] += own[k]
     else:
         # Both sides are summed, since LLVM turns a mask in a scalar loop into a branch.
         sums = int64s(s.terms)

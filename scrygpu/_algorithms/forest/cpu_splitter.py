@@ -22,12 +22,14 @@ from scrygpu._algorithms.forest.cpu_sorting import (
 from scrygpu._algorithms.forest.cpu_state import (
     DRAWS_AT_ONCE,
     HISTOGRAM_CELLS,
+    NO_RANK,
     SQUARED_ERROR,
     State,
     float32s,
     int32s,
     int64s,
 )
+from scrygpu._algorithms.forest.ranks import FEATURE_THRESHOLD, UNRANKED_NAN, ordered
 from scrygpu._runtime.intrinsics import at, subroutine
 
 # A random threshold's unit, by the exponent field of the larger float32.
@@ -43,7 +45,7 @@ _PREFETCHED = 128
 # finds its rank.
 _FEW_VALUES = 256
 
-_mix = subroutine()(draws.mix)
+_mix, _ordered = subroutine()(draws.mix), subroutine()(ordered)
 
 
 @subroutine()
@@ -85,6 +87,27 @@ def _draw_features(s: State) -> None:
 
 
 @subroutine()
+def _bits_of(s: State, rank: Any) -> Any:
+    """Return the bits of the value that has this rank in the feature in hand."""
+    if s.missing == UNRANKED_NAN:
+        return np.int32(_ordered(np.int64(rank)))
+    return int32s(s.distinct)[int64s(s.offsets)[s.feature] + rank]
+
+
+@subroutine()
+def _float_of(bits: Any) -> Any:
+    return np.int32(bits).view(np.float32)
+
+
+@subroutine()
+def _is_constant(s: State) -> bool:
+    if s.missing == UNRANKED_NAN:
+        low, high = _float_of(_bits_of(s, s.low)), _float_of(_bits_of(s, s.high))
+        return bool(s.low == s.high or high <= low + FEATURE_THRESHOLD)
+    return bool(s.low == s.high or are_close(s, s.low, s.high))
+
+
+@subroutine()
 def _try_random_split(s: State) -> None:
     """Score the split that ``draws.random_threshold`` and ``draws.missing_goes_left`` give."""
     ranks, low, high, missing_left = int32s(s.ranks), s.low, s.high, s.high == s.missing
@@ -93,16 +116,19 @@ def _try_random_split(s: State) -> None:
         for i in range(s.count):
             high = max(high, ranks[i] if ranks[i] < s.missing else low)
         missing_left = draw(draw(s.key, np.int64(draws.MISSING_SIDE)), s.feature) >> 31 == 1
-    offset = int64s(s.offsets)[s.feature]
-    values, bits = at(float32s(s.distinct), offset), at(int32s(s.distinct), offset)
-    exponent = max(bits[low] >> 23 & 255, bits[high] >> 23 & 255)
+    values = at(float32s(s.distinct), int64s(s.offsets)[s.feature])
+    least, most = _bits_of(s, low), _bits_of(s, high)
+    exponent = max(least >> 23 & 255, most >> 23 & 255)
     unit, scale = _UNITS[exponent], _SCALES[exponent]
-    first, last = math.ceil(values[low] * scale), math.ceil(values[high] * scale)
+    first, last = math.ceil(_float_of(least) * scale), math.ceil(_float_of(most) * scale)
     word = draw(draw(s.key, np.int64(draws.THRESHOLD)), s.feature)
     threshold = (first + ((last - first) * word >> 32)) * unit
     cut, size = low, high - low + 1
-    by_value = s.count <= _FEW_VALUES and s.high != s.missing
-    if by_value:
+    by_value = s.count <= _FEW_VALUES and s.high != s.missing and s.missing != UNRANKED_NAN
+    if s.missing == UNRANKED_NAN:
+        nearest = np.float32(threshold)
+        cut = _ordered(np.int64(np.float32(nearest).view(np.int32))) - (nearest > threshold)
+    elif by_value:
         for i in range(s.count):
             ranks[i] = low + (values[ranks[i]] > threshold)
     else:
@@ -110,7 +136,7 @@ def _try_random_split(s: State) -> None:
             cut += (size >> 1) * (values[cut + (size >> 1)] <= threshold)
             size -= size >> 1
     if try_cut(s, cut, missing_left):
-        s.best_threshold, s.best_rank = threshold, -1 if by_value else cut
+        s.best_threshold, s.best_rank = threshold, NO_RANK if by_value else cut
 
 
 @subroutine()
@@ -154,10 +180,11 @@ def search(s: State) -> bool:
             continue
         s.budget -= s.count * s.slots
         gather_ranks(s)
-        if s.low == s.high or are_close(s, s.low, s.high):
+        s.missing = int64s(s.missing_rank)[feature]
+        if _is_constant(s):
             constant[0], constant[1] = start, end
             continue
-        s.found_varying, s.missing = True, int64s(s.missing_rank)[feature]
+        s.found_varying = True
         if s.random_splits:
             _try_random_split(s)
         else:
@@ -180,7 +207,7 @@ def partition(s: State, node: Any) -> int:
     cut, also, left, right = s.best_rank, s.high if s.best_missing_left else -1, 0, 0
     if s.random_splits:
         node.threshold = s.best_threshold
-        if cut < 0:
+        if cut == NO_RANK:
             cut = 0
             for i in range(s.count):
                 ranks[i] = values[ranks[i]] > s.best_threshold

@@ -16,7 +16,10 @@ State = Any
 GINI, ENTROPY, SQUARED_ERROR, POISSON = range(4)
 DONE, PAUSED, FULL = range(3)
 
+NO_RANK = -(2**32)
 HISTOGRAM_CELLS = 2**16
+VECTOR_OUTPUTS = 4
+"""From so many targets, loops take a row at a time and its outputs in vectors."""
 RADIX_BITS = 11
 DRAWS_AT_ONCE = 32
 
@@ -25,7 +28,9 @@ ARRAYS = (
     *("packed", "starts", "widths", "distinct", "offsets", "close_pairs", "missing_rank"),
     *("targets", "xlogx"),
     # The tree. Each node owns a span of `rows`, and in `constant` each feature has the last span
-    # in which it was constant. `stack` holds twice a node's number, plus one for its right child.
+    # in which it was constant. `spans` has a record for each node, or only for each depth if the
+    # tree grows depth-first. `stack` holds a record's index, above twice its node's number, plus
+    # one for the right child.
     *("sample_weight", "rows", "nodes", "values", "spans", "stack", "heap", "constant"),
     # The open node, in fixed point. For each output, a row adds its `amount` to one `slot` of the
     # sums. A slot is an output, or a class that the node holds.
@@ -38,14 +43,14 @@ _INTEGERS = (
     *("max_depth", "min_samples_split", "min_samples_leaf", "best_first", "xlogx_size"),
     # The tree. `budget` is the work left before the next pause.
     *("whole_weights", "splits_left", "node_count", "capacity", "stack_size", "heap_size"),
-    *("deepest", "budget"),
+    *("most_spans", "deepest", "budget"),
     # The open node. `position` is that of its next draw, or -1 if no node is open.
-    *("start", "count", "key", "position", "found_varying", "slots", "total_weight"),
+    *("span", "start", "count", "key", "position", "found_varying", "slots", "total_weight"),
     *("least_weight", "least_sum", "is_tabulated", "drawn_end", "prefetched"),
     # The feature in hand, with its least and greatest ranks in the node, and the rank of NaN.
     *("feature", "low", "high", "missing"),
     # The best split so far. Ranks up to `best_rank` go left, and `best_next` is the next one.
-    # A random split that never found its rank has -1.
+    # A random split that never found its rank has NO_RANK.
     *("best_feature", "best_rank", "best_next", "best_missing_left", "best_has_missing"),
 )
 _FLOATS = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from scrygpu._algorithms.forest.cpu_nodes import (
     describe_classes,
+    describe_many_targets,
     describe_targets,
     gather_weights,
     prepare_search,
@@ -18,6 +19,7 @@ from scrygpu._algorithms.forest.cpu_state import (
     PAUSED,
     SPAN_BYTES,
     SQUARED_ERROR,
+    VECTOR_OUTPUTS,
     State,
     float64s,
     int64s,
@@ -25,6 +27,7 @@ from scrygpu._algorithms.forest.cpu_state import (
     span_at,
     state_at,
 )
+from scrygpu._algorithms.forest.draws import MASK
 from scrygpu._algorithms.forest.problem import EPSILON, LEAF, UNDEFINED
 from scrygpu._runtime.intrinsics import at, subroutine
 from scrygpu._runtime.jit import compiled
@@ -67,9 +70,9 @@ def _pop_heap(s: State) -> int:
 
 
 @subroutine()
-def _push_children(s: State, number: int) -> None:
-    top = at(int64s(s.stack), s.stack_size)
-    top[0], top[1] = 2 * number + 1, 2 * number
+def _push_children(s: State, number: int, span: int) -> None:
+    top, left = at(int64s(s.stack), s.stack_size), span << 33 | 2 * number
+    top[0], top[1] = left + 1, left
     s.stack_size += 2
     s.splits_left -= 1
 
@@ -79,11 +82,14 @@ def _add_node(s: State) -> None:
     """Add the next node as a leaf, and open it for a search unless a limit forbids its split."""
     number = s.node_count
     s.node_count += 1
-    node, span = node_at(s.nodes + number * NODE_BYTES), span_at(s.spans + number * SPAN_BYTES)
+    s.span, node, span = 0, node_at(s.nodes + number * NODE_BYTES), span_at(s.spans)
     if number:
         s.stack_size -= 1
-        above, is_right = int64s(s.stack)[s.stack_size] >> 1, int64s(s.stack)[s.stack_size] & 1
-        parent, whole = node_at(s.nodes + above * NODE_BYTES), span_at(s.spans + above * SPAN_BYTES)
+        top = int64s(s.stack)[s.stack_size]
+        above, is_right = top >> 33, top & 1
+        parent = node_at(s.nodes + (top >> 1 & MASK) * NODE_BYTES)
+        s.span = number if s.best_first else above + 1
+        whole, span = span_at(s.spans + above * SPAN_BYTES), span_at(s.spans + s.span * SPAN_BYTES)
         if is_right:
             parent.right_child, span.start, span.end = number, whole.middle, whole.end
         else:
@@ -97,6 +103,8 @@ def _add_node(s: State) -> None:
     value = at(float64s(s.values), number * s.outputs * s.classes)
     if s.criterion < SQUARED_ERROR:
         impurity = describe_classes(s, weight, value)
+    elif s.criterion == SQUARED_ERROR and s.outputs >= VECTOR_OUTPUTS:
+        impurity = describe_many_targets(s, weight, value)
     else:
         impurity = describe_targets(s, weight, value)
     node.left_child = node.right_child = LEAF
@@ -121,19 +129,21 @@ def advance(address: int) -> int:
             if s.node_count and not s.stack_size:
                 if not s.heap_size or not s.splits_left:
                     return DONE
-                _push_children(s, _pop_heap(s))
-            if s.node_count == s.capacity:
+                number = _pop_heap(s)
+                _push_children(s, number, number)
+            spans_used = s.node_count if s.best_first else s.deepest + 1
+            if s.node_count == s.capacity or spans_used == s.most_spans:
                 return FULL
             _add_node(s)
         elif search(s):
             s.position, number = -1, s.node_count - 1
             gain = max(s.bar - s.margin - s.unsplit, 0.0) * s.gain_unit
             if s.best_feature >= 0 and gain + EPSILON >= s.min_impurity_decrease:
-                span = span_at(s.spans + number * SPAN_BYTES)
+                span = span_at(s.spans + s.span * SPAN_BYTES)
                 span.middle = s.start + partition(s, node_at(s.nodes + number * NODE_BYTES))
                 span.gain = gain
                 if s.best_first:
                     _push_heap(s, number)
                 else:
-                    _push_children(s, number)
+                    _push_children(s, number, s.span)
     return PAUSED

@@ -43,7 +43,8 @@ _REPORTS = 10
 class Shared:
     """What a search's fits on one fold leave for each other."""
 
-    ranks: Ranks | None = None
+    ranks: dict[bool, Ranks] = field(default_factory=dict)
+    """By whether every feature is ranked."""
     trees: dict[str, list[Any]] = field(default_factory=dict)
     """Of the forests that differ only in size, by who grew them."""
 
@@ -108,10 +109,14 @@ class Growth:
     ) -> tuple[str, list[Any]]:
         if reason := jit.why_unavailable():
             raise Unsupported(reason)
-        if self._shared.ranks is None:
-            self._shared.ranks = rank_features(X.toarray() if issparse(X) else X, self._threads)
+        ranks, sorts = self._shared.ranks, device.is_gpu or not shape.random_splits
+        if sorts not in ranks:
+            ranks.clear()
+            dense = X.toarray() if issparse(X) else X
+            ranks[sorts] = rank_features(dense, self._threads, sorts=sorts)
+            del dense
         problem = Problem(
-            self._shared.ranks,
+            ranks[sorts],
             np.ascontiguousarray(y, np.int32 if classes else np.float64),
             classes,
             CRITERIA[self._tree.criterion],

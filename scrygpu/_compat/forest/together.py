@@ -35,15 +35,13 @@ def _size(fit: Fit) -> int:
 
 def _fit_together(fits: Sequence[Fit]) -> None:
     for group in grouped(fits, lambda fit: (id(fit.train), _trees_key(fit.estimator))):
-        fold = group[0].fold_cache
-        shared = Shared(fold.get("ranks"))
+        shared = Shared(group[0].fold_cache.setdefault("ranks", {}))
         with shared_by(group):
             for fit in sorted(group, key=_size, reverse=True):
                 before = fit.seconds["fit"]
                 with fit.alone():
                     fit_forest(fit.estimator, fit.train.X, fit.y, **fit.params, shared=shared)
                 fit.seconds["fit"] = before  # the group's time is shared out instead
-        fold["ranks"] = shared.ranks
 
 
 def _footprint(fit: Fit) -> float:
