@@ -59,6 +59,30 @@ class FashionMNIST:
 
 
 @dataclass(frozen=True)
+class Components:
+    """Those rows' leading principal components in float64, with a share of the values missing."""
+
+    folder: Path | None
+    rows: int
+    features: int
+    missing: float = 0
+
+    def __str__(self) -> str:
+        name = "Fashion-MNIST" if self.folder else "SYNTHETIC data in place of Fashion-MNIST"
+        gaps = f", {self.missing:.0%} missing" if self.missing else ""
+        return f"principal components of {name}, {self.rows:,} x {self.features} float64{gaps}"
+
+    def load(self) -> Labelled:
+        pixels, labels = FashionMNIST(self.folder, self.rows, "float64").load()
+        pixels -= pixels.mean(axis=0)
+        axes = np.linalg.eigh(pixels.T @ pixels).eigenvectors[:, : -self.features - 1 : -1]
+        # An eigenvector's sign may change with the number of threads.
+        X = pixels @ (axes * np.sign(axes.sum(axis=0)))
+        X[np.random.default_rng(0).random(X.shape) < self.missing] = np.nan
+        return X, labels
+
+
+@dataclass(frozen=True)
 class Blobs:
     """Overlapping Gaussian clusters, each row labelled with its own."""
 

@@ -32,6 +32,7 @@ import scrygpu
 from benchmarks.data import (
     DEBIAN_FASHION_MNIST,
     Blobs,
+    Components,
     Dataset,
     FashionMNIST,
     NoisyTable,
@@ -52,9 +53,9 @@ _ONE_THREAD = dict.fromkeys(
 @dataclass(frozen=True)
 class Job:
     estimator: str
-    """Its module and class, in scikit-learn and in scrygpu."""
+    """Its module and class or function, in scikit-learn and in scrygpu."""
     params: Mapping[str, Any]
-    data: Dataset | NoisyTable | WordCounts
+    data: Dataset | Components | NoisyTable | WordCounts
 
 
 def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
@@ -87,6 +88,8 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         "knn-sparse": Job(
             "neighbors.NearestNeighbors", {"n_neighbors": 10, "metric": "cosine"}, words
         ),
+        "silhouette": Job("metrics.silhouette_score", {}, Components(fashion_mnist, 15_000, 50)),
+        "impute": Job("impute.KNNImputer", {}, Components(fashion_mnist, 10_000, 30, 0.1)),
         "logistic": Job("linear_model.LogisticRegression", {"max_iter": 30}, fashion(20_000)),
         "logistic-sparse": Job(
             "linear_model.LogisticRegression", {}, WordCounts(100_000, 20_000, 50, "float64")
@@ -224,7 +227,12 @@ def _prepare(package: str, job: Job) -> Callable[[], int]:
     estimator = getattr(importlib.import_module(f"{package}.{module}"), name)
 
     def work(X: Any, y: Any) -> int:
+        if not isinstance(estimator, type):
+            estimator(X, y, **job.params)
+            return 0
         model = estimator(**job.params).fit(X, y)
+        if hasattr(model, "missing_values"):
+            model.transform(X)
         if hasattr(model, "kneighbors"):
             model.kneighbors(X[:_QUERIES] if issparse(X) else X[:_QUERIES] + np.float32(0.01))
         batch = job.params.get("batch_size")

@@ -6,7 +6,9 @@ new row needs only its name and ``params``; the other fields say where it depart
 
 import pkgutil
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +41,8 @@ class Row:
     """Whether it fits on a GPU that cannot hold a quarter of X."""
     own_draws: bool = False
     """Whether a seed gives another model than scikit-learn's, though one on both devices."""
+    takes_labels: bool = False
+    """Whether it is a function of rows and their clusters."""
 
     checks: Params | None = None
     """For scikit-learn's common checks, some of which demand a score."""
@@ -75,6 +79,12 @@ class Row:
     def make(self, use: str = "params", package: str = "scrygpu", **changes: Any) -> Any:
         return make(self.name, self.params_for(use) | changes, package)
 
+    def call(self, X: Any, others: Any, package: str = "scrygpu") -> Callable[[], Any]:
+        """Bind a function to ``X``, and to ``others`` if it takes two matrices."""
+        if self.takes_labels:
+            return partial(find(self.name, package), X, np.arange(X.shape[0]) % 3)
+        return partial(find(self.name, package), X, others)
+
     @property
     def pickles(self) -> dict[str, Params]:
         stem = re.sub("(?<=[a-z])(?=[A-Z])", "_", self.name).lower()
@@ -89,6 +99,14 @@ def find(name: str, package: str = "scrygpu") -> Any:
 def make(name: str, params: Params, package: str = "scrygpu") -> Any:
     inner = {k: make(*v, package) for k, v in params.items() if isinstance(v, Inner)}
     return find(name, package)(**params | inner)
+
+
+def as_queries(model: Any, X: Any) -> Any:
+    """Return ``X``, or for an imputer a copy on the host with a seventh of its values missing."""
+    if not (hasattr(model, "missing_values") and hasattr(X, "copy")):
+        return X
+    gaps = np.arange(X.shape[0])[:, None] % 7 == np.arange(X.shape[1]) % 7
+    return X.mask(gaps) if hasattr(X, "mask") else np.where(gaps, np.nan, X)
 
 
 def reach_of_ten(X: Any) -> float:
@@ -169,6 +187,12 @@ _BAGGED: Params = {"failed_checks": dict.fromkeys(_WEIGHTS, _OTHER_SAMPLES)}
 # The placement tests' data takes two sweeps, so a GPU gains only where both libraries form a Gram.
 _ONE_DESCENT: Params = {"placed": {"precompute": True}, "goes": (60_000, 2048)}
 _ALONG_A_PATH: Params = {"failed_checks_on_gpu": {_DENSE_WEIGHTS: _FLOAT32_SUMS}}
+_SILHOUETTE: Params = {
+    "takes_labels": True,
+    "stays": (300, 20),
+    "goes": (50_000, 64),
+    "most_rows": 10_000,
+}
 _SEARCH: Params = {"stays": (100, 5), "goes": (5000, 784)}
 # The checks expect a bad input's own error, and not a report that all the fits failed.
 _RAISING = {"cv": 2, "error_score": "raise"}
@@ -211,6 +235,9 @@ _ROWS = [
         **_NEIGHBORS,
     ),
     Row("pairwise_distances", stays=(100, 20), goes=(8000, 1024)),
+    Row("silhouette_samples", **_SILHOUETTE),
+    Row("silhouette_score", **_SILHOUETTE),
+    Row("KNNImputer", stays=(300, 20, 30), goes=(50_000, 64, 20_000), most_rows=1000),
     Row(
         "KMeans",
         {"n_clusters": 3, "max_iter": 4} | _SEED,

@@ -12,6 +12,7 @@ MATMUL, MLP, HUNDRED_FITS = "matmul.square", "mlp.fashion-float32", "search.mlp-
 LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
 FOREST = "forest.large"
+SILHOUETTE, IMPUTE = "explore.silhouette", "explore.impute"
 QUEUED = "queued GFLOP/s"
 
 
@@ -105,6 +106,8 @@ TARGETS = (
         5,
         "{:.2f}x",
     ),
+    Target(f"Silhouettes {_CV}", SILHOUETTE, _speed_up_over("scikit-learn"), 5, "{:.2f}x"),
+    Target(f"KNNImputer {_CV}", IMPUTE, _speed_up_over("scikit-learn"), 3, "{:.2f}x"),
 )
 
 

@@ -18,6 +18,7 @@ from scrygpu.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from scrygpu.impute import KNNImputer
 from scrygpu.linear_model import (
     ElasticNet,
     ElasticNetCV,
@@ -28,7 +29,7 @@ from scrygpu.linear_model import (
     Ridge,
     RidgeCV,
 )
-from scrygpu.metrics import pairwise_distances
+from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
 from scrygpu.model_selection import (
     GridSearchCV,
     RandomizedSearchCV,
@@ -57,6 +58,7 @@ __all__ = [
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "KMeans",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "Lasso",
@@ -83,6 +85,8 @@ __all__ = [
     "patch_sklearn",
     "profile",
     "set_config",
+    "silhouette_samples",
+    "silhouette_score",
     "to_device",
     "to_sklearn",
     "unpatch_sklearn",

@@ -83,8 +83,6 @@ from sklearn.metrics import roc_auc_score as roc_auc_score
 from sklearn.metrics import roc_curve as roc_curve
 from sklearn.metrics import root_mean_squared_error as root_mean_squared_error
 from sklearn.metrics import root_mean_squared_log_error as root_mean_squared_log_error
-from sklearn.metrics import silhouette_samples as silhouette_samples
-from sklearn.metrics import silhouette_score as silhouette_score
 from sklearn.metrics import top_k_accuracy_score as top_k_accuracy_score
 from sklearn.metrics import v_measure_score as v_measure_score
 from sklearn.metrics import zero_one_loss as zero_one_loss
@@ -97,6 +95,19 @@ def pairwise_distances(
     *,
     n_jobs: Any = None,
     ensure_all_finite: Any = True,
+    device: str = "auto",
+    **kwds: Any,
+) -> Any: ...
+def silhouette_samples(
+    X: Any, labels: Any, *, metric: Any = "euclidean", device: str = "auto", **kwds: Any
+) -> Any: ...
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: Any = "euclidean",
+    sample_size: Any = None,
+    random_state: Any = None,
     device: str = "auto",
     **kwds: Any,
 ) -> Any: ...

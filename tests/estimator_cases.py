@@ -54,7 +54,9 @@ ESTIMATORS = {
 def answer(model, X):
     """What a fitted model has to say about ``X``, as one flat array."""
     method = next((name for name in ANSWERING if hasattr(model, name)), None)
-    said = model.labels_ if method is None else getattr(model, method)(X)
+    said = (
+        model.labels_ if method is None else getattr(model, method)(estimators.as_queries(model, X))
+    )
     return np.ravel(said).astype(float)
 
 

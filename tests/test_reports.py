@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scrygpu
-from benchmarks.estimators import ESTIMATORS
+from benchmarks.estimators import ESTIMATORS, as_queries
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -56,7 +56,7 @@ def three_groups(rows=120):
 def output(model, X):
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
-            return np.asarray(getattr(model, method)(X))
+            return np.asarray(getattr(model, method)(as_queries(model, X)))
     return model.kneighbors(X)[0] if hasattr(model, "kneighbors") else np.asarray(model.labels_)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import scrygpu
 from benchmarks import op_cases
-from benchmarks.data import Blobs, NoisyTable, WordCounts
+from benchmarks.data import Blobs, Components, NoisyTable, WordCounts
 from scrygpu import ops
 
 _SIDE = 4096
@@ -141,6 +141,9 @@ _OTHERS = {
     "manhattan": partial(_neighbors, 128, "manhattan"),
     "chebyshev": partial(_neighbors, 128, "chebyshev"),
     "dbscan": lambda: scrygpu.DBSCAN(algorithm="brute").fit(_rows(5000, 32)),
+    "silhouette": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float32").load()),
+    "silhouette-float64": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float64").load()),
+    "impute": lambda: scrygpu.KNNImputer().fit_transform(Components(None, 2000, 30, 0.1).load()[0]),
     "conv-stem": partial(_conv, 3, 64, 112, kernel=7, stride=2),
     "attention-32": partial(_attention, 32, mask="bool"),
     "attention-256": partial(_attention, 256, mask="float32"),

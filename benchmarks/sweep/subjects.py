@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from benchmarks.data import Blobs
-from benchmarks.estimators import TABLE, Inner, Row, find, make
+from benchmarks.estimators import TABLE, Inner, Row, as_queries, find, make
 from benchmarks.job import Settings, Trial
 from scrygpu._compat.registry import REGISTRY
 
@@ -43,6 +43,8 @@ class Subject:
         entry = REGISTRY[self.row.name]
         if entry.threshold == "forest":
             return math.log(rows) * (1 if call == ONE_ROW else rows)
+        if entry.threshold in ("silhouette", "impute"):
+            return rows * rows if call == ALL_ROWS else rows
         if entry.threshold != "neighbors":
             return 1 if call == ONE_ROW else rows
         per_query = math.log(rows) if width == NARROW else rows
@@ -61,6 +63,14 @@ class Subject:
             yield Trial(lambda: new().fit(X, y), partial(_keep_and_answer, fitted, X))
             if (method := _method_of(fitted[0])) is None:
                 return
+            X = as_queries(model, X)
+        elif self.row.takes_labels:
+            yield None
+            yield Trial(
+                partial(find(self.row.name, package), X, labels),
+                lambda s: _thinned(np.ravel(s) + 2),
+            )
+            return
         else:
             yield None
             method = partial(find(self.row.name, package), Y=X[:_ROWS_CHECKED] + 0.5)

@@ -145,6 +145,12 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit("NearestNeighbors", None, "kneighbors", 1e-9, "sparse", thinned, metric="cosine")
     yield fit("DBSCAN", None, "labels_", 0, "sparse", thinned, eps=3.0)
     yield fit("DBSCAN", None, "labels_", 0, eps=5.0)
+    # Pairs of clusters lie far apart, which takes both parts of each float64 coordinate.
+    pairs, places = np.arange(600) % 4, X + 1e5 * (np.arange(600)[:, None] % 2)
+    yield Case(
+        "silhouettes", lambda d: scrygpu.silhouette_samples(places, pairs, device=d) + 1, 1e-6
+    )
+    yield fit("KNNImputer", None, "transform", 1e-12, data=np.where(X > 4, np.nan, X))
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
     few: dict[str, Any] = {"n_clusters": 3, "max_iter": 2, "random_state": 0}
     yield fit("KMeans", None, "cluster_centers_", 1e-9, "sparse", csr_array(X), **few)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scrygpu
-from benchmarks.estimators import ESTIMATORS, TABLE, find
+from benchmarks.estimators import ESTIMATORS, TABLE, as_queries, find
 from estimator_cases import ANSWERING
 from scrygpu import ops
 from scrygpu._dispatch import vetting as _vetting
@@ -56,11 +56,13 @@ def labels(rows, classes=2):
 def job(row, rows, width, third=2):
     """Return a function's call, a neighbour model's queries, or any other estimator's fit."""
     if not row.is_estimator:
-        return partial(find(row.name), data(rows, width))
+        return row.call(data(rows, width), None)
     model = row.make("placed")
     if hasattr(model, "kneighbors"):
         method = "predict" if hasattr(model, "predict") else "kneighbors"
         return partial(getattr(fitted(model, rows, width), method), data(third, width))
+    if hasattr(model, "missing_values"):
+        return partial(fitted(model, rows, width).transform, as_queries(model, data(third, width)))
     return partial(model.fit, data(rows, width), labels(rows, third))
 
 

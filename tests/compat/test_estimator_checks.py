@@ -20,6 +20,7 @@ CPU_WORK = (
     "the terms cancel",
     "the CPU took the last",
     "thresholds in float64",
+    "no value is missing",
 )
 
 pytestmark = [
@@ -108,4 +109,7 @@ def test_common_check(estimator, check, request, monkeypatch):
     # Some fits are placed before they validate, so input that they refuse is placed too.
     if refusals and not p.bytes_uploaded:
         placed -= {"gpu"}
+    # The imputer's fit only stores its rows.
+    if isinstance(estimator, scrygpu.KNNImputer):
+        placed &= {d.device for d in p.decisions if d.op.endswith("transform")}
     assert (work > 0) == (placed == {"gpu"}), p

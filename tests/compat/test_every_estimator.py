@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier, is_regressor
 
 import scrygpu
-from benchmarks.estimators import ESTIMATORS, TABLE, find
+from benchmarks.estimators import ESTIMATORS, TABLE, as_queries, find
 from estimator_cases import ANSWERING, Case, Data, answer, assert_close
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._dispatch import execute
@@ -161,7 +161,7 @@ def test_an_array_is_downloaded_only_with_a_reason_and_then_once(row):
     few = data.X[:40]
     with scrygpu.config_context(device="gpu", strict=True):
         if not row.is_estimator:
-            assert_close(*transfers(lambda X: find(row.name)(X, few), data.X), row.name)
+            assert_close(*transfers(lambda X: row.call(X, few)(), data.X), row.name)
             return
         got, want = transfers(lambda X: fit(row.make(), Data(X, data.labels, data.values)), data.X)
         assert_close(answer(got, few), answer(want, few), "the fit")
@@ -169,7 +169,9 @@ def test_an_array_is_downloaded_only_with_a_reason_and_then_once(row):
         if any(hasattr(want, method) for method in ANSWERING):
             model = fit(row.make(), Data.of(300, width=32))
             answer(model, few)  # what stays on the device between calls is then there
-            assert_close(*transfers(lambda X: answer(model, X), data.X), "the answer")
+            assert_close(
+                *transfers(lambda X: answer(model, X), as_queries(model, data.X)), "the answer"
+            )
 
 
 def assert_covers(ours, theirs):
@@ -224,7 +226,8 @@ def test_a_failed_fit_changes_nothing(row, monkeypatch):
                 fit(estimator, data)
             assert state_of(estimator) == before
 
-    assert_fails(Data(other.X * np.nan, other.labels * np.nan, other.values * np.nan))
+    invalid = np.inf if hasattr(model, "missing_values") else np.nan
+    assert_fails(Data(other.X * invalid, other.labels * np.nan, other.values * np.nan))
     if is_classifier(model) or is_regressor(model):
         assert_fails(Data(other.X[1:], other.labels, other.values))
     with monkeypatch.context() as patch:

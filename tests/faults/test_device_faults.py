@@ -170,6 +170,7 @@ def answers_under(kind, moments):
         "radius_neighbors": lambda: search.radius_neighbors_graph(X).toarray(),
         "KMeans.predict": lambda: centres.predict(X),
         "pairwise_distances": lambda: sg.pairwise_distances(X),
+        "silhouettes": lambda: sg.silhouette_samples(X, DATA.labels),
     }.items():
         check_call(name, call, kind, moments)
 

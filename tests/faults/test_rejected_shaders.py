@@ -116,6 +116,7 @@ OTHER_CALLS = {
     "many neighbours": lambda X: sg.NearestNeighbors().fit(Data.of(4000).X).kneighbors(X)[0],
     "KMeans.predict": lambda X: ESTIMATORS["KMeans"].fitted(DATA).predict(X),
     "pairwise_distances": sg.pairwise_distances,
+    "silhouettes": lambda X: sg.silhouette_samples(X, DATA.labels),
     "sparse MLP": lambda X: mlp().fit(csr_array(X), DATA.labels).predict_proba(csr_array(X)),
 }
 

@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.estimators import ESTIMATORS, make
+from benchmarks.estimators import ESTIMATORS, as_queries, make
 from scrygpu._compat.base import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -34,7 +34,7 @@ def moved_to(device, model):
 def output(model, X):
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
-            return getattr(model, method)(X)
+            return getattr(model, method)(as_queries(model, X))
     return model.kneighbors(X)[0] if hasattr(model, "kneighbors") else model.labels_
 
 

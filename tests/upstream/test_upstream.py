@@ -35,6 +35,8 @@ SUITES = [
         least_share=0.97,
     ),
     Suite("sklearn.cluster.tests.test_dbscan", least_share=0.97),
+    Suite("sklearn.impute.tests.test_knn", least_share=0.97),
+    Suite("sklearn.metrics.cluster.tests.test_unsupervised", least_share=0.95),
     Suite(
         "sklearn.linear_model.tests.test_base",
         least_share=0.95,

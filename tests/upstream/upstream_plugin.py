@@ -40,6 +40,10 @@ def redirect_imports(test_module, names):
         for package, replacements in packages.items()
     }
     everything = [StandIn(sys.modules["sklearn"], stand_ins), *stand_ins.values()]
+    # The silhouettes' tests import them from this subpackage.
+    everything.append(
+        StandIn(importlib.import_module("sklearn.metrics.cluster"), packages.get("metrics", {}))
+    )
     by_module = {stand_in.__wrapped__: stand_in for stand_in in everything}
     real_import = builtins.__import__
 

@@ -1,0 +1,1 @@
+"""Imputation from the nearest donors: a scan proposes them, and float64 decides."""

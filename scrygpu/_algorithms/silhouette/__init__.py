@@ -1,0 +1,1 @@
+"""Silhouettes, from distances that are summed by cluster and never stored."""

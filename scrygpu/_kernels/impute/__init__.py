@@ -1,0 +1,1 @@
+"""The kernels that find the donors of missing values."""
