@@ -64,6 +64,7 @@ class Row:
     """With capped iterations, so that the work is known. A function gets X and gives the value."""
     most_rows: int = 100_000
     """In a sweep without a GPU. With one, it goes ten times as far."""
+    cpu_tolerance: float = 1e-6
     gpu_tolerance: float = 1e-4
     """Of the sweep's answers. Loose where float32's rounding is carried into the model."""
 
@@ -260,6 +261,22 @@ _ROWS = [
         goes=(50_000, 64),
         swept={"eps": reach_of_ten},
         most_rows=10_000,
+    ),
+    Row(
+        "TSNE",
+        # Two stages of 50 short steps, which end before they have magnified any rounding.
+        {"perplexity": 5, "learning_rate": 0.05, "min_grad_norm": 1.0} | _SEED,
+        answers_on_gpu=False,
+        streams=False,
+        own_draws=True,
+        checks={"perplexity": 2, "min_grad_norm": 1.0},
+        placed={},
+        stays=(300, 20),
+        goes=(50_000, 64),
+        swept={"max_iter": 500} | _SEED,
+        most_rows=1_000,
+        cpu_tolerance=0.1,
+        gpu_tolerance=0.1,
     ),
     Row("LinearRegression", stored=_in_both_precisions("linear_regression", _GPU)),
     Row(

@@ -30,6 +30,8 @@ from scrygpu.linear_model import (
     RidgeCV,
 )
 from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
+from scrygpu.manifold import TSNE
+from scrygpu.metrics import pairwise_distances
 from scrygpu.model_selection import (
     GridSearchCV,
     RandomizedSearchCV,
@@ -47,6 +49,7 @@ __version__: str
 __all__ = [
     "DBSCAN",
     "PCA",
+    "TSNE",
     "Array",
     "DeviceError",
     "ElasticNet",

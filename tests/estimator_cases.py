@@ -53,6 +53,8 @@ ESTIMATORS = {
 
 def answer(model, X):
     """What a fitted model has to say about ``X``, as one flat array."""
+    if hasattr(model, "embedding_"):
+        return np.ravel(model.embedding_) / float(np.abs(model.embedding_).max())
     method = next((name for name in ANSWERING if hasattr(model, name)), None)
     said = (
         model.labels_ if method is None else getattr(model, method)(estimators.as_queries(model, X))

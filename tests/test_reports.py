@@ -54,6 +54,8 @@ def three_groups(rows=120):
 
 
 def output(model, X):
+    if hasattr(model, "embedding_"):
+        return model.embedding_ / np.abs(model.embedding_).max()
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
             return np.asarray(getattr(model, method)(as_queries(model, X)))

@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import eye_array
 
 import scrygpu
 from benchmarks import op_cases
 from benchmarks.data import Blobs, Components, NoisyTable, WordCounts
 from scrygpu import ops
+from scrygpu._algorithms.tsne.gpu import GpuOptimizer
+from scrygpu._kernels.tsne.forces import Step
+from scrygpu._runtime.adapters import find_adapter
+from scrygpu._runtime.gpu import open_device
 
 _SIDE = 4096
 
@@ -72,6 +77,13 @@ def _mlp(hidden: tuple[int, ...], batch: int, **options: Any) -> object:
     X, y = Blobs(2 * batch, 784, 10, "float32").load()
     model = scrygpu.MLPClassifier(hidden, batch_size=batch, max_iter=1, random_state=0, **options)
     return model.fit(X, y)
+
+
+def _tsne(*, exact: bool) -> object:
+    """One iteration. A fit would stop at the sums of a driver that runs nothing."""
+    joint, start = eye_array(5000, k=1, dtype="float32", format="csr"), _rows(5000, 2)
+    optimizer = GpuOptimizer(open_device(find_adapter("gpu")), joint, start, exact=exact)
+    return optimizer.advance(Step(1, 0.8, 200, 0.5), 1)
 
 
 def _op_case(case: op_cases.Case) -> object:
@@ -144,6 +156,8 @@ _OTHERS = {
     "silhouette": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float32").load()),
     "silhouette-float64": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float64").load()),
     "impute": lambda: scrygpu.KNNImputer().fit_transform(Components(None, 2000, 30, 0.1).load()[0]),
+    "tsne-tiles": partial(_tsne, exact=True),
+    "tsne-tree": partial(_tsne, exact=False),
     "conv-stem": partial(_conv, 3, 64, 112, kernel=7, stride=2),
     "attention-32": partial(_attention, 32, mask="bool"),
     "attention-256": partial(_attention, 256, mask="float32"),

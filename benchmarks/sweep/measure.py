@@ -24,7 +24,6 @@ from benchmarks.sweep.subjects import CALLS, WIDTHS, Subject, load
 
 ALLOWED_SHARE, ALLOWED_SECONDS = 0.1, 1e-3
 ALLOWED_MEMORY_FACTOR, ALLOWED_BYTES = 2, 32 * 2**20
-_CPU_TOLERANCE = 1e-6
 # A point takes turns for this long, within these counts.
 _SECONDS_PER_POINT, _FEWEST_TURNS, _MOST_TURNS = 0.12, 5, 201
 
@@ -132,7 +131,7 @@ def _serve(
 def _points(subject: Subject, data: tuple[Any, Any], turns: int | None) -> Iterator[Point]:
     rows, width = data[0].shape
     both = (subject.trials(package, *data) for package in ("sklearn", "scrygpu"))
-    tolerance = _CPU_TOLERANCE
+    tolerance = subject.row.cpu_tolerance
     for call, theirs, ours in zip(CALLS, *both, strict=False):
         if theirs is None or ours is None:
             continue

@@ -45,6 +45,8 @@ class Subject:
             return math.log(rows) * (1 if call == ONE_ROW else rows)
         if entry.threshold in ("silhouette", "impute"):
             return rows * rows if call == ALL_ROWS else rows
+        if entry.threshold == "tsne":
+            return rows * math.log(rows)
         if entry.threshold != "neighbors":
             return 1 if call == ONE_ROW else rows
         per_query = math.log(rows) if width == NARROW else rows
@@ -88,6 +90,8 @@ def _method_of(model: Any) -> Any:
 
 def _keep_and_answer(fitted: list[Any], X: NDArray[Any], model: Any) -> Any:
     fitted.append(model)
+    if hasattr(model, "kl_divergence_"):
+        return [model.kl_divergence_]
     method = _method_of(model)
     return model.labels_ + 2 if method is None else _thinned(method(X[:_ROWS_CHECKED]))
 

@@ -24,6 +24,29 @@ class Case(NamedTuple):
 def cases() -> Iterator[Case]:
     yield from _op_cases(np.random.default_rng(0))
     yield from _estimator_cases(np.random.default_rng(1))
+    yield Case("t-SNE by tiles", partial(_tsne_moves, 2, exact=True), 1e-4)
+    yield Case("t-SNE by a tree", partial(_tsne_moves, 3, exact=False), 2e-3)
+
+
+def _tsne_moves(components: int, device: str, *, exact: bool) -> Any:
+    """One iteration, since a whole fit magnifies rounding, and takes the tree only if large."""
+    from scipy.sparse import csr_array
+
+    from scrygpu._algorithms.tsne.dense import DenseOptimizer
+    from scrygpu._algorithms.tsne.gpu import GpuOptimizer
+    from scrygpu._kernels.tsne.forces import Step
+    from scrygpu._runtime.adapters import find_adapter
+    from scrygpu._runtime.gpu import open_device
+
+    rng = np.random.default_rng(2)
+    start = 10 * rng.standard_normal((500, components), np.float32)
+    joint = csr_array((rng.random((500, 500)) < 0.05) / 12_500, dtype=np.float32)
+    optimizer: Any = DenseOptimizer(joint, start)
+    if device != "cpu":
+        optimizer = GpuOptimizer(open_device(find_adapter(device)), joint, start, exact=exact)
+    optimizer.restart()
+    sums = optimizer.advance(Step(4.0, 0.5, 1000.0, 0.1), 1)
+    return optimizer.read() - start, *([value] for value in sums)
 
 
 def _op(name: str, *args: Any, label: str = "", tolerance: float = 1e-5, **kwargs: Any) -> Case:

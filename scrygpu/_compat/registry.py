@@ -50,6 +50,7 @@ REGISTRY = {
         Entry("LogisticRegression", "linear_model", "logistic"),
         Entry("Ridge", "linear_model", "gram"),
         Entry("RidgeCV", "linear_model", "gram"),
+        Entry("TSNE", "manifold", "tsne"),
         Entry("pairwise_distances", "metrics", "distances"),
         Entry("silhouette_samples", "metrics", "silhouette"),
         Entry("silhouette_score", "metrics", "silhouette"),

@@ -37,6 +37,7 @@ FAMILIES = {
     "walking": ("walk_trees",),
     "boosting": ("tree_*", "boosting_loss"),
     "forest": ("forest_*",),
+    "tsne": ("tsne_*",),
 }
 """Patterns for the names in shaders/. A family comes after those that its jobs also use."""
 
@@ -61,6 +62,7 @@ _JOBS: dict[str, Needs] = {
     "silhouette": {"silhouette": 2},
     "sparse": {"sparse": 4, "reduce": 2, "elementwise": 0},
     "svd": {"matmul": 3, "reduce": 0, "elementwise": 0},
+    "tsne": {"tsne": 3, "neighbors": 3, "distances": 0, "sparse": 0, "reduce": 0, "gram": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {
     "sparse": {"sparse": 1},

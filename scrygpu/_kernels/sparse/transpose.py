@@ -30,27 +30,37 @@ class SortScratch(NamedTuple):
         return cls(*(gpu.empty((size,), np.int32) for size in (nnz, nnz, cells, cells)))
 
 
+def sort_cost(count: float, width: int) -> Cost:
+    return Cost(memory_bytes=count * (_COUNT_BYTES + _MOVE_BYTES), dispatches=5) * _digits(width)[0]
+
+
 def transpose_cost(nnz: float, width: int) -> Cost:
-    passes = _digits(width)[0]
-    moved = nnz * (passes * (_COUNT_BYTES + _MOVE_BYTES) + _BUILD_BYTES) + 4 * width
-    return Cost(memory_bytes=moved, dispatches=5 * passes + 1)
+    return sort_cost(nnz, width) + Cost(memory_bytes=nnz * _BUILD_BYTES + 4 * width, dispatches=1)
 
 
-def transpose(program: Program, a: CsrTensor, scratch: SortScratch) -> None:
-    """Record the filling of ``a.T``, whose rows have their entries in the order of ``a``'s rows."""
-    (passes, bits), tiles = _digits(a.shape[1]), ceil_div(a.nnz, _TILE)
+def sort(
+    program: Program,
+    keys: Tensor,
+    count: int,
+    width: int,
+    scratch: SortScratch,
+    spare: tuple[Tensor, Tensor],
+) -> None:
+    """Record a stable sort of keys below ``width``, into the scratch's ``keys`` and ``entries``.
+
+    The entries are the keys' former places. ``spare`` serves every other pass, but never the last.
+    """
+    (passes, bits), tiles = _digits(width), ceil_div(count, _TILE)
     counts, offsets = scratch.counts[: tiles << bits], scratch.offsets[: tiles << bits]
-    # The result's own memory serves every other pass, but never the last.
-    sides = (scratch.keys, scratch.entries), (a.T.indices, a.T.values)
-    keys = entries = a.indices
-    for done in range(passes if a.nnz else 0):
+    sides, entries = ((scratch.keys, scratch.entries), spare), keys
+    for done in range(passes if count else 0):
         sorted_keys, sorted_entries = sides[(passes - 1 - done) % 2]
-        digit = {"count": a.nnz, "shift": done * bits, "digits": 1 << bits}
+        digit = {"count": count, "shift": done * bits, "digits": 1 << bits}
         program.dispatch(
             shader("sparse_sort", moves=False),
             {"keys": keys, "counts": counts},
             tiles,
-            Cost(memory_bytes=_COUNT_BYTES * a.nnz, dispatches=1),
+            Cost(memory_bytes=_COUNT_BYTES * count, dispatches=1),
             **digit,
         )
         scan(program, counts[None, :, None], offsets[None, :, None], exclusive=True)
@@ -59,10 +69,15 @@ def transpose(program: Program, a: CsrTensor, scratch: SortScratch) -> None:
             {"keys": keys, "entries": entries, "offsets": offsets}
             | {"sorted_keys": sorted_keys, "sorted_entries": sorted_entries},
             tiles,
-            Cost(memory_bytes=_MOVE_BYTES * a.nnz, dispatches=1),
+            Cost(memory_bytes=_MOVE_BYTES * count, dispatches=1),
             **digit,
         )
         keys, entries = sorted_keys, sorted_entries
+
+
+def transpose(program: Program, a: CsrTensor, scratch: SortScratch) -> None:
+    """Record the filling of ``a.T``, whose rows have their entries in the order of ``a``'s rows."""
+    sort(program, a.indices, a.nnz, a.shape[1], scratch, (a.T.indices, a.T.values))
     program.dispatch(
         shader("sparse_transpose"),
         {"keys": scratch.keys, "entries": scratch.entries, "starts": a.starts, "values": a.values}

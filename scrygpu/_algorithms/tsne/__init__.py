@@ -1,0 +1,1 @@
+"""t-SNE: affinities from exact neighbours, and gradient descent on either device."""

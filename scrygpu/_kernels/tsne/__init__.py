@@ -1,0 +1,1 @@
+"""The kernels of t-SNE. Their CPU forms are in ``_algorithms/tsne``."""
