@@ -30,42 +30,12 @@ struct Params {
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/combine.wgsl" %}
 {% include "lib/label_row.wgsl" %}
-
-// The two lowest scores of each of four rows.
-struct Top2 {
-    best: vec4<f32>,
-    second: vec4<f32>,
-    argmin: vec4<u32>,
-}
-
-var<workgroup> argmins: array<vec4<u32>, {{ tile.threads }}>;
+{% include "lib/top2.wgsl" %}
 
 // Centres past the last one have sums of zero, and so score too much to count.
 fn low_of(centre: u32) -> f32 {
     let terms = centre_terms[p.centre_terms.offset / 2u + min(centre, p.n - 1u)];
     return select(ABOVE_ALL, terms.x, centre < p.n);
-}
-
-fn insert(top: Top2, centre: u32, scores: vec4<f32>) -> Top2 {
-    return Top2(
-        min(top.best, scores),
-        min(top.second, max(top.best, scores)),
-        select(top.argmin, vec4(centre), scores < top.best),
-    );
-}
-
-// Merges one row's lowest scores from the threads that start at `first`.
-fn finish(row: u32, first: u32, lane: u32) {
-    var best = ABOVE_ALL;
-    var second = ABOVE_ALL;
-    var argmin = 0u;
-    for (var other = first; other < first + {{ tile.across }}u; other++) {
-        let score = tile_a[other / {{ tile.rows // 4 }}u][other % {{ tile.rows // 4 }}u][lane];
-        second = min(min(second, tile_b[other / {{ tile.cols // 4 }}u][other % {{ tile.cols // 4 }}u][lane]), max(best, score));
-        argmin = select(argmin, argmins[other][lane], score < best);
-        best = min(best, score);
-    }
-    label_row(row, argmin, best, second);
 }
 
 fn work(group: u32, thread: u32) {
@@ -98,16 +68,14 @@ fn work(group: u32, thread: u32) {
         }
     }
 
-    // The operands' tiles are free now, and fresh memory for the scores would pass 16 KiB.
 {% for i in range(tile.blocks) %}
     {
-        tile_a[thread / {{ tile.rows // 4 }}u][thread % {{ tile.rows // 4 }}u] = top_{{ i }}.best;
-        tile_b[thread / {{ tile.cols // 4 }}u][thread % {{ tile.cols // 4 }}u] = top_{{ i }}.second;
-        argmins[thread] = top_{{ i }}.argmin;
+        share(thread, top_{{ i }});
         workgroupBarrier();
         let row = origin_a + {{ 4 * i * tile.down }}u + thread;
         if thread < {{ 4 * tile.down }}u && row < p.m {
-            finish(row, thread / 4u * {{ tile.across }}u, thread % 4u);
+            let lowest = merged(thread);
+            label_row(row, lowest.argmin, lowest.best, lowest.second);
         }
         workgroupBarrier();
     }

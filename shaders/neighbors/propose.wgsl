@@ -27,19 +27,10 @@ struct Params {
 {% include "lib/tile_loads.wgsl" %}
 {% include "lib/tile_order.wgsl" %}
 {% include "lib/combine.wgsl" %}
+{% include "lib/scores.wgsl" %}
 
 fn terms_of(row: u32) -> vec2<f32> {
     return row_terms[p.row_terms.offset / 2u + min(row, p.n - 1u)];
-}
-
-fn scores_of(sums: vec4<f32>, lows: vec4<f32>) -> vec4<f32> {
-{% if form == "product" %}
-    return lows - 2.0 * sums;
-{% elif form == "minkowski" %}
-    return lows + select(pow(sums, vec4(1.0 / p.power)), vec4(0.0), sums < vec4(1.2e-38));
-{% else %}
-    return lows + sums;
-{% endif %}
 }
 
 // A bit for each of four scores that is at most the limit.

@@ -100,11 +100,15 @@ class GpuScan:
         pairs = PairList(gpu, size, min(most, size * len(self.rows)))
         own, low = scaled_batch(gpu, self.scaler, queries, part)
         gpu.write(pairs.limits, self.scaler.limits(radius, low))
-        for shard in self._shards():
+        for shard in self.shards():
             program = Program(gpu)
             kernels.propose(program, self.scaler.metric.p, own, shard.points, shard.numbers, pairs)
             program.run()
         return pairs.keys(gpu, len(self.rows))
+
+    def shards(self) -> Iterable[Shard]:
+        """Run each shard's work before asking for the next."""
+        return self.resident or self._place().shards()
 
     def _break_ties(
         self, queries: Matrix, k: int, out: Neighbours, spare: int, ordered: bool
@@ -138,7 +142,7 @@ class GpuScan:
             lists = Shortlists(gpu, count, capacity, ties.gap)
             own = scaled_batch(gpu, self.scaler, queries, part)[0]
             gpu.write(lists.limits, np.full(count, 2 * self.scaler.unbounded))
-            for shard in self._shards():
+            for shard in self.shards():
                 program, first = Program(gpu), shard.rows.start
                 numbers = resident_numbers.get(first) or self._numbers(shard, ties.is_spare)
                 if self.resident:
@@ -168,10 +172,6 @@ class GpuScan:
     def _place(self) -> ShuffledRows:
         place = functools.partial(ShuffledRows, self.gpu, self.scaler, self.rows)
         return largest_that_fits(place, len(self.rows))
-
-    def _shards(self) -> Iterable[Shard]:
-        """Run each shard's work before asking for the next."""
-        return self.resident or self._place().shards()
 
     def _numbers(self, shard: Shard, is_spare: HostArray | None) -> Tensor:
         """Return the shard's row numbers, with -1 for the spare rows."""

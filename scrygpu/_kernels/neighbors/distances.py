@@ -21,6 +21,7 @@ from scrygpu._kernels.products.tiles import (
     load_operands,
 )
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.gpu import GpuDevice
 from scrygpu._runtime.program import Device, DeviceArray, HostArray, Program
 from scrygpu._runtime.shaders import shader
 
@@ -107,6 +108,19 @@ def scan_cost(queries: int, rows: int, width: int) -> Cost:
     return Cost(2 * queries * rows * (width + 8), 4 * (queries + rows) * width, dispatches=1)
 
 
+def form_cost(form: str, queries: int, rows: int, width: int) -> Cost:
+    return scan_cost(queries, rows, width) * {"product": 1, "minkowski": 10}.get(form, 2)
+
+
+def filter_form(gpu: GpuDevice, p: float, queries: int, rows: int) -> tuple[str, Tile]:
+    """Return how a kernel that stores no distance folds a pair of elements, and its tile."""
+    if p == 2:
+        # The narrow tile would serve only a search's first round, and cost a compilation.
+        return "product", default_tile(gpu, choose_tile(1, queries, max(rows, MEDIUM.cols)))
+    # The other forms wait for arithmetic and not for memory, so the large tile gains nothing.
+    return (_FORMS[p], MEDIUM) if p in _FORMS else ("minkowski", _POWER_TILE)
+
+
 def power_sums(
     program: Program, p: float, a: DeviceArray, b: DeviceArray, out: DeviceArray
 ) -> None:
@@ -139,11 +153,7 @@ def propose(
         return
     tensors = {"query_terms": queries.terms, "row_terms": rows.terms, "numbers": numbers}
     tensors |= lists.tensors
-    # The narrow tile would serve only a search's first round, and cost a compilation.
-    tile = default_tile(program.gpu, choose_tile(1, len(queries), max(len(rows), MEDIUM.cols)))
-    form = "product" if p == 2 else _FORMS.get(p, "minkowski")
-    # The other forms wait for arithmetic and not for memory, so the large tile gains nothing.
-    tile = tile if form == "product" else MEDIUM
+    form, tile = filter_form(program.gpu, p, len(queries), len(rows))
     variant = {"per_query": isinstance(lists, Shortlists)}
     params = {"gap": lists.gap, "capacity": lists.capacity}
     _scan(
@@ -208,7 +218,7 @@ def _scan(
         ),
         operands | tensors,
         tile.covering(m, n),
-        scan_cost(m, n, k) * {"product": 1, "minkowski": 10}.get(form, 2),
+        form_cost(form, m, n, k),
         m=m,
         n=n,
         k=k,
