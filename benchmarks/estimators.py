@@ -278,6 +278,18 @@ _ROWS = [
         cpu_tolerance=0.1,
         gpu_tolerance=0.1,
     ),
+    Row(
+        "HDBSCAN",
+        {"min_cluster_size": 3, "min_samples": 2, "copy": True},
+        answers_on_gpu=False,
+        checks={"copy": True},
+        stored={"hdbscan": {"min_cluster_size": 3, "store_centers": "both", "copy": True} | _GPU},
+        placed={"copy": True},
+        stays=(300, 20),
+        goes=(50_000, 64),
+        swept={"copy": True},
+        most_rows=10_000,
+    ),
     Row("LinearRegression", stored=_in_both_precisions("linear_regression", _GPU)),
     Row(
         "Ridge",

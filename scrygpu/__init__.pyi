@@ -8,7 +8,7 @@ from scrygpu._runtime.adapters import devices
 from scrygpu._runtime.config import config_context, get_config, set_config
 from scrygpu._runtime.errors import DeviceError, FallbackWarning
 from scrygpu._runtime.profile import profile
-from scrygpu.cluster import DBSCAN, KMeans
+from scrygpu.cluster import DBSCAN, HDBSCAN, KMeans
 from scrygpu.decomposition import PCA, TruncatedSVD
 from scrygpu.ensemble import (
     ExtraTreesClassifier,
@@ -48,6 +48,7 @@ def __getattr__(name: str) -> Any: ...
 __version__: str
 __all__ = [
     "DBSCAN",
+    "HDBSCAN",
     "PCA",
     "TSNE",
     "Array",

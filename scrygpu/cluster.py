@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn import cluster as plain
 
-from scrygpu._compat import density, kmeans
+from scrygpu._compat import density, hdbscan, kmeans
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.progress import CallbackSupportMixin
@@ -65,3 +65,22 @@ class DBSCAN(DropIn, plain.DBSCAN):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``. An error keeps the earlier fit."""
         return density.fit(self, X, sample_weight)
+
+
+class HDBSCAN(DropIn, plain.HDBSCAN):
+    """Cluster by density at every scale, from an exact spanning tree, on any GPU.
+
+    The labels and probabilities are scikit-learn's, unless several pairs of rows are exactly as
+    far apart. Memory grows with the rows times ``min_samples``.
+
+    Examples
+    --------
+    >>> from scrygpu import HDBSCAN
+    >>> X = [[0], [1], [2], [20], [21], [23], [90]]
+    >>> HDBSCAN(min_cluster_size=3, copy=True).fit_predict(X)
+    array([ 0,  0,  0,  1,  1,  1, -1])
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``. An error keeps the earlier fit."""
+        return hdbscan.fit(self, X)

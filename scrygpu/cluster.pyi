@@ -2,7 +2,6 @@
 from typing import Any, Self
 
 from sklearn import cluster as plain
-from sklearn.cluster import HDBSCAN as HDBSCAN
 from sklearn.cluster import OPTICS as OPTICS
 from sklearn.cluster import AffinityPropagation as AffinityPropagation
 from sklearn.cluster import AgglomerativeClustering as AgglomerativeClustering
@@ -48,6 +47,29 @@ class DBSCAN(DropIn, plain.DBSCAN):
         device: str = "auto",
     ) -> None: ...
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self: ...
+
+class HDBSCAN(DropIn, plain.HDBSCAN):
+    device_: str
+    def __init__(
+        self,
+        min_cluster_size: Any = 5,
+        min_samples: Any = None,
+        cluster_selection_epsilon: Any = 0.0,
+        max_cluster_size: Any = None,
+        metric: Any = "euclidean",
+        metric_params: Any = None,
+        alpha: Any = 1.0,
+        algorithm: Any = "auto",
+        leaf_size: Any = 40,
+        n_jobs: Any = None,
+        cluster_selection_method: Any = "eom",
+        allow_single_cluster: Any = False,
+        store_centers: Any = None,
+        copy: Any = "warn",
+        *,
+        device: str = "auto",
+    ) -> None: ...
+    def fit(self, X: Any, y: Any = None) -> Self: ...
 
 class KMeans(DropIn, plain.KMeans):
     device_: str

@@ -174,6 +174,9 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
         "silhouettes", lambda d: scrygpu.silhouette_samples(places, pairs, device=d) + 1, 1e-6
     )
     yield fit("KNNImputer", None, "transform", 1e-12, data=np.where(X > 4, np.nan, X))
+    # No list of neighbours links these groups, so the edges between them must be searched for.
+    apart = X + 9 * labels[:, None]
+    yield fit("HDBSCAN", None, "probabilities_", 1e-9, data=apart, copy=True)
     yield fit("KMeans", None, "cluster_centers_", 1e-9, n_clusters=3, random_state=0)
     few: dict[str, Any] = {"n_clusters": 3, "max_iter": 2, "random_state": 0}
     yield fit("KMeans", None, "cluster_centers_", 1e-9, "sparse", csr_array(X), **few)

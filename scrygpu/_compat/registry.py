@@ -32,6 +32,7 @@ REGISTRY = {
     entry.name: entry
     for entry in (
         Entry("DBSCAN", "cluster", "neighbors"),
+        Entry("HDBSCAN", "cluster", "hdbscan"),
         Entry("KMeans", "cluster", "kmeans"),
         Entry("PCA", "decomposition", "gram"),
         Entry("TruncatedSVD", "decomposition", "svd"),

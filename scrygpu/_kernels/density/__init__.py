@@ -1,0 +1,1 @@
+"""The kernels of clustering by density."""
