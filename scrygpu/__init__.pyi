@@ -32,6 +32,7 @@ from scrygpu.linear_model import (
 from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
 from scrygpu.manifold import TSNE
 from scrygpu.metrics import pairwise_distances
+from scrygpu.mixture import GaussianMixture
 from scrygpu.model_selection import (
     GridSearchCV,
     RandomizedSearchCV,
@@ -39,7 +40,12 @@ from scrygpu.model_selection import (
     cross_val_score,
     cross_validate,
 )
-from scrygpu.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from scrygpu.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    LocalOutlierFactor,
+    NearestNeighbors,
+)
 from scrygpu.neural_network import MLPClassifier, MLPRegressor
 from scrygpu.ops._array import Array, to_device
 
@@ -58,6 +64,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "FallbackWarning",
+    "GaussianMixture",
     "GridSearchCV",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
@@ -68,6 +75,7 @@ __all__ = [
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "LocalOutlierFactor",
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",

@@ -1,12 +1,13 @@
-"""Exact nearest neighbours on any GPU."""
+"""Exact nearest neighbours, and the outliers that they reveal, on any GPU."""
 
 from typing import Any, Self, cast
 
 from sklearn import neighbors as plain
+from sklearn.utils.metaestimators import available_if
 
 from scrygpu._compat.base import DropIn
 from scrygpu._compat.forwarding import forward_missing_names
-from scrygpu._compat.neighbors import steps
+from scrygpu._compat.neighbors import outliers, steps
 from scrygpu._compat.neighbors.together import NEIGHBORS
 
 forward_missing_names(__name__)
@@ -105,3 +106,32 @@ class KNeighborsRegressor(_KNeighbors, plain.KNeighborsRegressor):
     def predict(self, X: Any) -> Any:
         """Return the weighted mean of each row's neighbours' targets."""
         return steps.predict(self, "predict", X)
+
+
+def _detects_novelty(estimator: Any) -> bool:
+    if not estimator.novelty:
+        raise AttributeError(
+            "score_samples is not available when novelty=False; read negative_outlier_factor_ "
+            "for the training rows, or set novelty=True to score new ones."
+        )
+    return True
+
+
+class LocalOutlierFactor(_KNeighbors, plain.LocalOutlierFactor):
+    """Find the rows that lie in sparser places than their exact neighbours do, on any GPU.
+
+    Examples
+    --------
+    >>> from scrygpu import LocalOutlierFactor
+    >>> LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [50]])
+    array([ 1,  1,  1,  1, -1])
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find each row's neighbours, and compare its density with theirs."""
+        return outliers.fit(self, X)
+
+    @available_if(_detects_novelty)
+    def score_samples(self, X: Any) -> Any:
+        """Return the negated outlier factors of new rows. Those of inliers are near -1."""
+        return outliers.score_samples(self, X)

@@ -8,7 +8,6 @@ from sklearn.neighbors import BallTree as BallTree
 from sklearn.neighbors import KDTree as KDTree
 from sklearn.neighbors import KernelDensity as KernelDensity
 from sklearn.neighbors import KNeighborsTransformer as KNeighborsTransformer
-from sklearn.neighbors import LocalOutlierFactor as LocalOutlierFactor
 from sklearn.neighbors import NearestCentroid as NearestCentroid
 from sklearn.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
 from sklearn.neighbors import RadiusNeighborsClassifier as RadiusNeighborsClassifier
@@ -58,6 +57,25 @@ class KNeighborsRegressor(DropIn, plain.KNeighborsRegressor):
     ) -> None: ...
     def fit(self, X: Any, y: Any) -> Self: ...
     def predict(self, X: Any) -> Any: ...
+
+class LocalOutlierFactor(DropIn, plain.LocalOutlierFactor):
+    device_: str
+    def __init__(
+        self,
+        n_neighbors: Any = 20,
+        *,
+        algorithm: Any = "auto",
+        leaf_size: Any = 30,
+        metric: Any = "minkowski",
+        p: Any = 2,
+        metric_params: Any = None,
+        contamination: Any = "auto",
+        novelty: Any = False,
+        n_jobs: Any = None,
+        device: str = "auto",
+    ) -> None: ...
+    def fit(self, X: Any, y: Any = None) -> Self: ...
+    def score_samples(self, X: Any) -> Any: ...
 
 class NearestNeighbors(DropIn, plain.NearestNeighbors):
     device_: str

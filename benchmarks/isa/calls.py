@@ -63,6 +63,11 @@ def _kmeans(features: int, clusters: int, *, seeding: bool = False) -> object:
     return scrygpu.KMeans(clusters, init=init, max_iter=1, random_state=0).fit(X)
 
 
+def _mixture(features: int, kind: str) -> object:
+    model = scrygpu.GaussianMixture(8, covariance_type=kind, init_params="random", max_iter=1)
+    return model.fit_predict(_rows(5000, features))
+
+
 def _conv(channels: int, filters: int, side: int, kernel: int = 3, **options: Any) -> object:
     x, weight = _array(32, channels, side, side), _array(filters, channels, kernel, kernel)
     return ops.conv(x, weight, _array(filters), padding=kernel // 2, **options)
@@ -158,6 +163,9 @@ _OTHERS = {
     "impute": lambda: scrygpu.KNNImputer().fit_transform(Components(None, 2000, 30, 0.1).load()[0]),
     "tsne-tiles": partial(_tsne, exact=True),
     "tsne-tree": partial(_tsne, exact=False),
+    "mixture": partial(_mixture, 50, "full"),
+    "mixture-narrow": partial(_mixture, 3, "full"),
+    "mixture-diagonal": partial(_mixture, 50, "diag"),
     "conv-stem": partial(_conv, 3, 64, 112, kernel=7, stride=2),
     "attention-32": partial(_attention, 32, mask="bool"),
     "attention-256": partial(_attention, 256, mask="float32"),

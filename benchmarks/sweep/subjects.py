@@ -50,7 +50,8 @@ class Subject:
         if entry.threshold != "neighbors":
             return 1 if call == ONE_ROW else rows
         per_query = math.log(rows) if width == NARROW else rows
-        if call == FIT and entry.module == "neighbors" and width == WIDE:
+        only_stores = entry.module == "neighbors" and entry.name != "LocalOutlierFactor"
+        if call == FIT and only_stores and width == WIDE:
             return rows  # a scan builds nothing
         return per_query if call == ONE_ROW else rows * per_query
 

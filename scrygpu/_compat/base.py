@@ -24,6 +24,7 @@ _ANSWERING_METHODS = (
     "predict_proba",
     "predict_log_proba",
     "decision_function",
+    "score_samples",
     "transform",
     "inverse_transform",
     "kneighbors",
@@ -32,6 +33,7 @@ _ANSWERING_METHODS = (
 _TIMED_METHODS = (
     *_ANSWERING_METHODS,
     "fit",
+    "fit_predict",
     "fit_transform",
     "partial_fit",
     "kneighbors_graph",

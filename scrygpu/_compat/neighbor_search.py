@@ -43,9 +43,9 @@ def resident_rows(e: Any, X: Any, *, reset: bool) -> CachedMatrix | None:
     return CachedMatrix(matrix.gpu, matrix.tensor) if matrix else None
 
 
-def fit_rows(e: Any, X: Any, y: Any = None) -> None:
-    """Run scikit-learn's fit. Rows on a GPU stay there, and so get no tree."""
-    fit, algorithm = plain_class(type(e)).fit, e.algorithm
+def fit_rows(e: Any, X: Any, y: Any = None, plain_fit: Any = None) -> None:
+    """Run scikit-learn's fit, or ``plain_fit``. Rows on a GPU stay there, and so get no tree."""
+    fit, algorithm = plain_fit or plain_class(type(e)).fit, e.algorithm
     if isinstance(X, CachedMatrix):
         e.algorithm = "brute"
         fit(e, np.zeros((len(X), 1)), y)

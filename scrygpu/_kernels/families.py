@@ -32,6 +32,7 @@ FAMILIES = {
     "impute": ("masked_distances", "list_donors"),
     "density": ("lightest_edges",),
     "kmeans": ("assign*", "*_seed*", "*_trial*", "sum_offsets", "sum_shares"),
+    "mixture": ("mixture_*",),
     "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
     "glm": ("linear_*",),
     "histogram": ("histogram*",),
@@ -59,6 +60,7 @@ _JOBS: dict[str, Needs] = {
     "kmeans": {"kmeans": 6, "sparse": 0, "neighbors": 0, "distances": 0},
     "linear": {"glm": 1, "elementwise": 1, "reduce": 1, "matmul": 0, "sparse": 0},
     "logistic": {"glm": 3, "mlp": 1, "elementwise": 1, "reduce": 1, "matmul": 0, "sparse": 0},
+    "mixture": {"mixture": 3, "gram": 2, "kmeans": 6, "neighbors": 0, "distances": 0},
     "mlp": {"matmul": 5, "mlp": 2},
     "neighbors": {"neighbors": 3, "distances": 0, "sparse": 0},
     "silhouette": {"silhouette": 2},
@@ -71,6 +73,7 @@ _PREDICTIONS: dict[str, Needs] = {
     "boosting": {"walking": 1},
     "forest": {"walking": 1},
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
+    "mixture": {"mixture": 2},
     "mlp": {"matmul": 2, "mlp": 0},
 }
 # Any op that is not named below is a formula of elementwise steps.

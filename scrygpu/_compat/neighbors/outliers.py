@@ -7,17 +7,23 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from scrygpu._compat.neighbor_search import index_of
 from scrygpu._compat.neighbors import steps
-from scrygpu._compat.steps import copy_with, fitted, fitting
+from scrygpu._compat.private import PrivateNames
+from scrygpu._compat.steps import copy_with, fitted, fitting, leave_to_sklearn, on_host
 from scrygpu.ops._array import Array
 
 Estimator = TypeVar("Estimator")
 
-_DISTANCES = ("_distances_fit_X_", "_lrd")
+private = PrivateNames(store="neighbors:LocalOutlierFactor._fit")
+_INDEXED = ("_distances_fit_X_", "_lrd")
 
 
 def fit(estimator: Estimator, X: Any) -> Estimator:
     with fitting(estimator) as e:
-        earlier, _ = steps.store_rows(e, X, None)
+        if reason := private.missing:
+            e._index = None
+            leave_to_sklearn(e, "fit", reason, lambda: LocalOutlierFactor.fit(e, on_host(X)))
+            return estimator
+        earlier, _ = steps.store_rows(e, X, None, type(e)._fit)
         index = index_of(e)
         e._index, e.device_ = None if isinstance(index, str) else index, "cpu"
 
@@ -28,6 +34,7 @@ def fit(estimator: Estimator, X: Any) -> Estimator:
                 return e.kneighbors(n_neighbors=n_neighbors)
             return steps.nearest(e, index, None, n_neighbors, True, method="fit")
 
+        # The rows are stored, so scikit-learn's fit has only the densities left to do.
         scoring = copy_with(e, _fit=lambda _: None, kneighbors=search)
         before = dict(vars(scoring))
         LocalOutlierFactor.fit(scoring, X)
@@ -43,5 +50,6 @@ def score_samples(estimator: Any, X: Any) -> Any:
     def kneighbors(rows: Any, n_neighbors: int) -> Any:
         return search(X if isinstance(X, Array) else rows, n_neighbors)
 
-    arrays = {name: np.asarray(getattr(e, name)) for name in _DISTANCES if hasattr(e, name)}
+    # A model that came back from JSON holds lists.
+    arrays = {k: np.asarray(v) for k, v in vars(e).items() if k in _INDEXED}
     return LocalOutlierFactor.score_samples(copy_with(e, kneighbors=kneighbors, **arrays), checked)

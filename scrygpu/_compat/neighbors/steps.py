@@ -48,12 +48,7 @@ _ONLY_STORES = "a fit only stores X, and the queries do the work; nothing to cha
 def fit(estimator: Any, X: Any, y: Any) -> Any:
     """Store the rows, and upload them if a GPU is asked for."""
     with fitting(estimator, validate=isinstance(X, Array)) as e:
-        vars(e).pop("_known_neighbors", None)
-        earlier, rows = vars(e).pop("_index", None), resident_rows(e, X, reset=True)
-        fit_rows(e, rows or X, y)
-        # A tree that was built elsewhere has a metric of its own, whatever ours is.
-        tree = getattr(e, "_tree", None)
-        e._borrows_tree = tree is not None and tree is getattr(X, "_tree", X)
+        earlier, rows = store_rows(e, X, y)
         index = index_of(e)
 
         def store(device: Device, _: object = None) -> None:
@@ -76,6 +71,17 @@ def fit(estimator: Any, X: Any, y: Any) -> Any:
     return estimator
 
 
+def store_rows(e: Any, X: Any, y: Any, plain_fit: Any = None) -> tuple[Any, Any]:
+    """Fill a working copy. Return its earlier index, and the rows if they stay on a GPU."""
+    vars(e).pop("_known_neighbors", None)
+    earlier, rows = vars(e).pop("_index", None), resident_rows(e, X, reset=True)
+    fit_rows(e, rows or X, y, plain_fit)
+    # A tree that was built elsewhere has a metric of its own, whatever ours is.
+    tree = getattr(e, "_tree", None)
+    e._borrows_tree = tree is not None and tree is getattr(X, "_tree", X)
+    return earlier, rows
+
+
 def kneighbors(
     estimator: Any,
     X: Any,
@@ -87,6 +93,20 @@ def kneighbors(
 ) -> Any:
     """Search on behalf of ``method``. Unless ``ordered``, the rows may come in any order."""
     (e, index), n_neighbors = _fitted(estimator, X), plain_integers(n_neighbors)
+    return nearest(e, index, X, n_neighbors, return_distance, method=method, ordered=ordered)
+
+
+def nearest(
+    e: Any,
+    index: Index | sparse.Searcher | str,
+    X: Any,
+    n_neighbors: Any,
+    return_distance: bool,
+    *,
+    method: str,
+    ordered: bool = True,
+) -> Any:
+    """Do the search of :func:`kneighbors`, given a working copy and its index."""
     k = e.n_neighbors if n_neighbors is None else n_neighbors
     if known := recall(e, X, k):
         return (known.distances.copy(), known.rows.copy()) if return_distance else known.rows.copy()
@@ -118,7 +138,7 @@ def kneighbors(
 
 def kneighbors_graph(estimator: Any, X: Any, n_neighbors: Any, mode: str) -> Any:
     e = _fitted(estimator, X)[0]
-    asking = copy_with(e, kneighbors=_kneighbors_of(estimator))
+    asking = copy_with(e, kneighbors=kneighbors_of(estimator))
     return plain_class(type(e)).kneighbors_graph(asking, X, plain_integers(n_neighbors), mode)
 
 
@@ -160,13 +180,13 @@ def radius_neighbors(estimator: Any, X: Any, radius: Any, distances: bool, sort:
 def predict(estimator: Any, method: str, X: Any) -> Any:
     """Answer ``predict`` or ``predict_proba``."""
     e, index = _fitted(estimator, X)
-    if isinstance(index, str) and not (_overrides_search(e) or recall(e, X, e.n_neighbors)):
+    if isinstance(index, str) and not (overrides_search(e) or recall(e, X, e.n_neighbors)):
         _check_size(e, method, X, e.n_neighbors)
         return leave_to_sklearn(e, method, index, lambda: getattr(_plain(e), method)(X))
     votes = is_classifier(e) and e.weights == "uniform" and hasattr(e, "_y")
     # A mean's last bit depends on the order, which is worth less than a download.
     ordered = not (votes or (e.weights == "uniform" and isinstance(X, Array)))
-    search = _kneighbors_of(estimator, method=method, ordered=ordered)
+    search = kneighbors_of(estimator, method=method, ordered=ordered)
     if not votes:
         return getattr(plain_class(type(e)), method)(copy_with(e, kneighbors=search), X)
     # scikit-learn would count these votes within a search of its own.
@@ -210,17 +230,17 @@ def _run(e: Any, method: str, index: Index, search: Any, queries: Any, k: int) -
     return run(e, method, search_routes(e, index, search, len(queries), k), placed)
 
 
-def _overrides_search(e: Any) -> bool:
+def overrides_search(e: Any) -> bool:
     return not type(e).kneighbors.__module__.startswith(("scrygpu.", "sklearn."))
 
 
-def _kneighbors_of(e: Any, **details: Any) -> Any:
+def kneighbors_of(e: Any, **details: Any) -> Any:
     """Return the ``kneighbors`` that other methods rest on, which is a subclass's if it has one."""
 
     def search(X: Any, n_neighbors: Any = None, return_distance: bool = True) -> Any:
         return kneighbors(e, X, n_neighbors, return_distance, **details)
 
-    return e.kneighbors if _overrides_search(e) else search
+    return e.kneighbors if overrides_search(e) else search
 
 
 def _plain(e: Any) -> Any:
