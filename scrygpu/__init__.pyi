@@ -29,9 +29,8 @@ from scrygpu.linear_model import (
     Ridge,
     RidgeCV,
 )
-from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
 from scrygpu.manifold import TSNE
-from scrygpu.metrics import pairwise_distances
+from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
 from scrygpu.mixture import GaussianMixture
 from scrygpu.model_selection import (
     GridSearchCV,
