@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-_IMAGES = "train-images-idx3-ubyte.gz"
-_LABELS = "train-labels-idx1-ubyte.gz"
+_IMAGES = "{}-images-idx3-ubyte.gz"
+_LABELS = "{}-labels-idx1-ubyte.gz"
+_TRAINING_ROWS = 60_000
 _PIXELS = 28 * 28
 _CLASSES = 10
 
@@ -20,7 +21,7 @@ Labelled = tuple[NDArray[Any], NDArray[Any]]
 
 
 def has_fashion_mnist(folder: Path) -> bool:
-    return (folder / _IMAGES).is_file() and (folder / _LABELS).is_file()
+    return all((folder / name.format("train")).is_file() for name in (_IMAGES, _LABELS))
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Digits:
 
 @dataclass(frozen=True)
 class FashionMNIST:
-    """The first rows of the training set, scaled to [0, 1]; synthetic if there is no folder."""
+    """The first rows of the training and test sets, scaled to [0, 1]; synthetic with no folder."""
 
     folder: Path | None
     rows: int
@@ -51,8 +52,8 @@ class FashionMNIST:
 
     def load(self) -> Labelled:
         if self.folder:
-            pixels = _read_idx(self.folder / _IMAGES, header=16, count=self.rows * _PIXELS)
-            labels = _read_idx(self.folder / _LABELS, header=8, count=self.rows)
+            pixels = _read_idx(self.folder, _IMAGES, header=16, rows=self.rows, width=_PIXELS)
+            labels = _read_idx(self.folder, _LABELS, header=8, rows=self.rows, width=1)
         else:
             pixels, labels = _synthetic_images(self.rows)
         return np.divide(pixels.reshape(self.rows, _PIXELS), 255, dtype=self.dtype), labels
@@ -169,9 +170,14 @@ class WordCounts:
         return X, (scores > np.median(scores)).astype(np.uint8)
 
 
-def _read_idx(path: Path, *, header: int, count: int) -> NDArray[np.uint8]:
-    with gzip.open(path) as file:
-        return np.frombuffer(file.read(header + count), np.uint8, count, offset=header)
+def _read_idx(folder: Path, name: str, *, header: int, rows: int, width: int) -> NDArray[np.uint8]:
+    def read(part: str, count: int) -> NDArray[np.uint8]:
+        with gzip.open(folder / name.format(part)) as file:
+            return np.frombuffer(file.read(header + count), np.uint8, count, offset=header)
+
+    values = read("train", min(rows, _TRAINING_ROWS) * width)
+    rest = rows * width - len(values)
+    return np.concatenate([values, read("t10k", rest)]) if rest else values
 
 
 def _synthetic_images(rows: int) -> Labelled:

@@ -64,6 +64,8 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
 
     svd, words = {"n_components": 20, "random_state": 0}, WordCounts(60_000, 20_000, 50, "float32")
     network = {"hidden_layer_sizes": (256, 128), "batch_size": 200, "max_iter": 3}
+    mixture = {"n_components": 20, "random_state": 0}
+    components = Components(fashion_mnist, 20_000, 50)
     return {
         "mlp": Job("neural_network.MLPClassifier", network | {"random_state": 0}, fashion(12_000)),
         "kmeans": Job(
@@ -88,6 +90,10 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         "knn-sparse": Job(
             "neighbors.NearestNeighbors", {"n_neighbors": 10, "metric": "cosine"}, words
         ),
+        "tsne": Job("manifold.TSNE", {"random_state": 0}, Components(fashion_mnist, 5_000, 50)),
+        "hdbscan": Job("cluster.HDBSCAN", {"copy": True}, components),
+        "mixture": Job("mixture.GaussianMixture", mixture, components),
+        "outliers": Job("neighbors.LocalOutlierFactor", {}, fashion(10_000)),
         "silhouette": Job("metrics.silhouette_score", {}, Components(fashion_mnist, 15_000, 50)),
         "impute": Job("impute.KNNImputer", {}, Components(fashion_mnist, 10_000, 30, 0.1)),
         "logistic": Job("linear_model.LogisticRegression", {"max_iter": 30}, fashion(20_000)),
@@ -233,7 +239,7 @@ def _prepare(package: str, job: Job) -> Callable[[], int]:
         model = estimator(**job.params).fit(X, y)
         if hasattr(model, "missing_values"):
             model.transform(X)
-        if hasattr(model, "kneighbors"):
+        if name == "NearestNeighbors":
             model.kneighbors(X[:_QUERIES] if issparse(X) else X[:_QUERIES] + np.float32(0.01))
         batch = job.params.get("batch_size")
         return model.n_iter_ * math.ceil(len(X) / batch) if batch else 0

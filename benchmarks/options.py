@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--fashion-mnist",
         type=Path,
         metavar="FOLDER",
-        help=f"holds the train-*-ubyte.gz files (default: {DEBIAN_FASHION_MNIST}, else synthetic)",
+        help=f"holds the four *-ubyte.gz files (default: {DEBIAN_FASHION_MNIST}, else synthetic)",
     )
     for flag, default, text in [
         ("--threads", usable_cores(), "for every library (default: %(default)s)"),

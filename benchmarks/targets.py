@@ -12,7 +12,7 @@ MATMUL, MLP, HUNDRED_FITS = "matmul.square", "mlp.fashion-float32", "search.mlp-
 LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
 FOREST = "forest.large"
-SILHOUETTE, IMPUTE = "explore.silhouette", "explore.impute"
+TSNE, HDBSCAN = "explore.tsne-large", "explore.hdbscan-large"
 QUEUED = "queued GFLOP/s"
 
 
@@ -65,6 +65,10 @@ def _speed_up_over(rival: str) -> Callable[[Results], tuple[float, str]]:
     return figure
 
 
+def _seconds(results: Results) -> tuple[float, str]:
+    return results.seconds(results.ours), "the warm runs' median"
+
+
 def _in_plain_fits(results: Results) -> tuple[float, str]:
     search, one = results.seconds("the search"), results.seconds("3 plain fits") / 3
     return search / one, f"{search:.3f} s against {one:.3f} s for one"
@@ -106,8 +110,8 @@ TARGETS = (
         5,
         "{:.2f}x",
     ),
-    Target(f"Silhouettes {_CV}", SILHOUETTE, _speed_up_over("scikit-learn"), 5, "{:.2f}x"),
-    Target(f"KNNImputer {_CV}", IMPUTE, _speed_up_over("scikit-learn"), 3, "{:.2f}x"),
+    Target("t-SNE of all 70,000 Fashion-MNIST images", TSNE, _seconds, 3, "{:.2f} s", True),
+    Target("HDBSCAN of 200,000 x 128", HDBSCAN, _seconds, 3, "{:.2f} s", True),
 )
 
 

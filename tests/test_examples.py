@@ -18,7 +18,7 @@ from support import NO_DRIVER
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # These are long in full, so they have a quick mode and a test of their own.
-WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table")
+WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table", "map_and_cluster")
 # These are checked on each device, in the tests' own process.
 ON_OPS = ("time_series_features", "transformer_block")
 SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS + ON_OPS)
@@ -72,11 +72,13 @@ def images(tmp_path_factory):
 @pytest.mark.parametrize("name", WITH_PLOTS)
 @pytest.mark.slow
 def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp_path):
-    data = [images] if name == "fashion_mnist" else []
+    data = [images] if name in ("fashion_mnist", "map_and_cluster") else []
     output = run_python(EXAMPLES / f"{name}.py", *data, "--quick", "--plot=p.png", cwd=tmp_path)
     assert "quick mode" in output
     assert [path.name for path in tmp_path.iterdir()] == ["p.png"]
-    if data:
+    if name == "map_and_cluster":
+        assert float(re.search(r"HDBSCAN of the map +10 +\S+ +(\S+)", output)[1]) > 0.9
+    if name == "fashion_mnist":
         assert [float(x) > 0.9 for x in re.findall(r"Test accuracy: (\S+)", output)] == [True] * 2
     if name == "grid_search":
         assert "MLPClassifier.fit (batch of 105)" in output

@@ -12,6 +12,10 @@ import scrygpu
 from benchmarks import op_cases
 from benchmarks.data import Blobs, Components, NoisyTable, WordCounts
 from scrygpu import ops
+from scrygpu._algorithms.density.edge_scans import Scans
+from scrygpu._algorithms.density.edges import Reachability
+from scrygpu._algorithms.neighbors.index import Index
+from scrygpu._algorithms.neighbors.metric import Metric
 from scrygpu._algorithms.tsne.gpu import GpuOptimizer
 from scrygpu._kernels.tsne.forces import Step
 from scrygpu._runtime.adapters import find_adapter
@@ -91,6 +95,14 @@ def _tsne(*, exact: bool) -> object:
     return optimizer.advance(Step(1, 0.8, 200, 0.5), 1)
 
 
+def _lightest_edges() -> object:
+    """One of HDBSCAN's rounds. A fit would stop at the readback of its neighbours."""
+    X, metric, rows = _rows(20_000, 64), Metric.parse("euclidean", {}), np.arange(20_000)
+    assert metric
+    scans = Scans(metric, X, Reachability(np.zeros(len(X)), 1.0), np.zeros(len(X)))
+    return scans.on_gpu(Index(X, metric).upload(open_device(find_adapter("gpu"))), rows, rows, rows)
+
+
 def _op_case(case: op_cases.Case) -> object:
     rng = np.random.default_rng(0)
     return case.scrygpu(*(operand.draw(rng) for operand in case.operands), device="gpu")
@@ -161,6 +173,7 @@ _OTHERS = {
     "silhouette": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float32").load()),
     "silhouette-float64": lambda: scrygpu.silhouette_score(*Blobs(5000, 50, 10, "float64").load()),
     "impute": lambda: scrygpu.KNNImputer().fit_transform(Components(None, 2000, 30, 0.1).load()[0]),
+    "hdbscan": _lightest_edges,
     "tsne-tiles": partial(_tsne, exact=True),
     "tsne-tree": partial(_tsne, exact=False),
     "mixture": partial(_mixture, 50, "full"),

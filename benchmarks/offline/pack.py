@@ -134,7 +134,7 @@ def main() -> None:
         root = unpack_debian(packages, DEBIAN_ARCHITECTURES[args.arch], scratch)
         # Programs ask for libvulkan.so.1, and not for the libvulkan.so.1.3.239 that it points to.
         copy_files(root.glob("**/lib/*/lib*.so.?"), pack / LIBRARIES)
-        copy_files(root.glob("usr/share/datasets/*/train-*.gz"), pack / FASHION_MNIST)
+        copy_files(root.glob("usr/share/datasets/*/*-ubyte.gz"), pack / FASHION_MNIST)
         contents = {name: getattr(args, name) for name in ("python", "glibc", "arch", "has")}
         (pack / CONTENTS).write_text(json.dumps(contents) + "\n")
         sizes = sizes_within(pack, args.limit)

@@ -69,8 +69,8 @@ def measurements(pack: Path, *, software: bool) -> list[Part]:
         kernel_times("kernel-times-rest", 30, "neighbors", "kmeans", "gram", "boosting", "ops"),
         tests("op-tests", 25, *_OP_TESTS, few="test_fixed_point"),
         # From here on, parts live mostly on the time that the others leave.
+        benchmark("explore", 10, targets.TSNE, targets.HDBSCAN, torch=False),
         benchmark("forest", 10, targets.FOREST, torch=False),
-        benchmark("explore", 10, "explore", torch=False),
         benchmark("neighbors", 10, "neighbors.fashion-many", torch=True),
         benchmark("linear", 10, "linear.ridge-float32", "linear.pca-float32", torch=True),
         benchmark("ops", 10, *(f"ops.{name}" for name in _OPS), torch=True),

@@ -37,6 +37,8 @@ SUITES = [
     Suite("sklearn.neighbors.tests.test_lof", least_share=0.95),
     Suite("sklearn.mixture.tests.test_gaussian_mixture", least_share=0.95),
     Suite("sklearn.cluster.tests.test_dbscan", least_share=0.97),
+    Suite("sklearn.cluster.tests.test_hdbscan", least_share=0.95),
+    Suite("sklearn.manifold.tests.test_t_sne", least_share=0.95),
     Suite("sklearn.impute.tests.test_knn", least_share=0.97),
     Suite("sklearn.metrics.cluster.tests.test_unsupervised", least_share=0.95),
     Suite(

@@ -23,8 +23,8 @@ SOFTENING = 0.125
 """Added to a squared distance before it is compared with a node's size. The similarity is flat
 near zero, so a small node can stand for its points however near it is."""
 
-# A node of radius one counts as a cell of this width. Then at one angle the forces err about as much
-# as scikit-learn's. Points that walk as a group open more nodes than each of them needs.
+# A node of radius one counts as a cell of this width. Then at one angle the forces err about as
+# much as scikit-learn's. Points that walk as a group open more nodes than each of them needs.
 _WIDTH, _WIDTH_FOR_GROUPS = 2.0, 1.4
 _LEVELS_AT_ONCE = 4
 
