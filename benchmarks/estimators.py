@@ -344,6 +344,7 @@ _ROWS = [
         _SEED,
         stored=_in_both_precisions("truncated_svd", _SEED | _GPU),
         placed={"n_components": 400},
+        stays=(100, 400),
         goes=(40_000, 2048),
     ),
     Row(

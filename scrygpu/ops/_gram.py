@@ -1,5 +1,6 @@
 """The Gram matrix."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scrygpu._dispatch.route import Op, gpu_or_cpu, refusal, stays_as_it_is
 from scrygpu._kernels.arrays.reductions import reduce
 from scrygpu._kernels.least_squares import gram as kernel
 from scrygpu._runtime.cost import Cost
+from scrygpu._runtime.errors import DeviceMemoryError
 from scrygpu._runtime.host import check_result_fits
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.precision import largest_magnitude, range_problem
@@ -92,12 +94,7 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
     moved = Cost(transfer_bytes=4 * (X.size + y.size + width * width), readbacks=1)
 
     def compute(device: Device) -> list[HostArray]:
-        if device.is_gpu and X.size and width * max(width, targets) > device.max_elements:
-            sums = _by_plain_products(X, y, device.name)
-        elif device.is_gpu and X.size:
-            sums = gram_on_gpu(device, X, lambda part: (X[part], y[part]), targets)
-        else:
-            sums = _on_cpu(X, y, dtype)
+        sums = _on_gpu(device, X, y) if device.is_gpu and X.size else _on_cpu(X, y, dtype)
         return [total.astype(np.float32 if device.is_gpu else dtype, copy=False) for total in sums]
 
     stays = stays_as_it_is(dtype)
@@ -107,13 +104,16 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
     return execute(Op("gram", "gram"), routes, requested)[0]
 
 
-def _by_plain_products(X: HostArray, y: HostArray, gpu: str) -> list[HostArray]:
-    """For a result past one binding, which matmul can cut and the symmetric kernel cannot."""
+def _on_gpu(gpu: Any, X: HostArray, y: HostArray) -> list[HostArray]:
+    if X.shape[1] * max(X.shape[1], y.shape[1]) <= gpu.max_elements:
+        with contextlib.suppress(DeviceMemoryError):
+            return gram_on_gpu(gpu, X, lambda part: (X[part], y[part]), y.shape[1])
+    # matmul can cut a result that is past one binding or the memory. The symmetric kernel cannot.
     sums = [np.zeros((X.shape[1], right.shape[1])) for right in (X, y)]
     for part in spans(len(X), _ROWS_PER_PRODUCT):
         blocks = np.asarray(X[part], np.float32), np.asarray(y[part], np.float32)
         for total, right in zip(sums, blocks, strict=True):
-            np.add(total, matmul(blocks[0].T, right, device=gpu), out=total)
+            np.add(total, matmul(blocks[0].T, right, device=gpu.name), out=total)
     return sums
 
 

@@ -172,7 +172,7 @@ def test_joblibs_cache_and_inspect_find_the_same_source(tmp_path):
 
 
 def test_the_side_table_is_never_stale_and_goes_with_its_model():
-    model = NearestNeighbors(n_neighbors=1).fit(X)
+    model = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(X)  # a tree has its own rows
     twin = copy.copy(model)
     model.fit(X[::-1].copy())
     assert_array_equal(twin.kneighbors(X)[1][:, 0], np.arange(90))

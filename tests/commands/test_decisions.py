@@ -116,7 +116,8 @@ def test_one_row_stays(where, name):
     model = TABLE[name].make()
     if hasattr(model, "hidden_layer_sizes"):
         model.set_params(hidden_layer_sizes=(1024, 1024), solver="adam", max_iter=1)
-    fitted(model, 50_000 if hasattr(model, "kneighbors") else 100, 64)
+    only_stores = hasattr(model, "radius_neighbors") or hasattr(model, "weights")
+    fitted(model, 50_000 if only_stores else 3000 if hasattr(model, "kneighbors") else 100, 64)
     for method in ANSWERING:
         if hasattr(model, method):
             assert where(partial(getattr(model, method), data(1, 64))).startswith("cpu"), method

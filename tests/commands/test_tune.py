@@ -53,6 +53,7 @@ def test_an_unwritable_cache_is_reported(records_folder, monkeypatch, capsys):
     records_folder.touch()
     monkeypatch.setattr(tune, "devices", list)
     monkeypatch.setattr(tune, "measure_cpu", lambda _: CPU_RATES)
+    monkeypatch.setattr(tune, "_compile_host_loops", str)
     assert main(["tune"]) == 0
     assert "Could not write" in capsys.readouterr().out
 

@@ -163,9 +163,9 @@ def work(monkeypatch):
     """Counts the rankings, and the trees grown."""
     counts, rank, grow = {"rankings": 0, "trees": 0}, growing.rank_features, growing.grow
 
-    def counted_rank(*args):
+    def counted_rank(*args, **options):
         counts["rankings"] += 1
-        return rank(*args)
+        return rank(*args, **options)
 
     def counted_grow(device, problem, seeds, *rest):
         counts["trees"] += len(seeds)

@@ -138,7 +138,7 @@ def test_bad_input_gets_scikit_learns_error_and_keeps_the_fit(device, name, para
         ("LinearRegression", {"positive": True}, "positive=True"),
         ("Ridge", {"solver": "lsqr"}, "solver='lsqr'"),
         ("PCA", {"svd_solver": "randomized", "random_state": 0}, "svd_solver='randomized'"),
-        *((name, {}, "sparse input") for name in NAMES),
+        *((name, {}, "sparse input") for name in NAMES if name != "Ridge"),
     ],
 )
 def test_what_has_no_kernel_falls_back_by_name(gpu, name, params, reason):

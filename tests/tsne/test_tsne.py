@@ -41,7 +41,7 @@ def test_the_map_is_as_good_as_scikit_learns_and_its_divergence_is_true(
         assert p.readbacks < 16
 
 
-@pytest.mark.parametrize("components", [1, 2, 3])
+@pytest.mark.parametrize("components", [1, pytest.param(2, marks=pytest.mark.quick_gpu), 3])
 def test_short_steps_give_scikit_learns_map(device, components):
     params = BRIEF | {"init": X[:, 3 : 3 + components].astype("f4"), "perplexity": 8, "angle": 0.0}
     got = TSNE(components, device=device, **params).fit(X)
