@@ -59,6 +59,8 @@ class Row:
     """Rows and features that "auto" keeps on the CPU. A third counts classes, or else queries."""
     goes: tuple[int, ...] = (16_000, 2048)
     """A size that "auto" gives to a hardware GPU."""
+    needs_bandwidth: bool = False
+    """Whether an integrated GPU's memory is too slow for it to gain at any size."""
 
     swept: Params | None = None
     """With capped iterations, so that the work is known. A function gets X and gives the value."""
@@ -179,7 +181,7 @@ _FOREST: Params = {
     "checks": {"n_estimators": 3},
     "placed": {},
     "stays": (100, 20),
-    "goes": (100_000, 50),
+    "goes": (200_000, 1024),
     # Whatever is drawn, such trees give back the training targets.
     "swept": {"n_estimators": 5, "bootstrap": False} | _SEED,
     "most_rows": 10_000,
@@ -264,7 +266,7 @@ _ROWS = [
         stored=_in_both_precisions("gaussian_mixture", {"n_components": 2} | _SEED | _GPU),
         placed={"n_components": 50},
         stays=(300, 20),
-        goes=(50_000, 64),
+        goes=(200_000, 128),
         swept={"n_components": 3, "max_iter": 5, "tol": 0} | _SEED,
     ),
     Row(
@@ -289,7 +291,7 @@ _ROWS = [
         checks={"perplexity": 2, "min_grad_norm": 1.0},
         placed={},
         stays=(300, 20),
-        goes=(50_000, 64),
+        goes=(150_000, 64),
         swept={"max_iter": 500} | _SEED,
         most_rows=1_000,
         cpu_tolerance=0.1,
@@ -358,10 +360,10 @@ _ROWS = [
         },
         **_BOOSTING,
     ),
-    Row("RandomForestClassifier", **_FOREST, **_BAGGED),
+    Row("RandomForestClassifier", needs_bandwidth=True, **_FOREST, **_BAGGED),
     Row("RandomForestRegressor", **_FOREST, **_BAGGED),
-    Row("ExtraTreesClassifier", **_FOREST),
-    Row("ExtraTreesRegressor", **_FOREST),
+    Row("ExtraTreesClassifier", needs_bandwidth=True, **_FOREST),
+    Row("ExtraTreesRegressor", needs_bandwidth=True, **_FOREST),
     Row(
         "GridSearchCV",
         {

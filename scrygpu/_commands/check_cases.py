@@ -183,8 +183,10 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("KMeans of an Array", centres_of_an_array, 1e-6)
     for kind, width in (("full", 20), ("tied", 3), ("diag", 20)):
         mixed = X[:, :width].astype(np.float32)
-        own = few | {"covariance_type": kind, "tol": 1e9}
-        yield fit("GaussianMixture", None, "score_samples", 1e-4, kind, mixed, **own)
+        own: dict[str, Any] = {"covariance_type": kind, "tol": 1e9, "random_state": 0}
+        yield fit(
+            "GaussianMixture", None, "score_samples", 1e-4, kind, mixed, n_components=3, **own
+        )
     yield fit("Ridge", y, "coef_", 1e-6)
     yield fit("LogisticRegression", y > 0, "coef_", 1e-4, "of two classes", C=0.01)
     yield fit("LogisticRegression", labels, "predict", 0, C=0.01)

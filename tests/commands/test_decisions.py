@@ -105,9 +105,11 @@ def test_small_jobs_stay_even_beside_an_open_gpu(where, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", JOBS)
-def test_large_jobs_go(where, name):
+def test_large_jobs_go(where, name, request):
     make, _, large = JOBS[name]
-    assert where(make(*large)) == "gpu"
+    is_integrated = request.node.callspec.params["where"] == "integrated"
+    stays = is_integrated and name in TABLE and TABLE[name].needs_bandwidth
+    assert where(make(*large)).startswith("cpu a GPU would gain too little" if stays else "gpu")
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -24,6 +24,7 @@ from support import NO_DRIVER, doing_nothing, made_up_adapter, place, rewrite_sh
 @pytest.mark.slow
 def test_what_is_measured_reaches_the_next_process(gpu, records_folder, monkeypatch, capsys):
     monkeypatch.setattr(tune, "_SECONDS_FOR_TILES", 0)
+    monkeypatch.setattr(tune, "_compile_host_loops", str)
     monkeypatch.setattr("scrygpu._runtime.gpu._devices", {})
     assert main(["tune"]) == 0
     assert f"Saved in {records_folder}" in capsys.readouterr().out

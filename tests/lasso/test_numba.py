@@ -34,13 +34,16 @@ def test_a_small_job_imports_neither_numba_nor_wgpu():
 @pytest.mark.slow
 def test_tune_compiles_every_loop_for_later_processes(tmp_path):
     env = NO_DRIVER | {"NUMBA_CACHE_DIR": str(tmp_path), "SCRYGPU_CACHE_DIR": str(tmp_path)}
-    assert "host loops of: lasso" in run_python(
-        "from scrygpu._commands.tune import tune; tune(None)", env=env
-    )
+    report = run_python("from scrygpu._commands.tune import tune; tune(None)", env=env)
+    assert "host loops of: density, forest, lasso, mlp, tsne" in report
     code = """
-        from scrygpu._algorithms.lasso import loops
-        stats = [loop.stats for loop in vars(loops).values() if hasattr(loop, "stats")]
-        assert stats and all(s.cache_hits and not s.cache_misses for s in stats)
+        import gc, numba
+        from scrygpu._commands.tune import _compile_host_loops
+        _compile_host_loops()
+        loops = [x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher)]
+        stats = [loop.stats for loop in loops if loop.__module__.startswith("scrygpu")]
+        assert sum(map(len, (s.cache_hits for s in stats))) > 10
+        assert not any(s.cache_misses for s in stats)
     """
     run_python(code, env=env)
 

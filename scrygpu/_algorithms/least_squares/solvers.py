@@ -166,7 +166,7 @@ def _refine(
         converged, last = bool((done | stalled).all()), size
         if wide:
             # Beside a huge feature Aᵀ @ step cancels, which the energy norm does not see.
-            rounding = _EPSILON * gram.squares.sum() * linalg.norm(step, axis=0)
+            rounding = _EPSILON * gram.squares.sum() * np.hypot.reduce(step, axis=0)
             if (rounding > _MOST_CANCELLED * design.b_norms[targets]).any():
                 converged, last = False, np.full(len(targets), np.inf)
     raise PrecisionLost("X is too ill-conditioned; drop collinear features")

@@ -1,6 +1,7 @@
 """What a t-SNE descent starts from: the affinities, and the first map."""
 
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from scrygpu._dispatch.route import Route, by_sklearn, no_gpu
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.host import check_result_fits, single_threaded_blas
-from scrygpu._runtime.profile import note_decision, running_op
+from scrygpu._runtime.profile import note_decision, paused, running_op
 from scrygpu._runtime.program import Device, HostArray
 
 _FIRST_SPREAD = 1e-4
@@ -78,7 +79,9 @@ class Inputs:
         where = device.name if is_large else "cpu"
         pca = REGISTRY["PCA"].ours(e.n_components, random_state=random_state, device=where)
         # On one thread, since the descent would magnify a last bit that depended on their number.
-        with single_threaded_blas(), np.errstate(invalid="ignore", divide="ignore"):
+        # The profile would say that the user had asked for the CPU.
+        unlisted = nullcontext() if is_large and device.is_gpu else paused()
+        with single_threaded_blas(), np.errstate(invalid="ignore", divide="ignore"), unlisted:
             scores = pca.set_output(transform="default").fit_transform(_within_range(X))
         spread = np.std(scores[:, 0], dtype=np.float64) or np.inf  # equal rows have none
         return np.asarray(scores / spread * _FIRST_SPREAD, np.float32)
