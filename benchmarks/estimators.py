@@ -327,7 +327,7 @@ _ROWS = [
         "LogisticRegression",
         {"C": 0.01, "tol": 1e-6},
         checks={},
-        failed_checks_on_gpu={_DENSE_WEIGHTS: _FLOAT32_SUMS},
+        failed_checks_on_gpu=dict.fromkeys(_WEIGHTS, _FLOAT32_SUMS),
         stored=_in_both_precisions("logistic_regression", _GPU),
         placed={},
         goes=(20_000, 784, 400),

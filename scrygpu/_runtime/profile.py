@@ -74,7 +74,7 @@ def profile() -> Iterator[Profile]:
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    """Leave this thread's work out of the counters."""
+    """Leave this thread's work out of the counters and the decisions. Its time is the caller's."""
     token = _is_paused.set(True)
     try:
         yield
@@ -101,7 +101,7 @@ class _Call:
         self.nested_seconds = 0.0
 
     def __enter__(self) -> Any:
-        self.profiles = tuple(_active)
+        self.profiles = () if _is_paused.get() else tuple(_active)
         if self.kind:
             self.decision = self.kind.decision()
             _log(self.kind)
@@ -189,8 +189,9 @@ def merge(worker: Profile) -> None:
     decisions = worker.decisions
     with lock:
         for decision in decisions:
-            _append(tuple(_active), decision)
-        for current in _active:
+            profiles = () if _is_paused.get() else tuple(_active)
+        _append(profiles, decision)
+        for current in profiles:
             current._heard_from_workers = True
             for row in worker._rows.values():
                 current._total(row.kind, row.calls, row.seconds)

@@ -112,6 +112,9 @@ def test_common_check(estimator, check, request, monkeypatch):
     # Some fits are placed before they validate, so input that they refuse is placed too.
     if refusals and not p.bytes_uploaded:
         placed -= {"gpu"}
+    # A tree of one row has no split to search for.
+    if check.func.__name__ == "check_fit2d_1sample" and hasattr(estimator, "n_estimators"):
+        work = p.bytes_uploaded
     # The imputer's fit only stores its rows.
     if isinstance(estimator, scrygpu.KNNImputer):
         placed &= {d.device for d in p.decisions if d.op.endswith("transform")}

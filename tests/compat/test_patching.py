@@ -100,7 +100,7 @@ def test_workers_and_late_imports():
 
         X = np.random.default_rng(0).standard_normal((60, 4))
         with scrygpu.profile() as p:
-            manifold.Isomap().fit(X), mixture.GaussianMixture(2).fit(X)
+            manifold.Isomap().fit(X), mixture.BayesianGaussianMixture(n_components=2).fit(X)
         assert not p.decisions
 
         class Mine(linear_model.Ridge):

@@ -110,7 +110,10 @@ def check_fit(name, kind, moments):
         what = name, kind, fault.moment
         model, warned = falls_back(fault, refit)
         # Smaller chunks can get past a short refusal, and a search asks for scores a second time.
-        assert warned or kind == "full for a moment" or hasattr(model, "cv_results_"), what
+        # k-means does without its last buffers, which only save readbacks.
+        is_spare = kind == "full" and isinstance(model, sg.KMeans) and model.device_ == "gpu"
+        gets_past = kind == "full for a moment" or hasattr(model, "cv_results_") or is_spare
+        assert warned or gets_past, what
         assert_close(summary(model, DATA.X), on_cpu, what)
         if warned and not hasattr(model, "cv_results_"):
             assert model.device_ == "cpu", what

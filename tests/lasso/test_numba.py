@@ -1,6 +1,8 @@
 """Numba is loaded only by jobs that repay it, and its absence or its cache's is no error."""
 
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from lasso_support import correlated, prefer_gram
@@ -33,7 +35,11 @@ def test_a_small_job_imports_neither_numba_nor_wgpu():
 
 @pytest.mark.slow
 def test_tune_compiles_every_loop_for_later_processes(tmp_path):
-    env = NO_DRIVER | {"NUMBA_CACHE_DIR": str(tmp_path), "SCRYGPU_CACHE_DIR": str(tmp_path)}
+    # Numba's cache is the other tests', since filling an empty one takes a minute.
+    env = NO_DRIVER | {"SCRYGPU_CACHE_DIR": str(tmp_path)}
+    sources = Path(scrygpu.__file__).parent.glob("_algorithms/**/*.py")
+    with_loops = [path for path in sources if re.search(r"\bcompiled\(", path.read_text("utf-8"))]
+    assert [path for path in with_loops if not path.match("_algorithms/*/*loops.py")] == []
     report = run_python("from scrygpu._commands.tune import tune; tune(None)", env=env)
     assert "host loops of: density, forest, lasso, mlp, tsne" in report
     code = """

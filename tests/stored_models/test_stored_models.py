@@ -41,6 +41,9 @@ def test_a_stored_model_predicts_and_resumes(device, path):
             assert_allclose(output(model.fit(X, y), X), output(want, X), tolerance, tolerance)
         if hasattr(model, "fit_predict") and not hasattr(model, "predict"):
             assert_allclose(model.fit_predict(X), stored["output"], 0)
+        # The descent magnifies rounding, so a second map is only about as good.
+        if hasattr(model, "embedding_"):
+            assert model.kl_divergence_ == pytest.approx(model.fit(X).kl_divergence_, rel=0.1)
         if "resumed" in stored:
             assert_allclose(
                 output(train_on(model, X, y), X), stored["resumed"], tolerance, tolerance
