@@ -6,6 +6,7 @@ import pytest
 from upstream_harness import Expected, Suite, complaints, counts, run
 
 _REGRESSOR = "RandomForestRegressor"
+_COSINE = "cosine-cosine_distances"
 SUITES = [
     Suite(
         "sklearn.cluster.tests.test_k_means",
@@ -35,10 +36,29 @@ SUITES = [
         least_share=0.97,
     ),
     Suite("sklearn.neighbors.tests.test_lof", least_share=0.95),
-    Suite("sklearn.mixture.tests.test_gaussian_mixture", least_share=0.95),
+    Suite(
+        "sklearn.mixture.tests.test_gaussian_mixture",
+        least_share=0.95,
+        failures={
+            "test_gaussian_mixture_all_init_does_not_estimate_gaussian_parameters": Expected(
+                "It counts the calls of a private function, which our steps replace.",
+                error="call_count",
+            ),
+        },
+    ),
     Suite("sklearn.cluster.tests.test_dbscan", least_share=0.97),
     Suite("sklearn.cluster.tests.test_hdbscan", least_share=0.95),
-    Suite("sklearn.manifold.tests.test_t_sne", least_share=0.95),
+    Suite(
+        "sklearn.manifold.tests.test_t_sne",
+        least_share=0.95,
+        failures={
+            f"test_tsne_with_different_distance_metrics[barnes_hut-{_COSINE}]": Expected(
+                "It wants the very map of distances that were rounded to float32. Ours are not, "
+                "and the descent magnifies the difference.",
+                error="Arrays are not equal",
+            ),
+        },
+    ),
     Suite("sklearn.impute.tests.test_knn", least_share=0.97),
     Suite("sklearn.metrics.cluster.tests.test_unsupervised", least_share=0.95),
     Suite(

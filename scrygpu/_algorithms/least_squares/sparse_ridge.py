@@ -25,6 +25,8 @@ _ITERATIONS_COUNTED_ON = 40
 _ITERATIONS_A_READBACK = 16
 # One run in float32 aims to shrink a residual by no more than this, and by a little over the need.
 _DEEPEST_RUN, _MARGIN = 1e-5, 0.95
+# A later run has left scikit-learn's path, whose last step often goes well past a fine tol.
+_LATER_MARGIN = 0.25
 # A run ends if it makes no gain in this many iterations, or in as many as it has had.
 _PATIENCE = 256
 # A residual this small beside the right-hand side is float64's own rounding.
@@ -89,7 +91,7 @@ class SparseRidge:
         goal, is_capped = tol * sizes, most < 10 * len(b)
         while (unmet := ~(sizes <= goal)).any():
             safe = np.where(unmet, sizes, np.inf)
-            aim = np.maximum(_MARGIN * goal / safe, _DEEPEST_RUN)
+            aim = np.maximum((_LATER_MARGIN if x.any() else _MARGIN) * goal / safe, _DEEPEST_RUN)
             change, iterations = system.solve(residual / safe, alphas, aim, most)
             x += change * sizes
             most -= iterations

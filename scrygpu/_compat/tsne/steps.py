@@ -1,5 +1,6 @@
 """A t-SNE fit: its checks, its routes and its log."""
 
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -27,6 +28,7 @@ from scrygpu._kernels.tsne.forces import LONGEST_WALK, walk_length
 from scrygpu._runtime import jit
 from scrygpu._runtime.errors import Unsupported
 from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.memory import first_that_fits
 from scrygpu._runtime.program import Device
 
 Estimator = TypeVar("Estimator")
@@ -107,8 +109,10 @@ def _fit_checked(e: Any, X: Any, method: str) -> None:
         start, affinities = inputs.start(device), inputs.affinities(device)
         optimizer: Optimizer
         if device.is_gpu:
-            gpu = cast(GpuDevice, device)
-            optimizer = GpuOptimizer(gpu, affinities.joint, start, exact=rows <= EXACT_ROWS)
+            on_gpu = partial(GpuOptimizer, cast(GpuDevice, device), affinities.joint, start)
+            # The tiles' partial sums take more memory than the tree.
+            kinds = [True, False] if rows <= EXACT_ROWS else [False]
+            optimizer = first_that_fits(lambda exact: on_gpu(exact=exact), kinds)
         else:
             optimizer = (DenseOptimizer if is_dense else CompiledOptimizer)(affinities.joint, start)
         embedding, e.kl_divergence_, e.n_iter_ = descend(optimizer, affinities.entropy, plan, log)
