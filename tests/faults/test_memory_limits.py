@@ -25,12 +25,15 @@ def too_much_data(bound, names):
     usual = Data.of(4000, width=32)
     # A forest's ranks may pass a binding, but the distinct values of its features may not.
     rounded = Data(np.round(64 * usual.X), usual.labels, usual.values)
+    # As many values in fewer rows, for the work that grows as rows squared.
+    wide = Data.of(500, width=256)
+    inputs = {"forest": rounded} | dict.fromkeys(("tsne", "impute"), wide)
     quarter = usual.X.nbytes // 4
     if bound == "binding":
         the_gpu().max_elements = quarter // 4
     limit = quarter if bound == "memory_limit" else None
     for name in names:
-        case, data = ESTIMATORS[name], rounded if REGISTRY[name].threshold == "forest" else usual
+        case, data = ESTIMATORS[name], inputs.get(REGISTRY[name].threshold, usual)
         queries = data.X[:40]
         with sg.config_context(device="cpu"):
             reference = case.fitted(data)
@@ -142,7 +145,6 @@ def hopeless_calls(device):
         lambda: by_sklearn.radius_neighbors(radius=9),
         lambda: by_sklearn.radius_neighbors(thin.tocoo(), 9, return_distance=False),
         lambda: other_metric.radius_neighbors(X, 9),
-        lambda: sg.DBSCAN(9).fit(thin),
         lambda: sg.DBSCAN(9, metric="canberra").fit(X),
         lambda: sg.pairwise_distances(X),
         lambda: sg.pairwise_distances(thin),
@@ -154,6 +156,8 @@ def hopeless_calls(device):
         lambda: ops.squared_distances(X, X),
         lambda: ops.gram(wide),
     ]
+    if device == "cpu":  # a GPU takes sparse rows' pairs a block at a time
+        calls.append(lambda: sg.DBSCAN(9).fit(thin))
     ops.matmul(X[:3], X[:3])  # a driver maps much when it loads
     resource.setrlimit(resource.RLIMIT_AS, (memory_in_use("mapped") + 2**30, -1))
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
