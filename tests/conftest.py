@@ -20,7 +20,7 @@ from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.gpu import open_device
 from scrygpu._runtime.shaders import kernel_files
 
-pytest_plugins = ["portability_plugin"]
+pytest_plugins = ["portability_plugin", "sampling_plugin"]
 
 settings.register_profile(
     "seeded",

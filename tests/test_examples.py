@@ -81,7 +81,9 @@ def test_quick_mode_says_so_and_leaves_only_the_plot_asked_for(name, images, tmp
     if name == "fashion_mnist":
         assert [float(x) > 0.9 for x in re.findall(r"Test accuracy: (\S+)", output)] == [True] * 2
     if name == "grid_search":
-        assert re.search(r"MLPClassifier.fit \(batch\) +1 .*MLPClassifier.predict +105 ", output, re.S)
+        assert re.search(
+            r"MLPClassifier.fit \(batch\) +1 .*MLPClassifier.predict +105 ", output, re.S
+        )
         assert float(re.search(r"Test accuracy: (\S+)", output)[1]) > 0.85
 
 

@@ -30,8 +30,8 @@ def subroutine(*liberties: str) -> Callable[[Function], Function]:
 
     ``liberties`` are LLVM's fast-math flags.
     """
-    options = {"error_model": "numpy", "fastmath": set(liberties), "no_cpython_wrapper": True}
-    return cast(Callable[[Function], Function], numba.njit(**options))
+    options: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True}
+    return cast(Callable[[Function], Function], numba.njit(fastmath=set(liberties), **options))
 
 
 def gemm_address(dtype: DTypeLike) -> int:

@@ -215,9 +215,10 @@ SUITES = [
 def test_upstream(suite, name, request, tmp_path, capsys):
     if name == "gpu":
         request.getfixturevalue("gpu")
-    cases = run(suite.module, suite.swap, name, tmp_path, suite.sample_on_gpu * (name == "gpu"))
+    some, sample_grids = suite.sample_on_gpu * (name == "gpu"), request.config.option.sample_grids
+    cases = run(suite.module, suite.swap, name, tmp_path, some, sample_grids=sample_grids)
     summary = ", ".join(f"{count} {what}" for what, count in counts(cases).items())
     with capsys.disabled():  # stderr, because it alone reaches the terminal from an xdist worker
         sys.stderr.write(f"\n{suite.module} on the {name.upper()}: {summary}\n")
-    found = complaints(suite, name, cases)
+    found = complaints(suite, name, cases, is_sample=sample_grids)
     assert not found, "\n\n".join(found)

@@ -52,7 +52,7 @@ class Case(NamedTuple):
     dispatched: bool
 
 
-def run(module, swap, device, folder, sample=""):
+def run(module, swap, device, folder, sample="", *, sample_grids=False):
     """Run the module in a pytest of its own, where scikit-learn's skips break no rule of ours."""
     outcomes, root = folder / "outcomes.json", Path(sklearn.__file__).parent
     (folder / "pytest.ini").write_text("[pytest]\n")
@@ -60,9 +60,9 @@ def run(module, swap, device, folder, sample=""):
     command += ["-c", "pytest.ini", f"--confcutdir={root}", f"--basetemp={folder / 'tmp'}"]
     command += ["-q", "--tb=short", "-p", "no:cacheprovider", "-p", "upstream_plugin"]
     command += [f"--swap-in={module}", f"--outcomes={outcomes}", *(f"--swap={n}" for n in swap)]
-    command += ["-k", sample]
+    command += ["-k", sample, *["-p", "sampling_plugin", "--sample-grids"] * sample_grids]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    search_path = filter(None, [str(Path(__file__).parent), env.get("PYTHONPATH")])
+    search_path = filter(None, [*map(str, Path(__file__).parents[:2]), env.get("PYTHONPATH")])
     env |= {
         "PYTHONPATH": os.pathsep.join(search_path),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -90,8 +90,11 @@ def counts(cases):
     }
 
 
-def complaints(suite, device, cases):
-    """Return every way in which the cases differ from what the suite expects."""
+def complaints(suite, device, cases, *, is_sample=False):
+    """Return every way in which the cases differ from what the suite expects.
+
+    A sample may lack a listed case, and its share of passes is not the module's.
+    """
     listed = {name: known for name, known in suite.failures.items() if device in known.devices}
     found, seen = [], set()
     for case in cases:
@@ -102,12 +105,13 @@ def complaints(suite, device, cases):
             found.append(f"{case.name} failed in a way that is not listed:\n{case.error}")
         elif case.outcome == "passed" and known:
             found.append(f"{case.name} passed, but is listed as failing: {known.reason}")
-    found += [f"{name} is listed as failing, but does not exist" for name in listed.keys() - seen]
+    missing = set() if is_sample else listed.keys() - seen
+    found += [f"{name} is listed as failing, but does not exist" for name in missing]
 
     *_, fitted, passed, dispatched = counts(cases).values()
     if not fitted:
         found.append("No case fitted one of our estimators")
-    elif passed < suite.least_share * fitted:
+    elif passed < suite.least_share * fitted and not is_sample:
         found.append(f"Only {passed} of {fitted} cases passed, under {suite.least_share:.0%}")
     if (dispatched > 0) != (device == "gpu"):
         found.append(f"{dispatched} cases dispatched shaders with device={device!r}")

@@ -145,7 +145,7 @@ class Standardised:
                     copy(program, x, block[own])
         sums = [column_moments(program, block, guess) for block in blocks]
         program.run()
-        moments = np.sum(gpu.read(*sums), axis=0, dtype=np.float64)[:, :width]
+        moments = np.array(gpu.read(*sums), np.float64)[..., :width].sum(axis=0)
         if not np.isfinite(moments).all():
             return False
         self._describe(*moments)

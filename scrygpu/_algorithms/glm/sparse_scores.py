@@ -33,7 +33,7 @@ def sparse_scores(
                 if np.isfinite(out.sum()):
                     return out
     if X.dtype == np.float64:
-        out = X @ weights
+        out: HostArray = X @ weights
         out += bias
         return out
     out, weights = np.empty((X.shape[0], len(bias)), dtype), np.ascontiguousarray(weights)

@@ -55,7 +55,8 @@ def dtype_for_sparse(X: Any, centres: HostArray | None = None) -> np.dtype[Any]:
     It cannot centre them, so one column far from zero, such as a year, swamps float32.
     """
     if X.dtype != np.float32:
-        return np.dtype(X.dtype)
+        own: np.dtype[Any] = X.dtype
+        return own
     if centres is None:
         points = without_empty_columns(X[_spread_rows(X.shape[0], _SPARSE_SAMPLE)])[0].toarray()
     else:

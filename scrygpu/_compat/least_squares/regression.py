@@ -105,7 +105,8 @@ def _solve(
     last = by_sklearn(in_float64, method="scikit-learn's solver")
     outlook = Conditioning(X, centred=design.centred, alpha=float(alphas.min()))
     # With no penalty, a few collinear columns that no sample shows must be measured again.
-    pays = single_pays(*X.shape, targets) and (alphas.all() or len(X) >= 32 * X.shape[1])
+    rows, width = X.shape
+    pays = single_pays(rows, width, targets) and bool(alphas.all() or rows >= 32 * width)
     routes = gram_routes(
         e, X, solve, cost, single_on_cpu=pays, conditioning=outlook, may_deflate=weights is None
     )

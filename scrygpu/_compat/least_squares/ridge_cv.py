@@ -151,7 +151,7 @@ def _fit_dense(e: Any, given: Any, y: Any, sample_weight: Any, params: dict[str,
             X,
             solve,
             _cost(e, design, splits),
-            single_on_cpu=bool(splits) and single_pays(*X.shape, columns),
+            single_on_cpu=bool(splits) and single_pays(len(X), X.shape[1], columns),
             conditioning=Conditioning(X, centred=design.centred, alpha=least),
         )
         routes.append(by_sklearn(in_float64, method="scikit-learn's solver"))

@@ -62,7 +62,7 @@ def fit(e: Any, X: Any, y: Any, sample_weight: Any) -> None:
         intercept = intercept if e.fit_intercept else 0.0
         set_floats(e, dtype, coef_=coef, intercept_=intercept, n_iter_=None, solver_="sparse_cg")
 
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     there, here = fit_costs(X, max(1, shape[1]) if len(shape) == 2 else 1, e.max_iter)
     gpu_route = Route("gpu", there, on_gpu, refusal=refusal(_unsupported(e)))
     run(e, "fit", [gpu_route, by_sklearn(on_cpu, here)], threshold="sparse")

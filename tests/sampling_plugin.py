@@ -1,0 +1,42 @@
+"""A pytest option that runs a sample of each large grid of cases."""
+
+import random
+from collections import defaultdict
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sample-grids",
+        action="store_true",
+        help="of each test's grid of parameters, run enough cases to give every value a turn",
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.option.sample_grids:
+        return
+    grids = defaultdict(list)
+    for item in items:
+        grids[item.nodeid.partition("[")[0]].append(item)
+    kept = {item for grid in grids.values() for item in sample(grid)}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def sample(grid):
+    """Yield cases in which each parameter's every value occurs. They are the same in every run."""
+    seen = set()
+    for item in random.Random(0).sample(grid, len(grid)):
+        values = set(positions(item).items())
+        if not values or values - seen:
+            seen |= values
+            yield item
+
+
+def positions(item):
+    """Return which of its values each parameter has. Values need not hash, or have a stable repr."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return {name: id(value) for name, value in params.items()}
