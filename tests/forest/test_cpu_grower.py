@@ -1,5 +1,6 @@
 """The compiled grower, against a plain search and against scikit-learn's trees."""
 
+import dataclasses
 import itertools
 import tracemalloc
 
@@ -9,8 +10,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from scrygpu._algorithms.forest.grow import grow
 from scrygpu._algorithms.forest.problem import LEAF
+from scrygpu._algorithms.forest.ranks import rank_features
 from scrygpu._runtime.cpu import CPU
 from tests.forest.grower_support import check_tree, grown, problem_of
+from tests.forest.test_ranks import awkward_columns
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
 LIMITS = [
@@ -196,3 +199,38 @@ def test_random_splits_of_large_nodes_are_the_drawn_ones(criterion):
     X = mixed_columns(rng, 3000)
     problem = problem_of(X, targets(rng, X, criterion), criterion, 5, True, min_samples_split=150)
     check_tree(grown(problem, [6])[0], problem, X, 6)
+
+
+@pytest.mark.parametrize("rows", [1, 40, 700])
+@pytest.mark.parametrize("limits", [{}, {"max_leaf_nodes": 300}])
+def test_unranked_features_give_the_same_extra_trees(rows, limits):
+    rng = np.random.default_rng(rows)
+    X = np.hstack([mixed_columns(rng, rows), awkward_columns(rows), -awkward_columns(rows)])
+    ranked = problem_of(X, rng.normal(size=rows), "squared_error", 2, True, **limits)
+    unranked = dataclasses.replace(ranked, ranks=rank_features(X, sorts=False))
+    assert {1, 4} == set(unranked.ranks.widths)
+    for tree, expected in zip(grown(unranked, range(4)), grown(ranked, range(4)), strict=True):
+        np.testing.assert_array_equal(tree.nodes, expected.nodes)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_many_outputs_are_summed_a_row_at_a_time(criterion):
+    rng = np.random.default_rng(7)
+    X = mixed_columns(rng, 60)
+    y, weights = targets(rng, X, criterion, 5), weights_of(rng, "real", len(X))
+    problem = problem_of(X, y, criterion, 3, True)
+    check_tree(grown(problem, [7], weights)[0], problem, X, 7, weights)
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+@pytest.mark.parametrize("kind", ["whole", "real"])
+def test_far_from_zero_poisson_splits_as_the_squared_error_does(is_random, kind):
+    """The deviance tends to the squared error over twice the mean."""
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(400, 4)).astype(np.float32)
+    y, weights = 4e6 + targets(rng, X, "squared_error"), weights_of(rng, kind, len(X))
+    poisson, squared = (
+        grown(problem_of(X, y, criterion, 4, is_random, max_depth=3), weights=weights)[0]
+        for criterion in ("poisson", "squared_error")
+    )
+    np.testing.assert_array_equal(poisson.nodes["threshold"], squared.nodes["threshold"])

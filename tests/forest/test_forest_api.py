@@ -17,8 +17,11 @@ from sklearn.tree import export_graphviz, plot_tree
 
 import scrygpu
 from scrygpu import RandomForestClassifier, RandomForestRegressor, accel
+from scrygpu._algorithms.forest import costs
+from scrygpu._algorithms.forest.problem import Limits
 from scrygpu._compat.forest import growing
 from scrygpu._compat.search import batching, waves
+from scrygpu._runtime.cost import Cost
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((120, 6))
@@ -99,6 +102,12 @@ def test_autos_choice_of_draws_does_not_depend_on_n_jobs(monkeypatch):
     monkeypatch.setattr(growing, "run", stop)
     assert set(found := list(choices(1))) == {"sklearn", "cpu"}
     assert list(choices(64)) == found
+
+
+@pytest.mark.parametrize(("classes", "is_small"), [(2, True), (300, False)])
+def test_auto_counts_what_many_classes_cost_scikit_learn(classes, is_small):
+    shape = costs.Shape(6000, 20, 4, 1, classes, False, 0.63, Limits())
+    assert growing._is_small(shape, 100, Cost()) == is_small
 
 
 def test_a_generator_is_left_where_scikit_learn_leaves_it():

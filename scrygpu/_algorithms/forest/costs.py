@@ -53,28 +53,33 @@ class _Seconds(NamedTuple):
     """For a row of a node, and a feature."""
     random_split: float
     further_output: float
+    further_class: float
+    """Past two, in the search for a best split. scikit-learn goes through all at each threshold."""
     node: float
     row: float
     """For each row of each tree: its weight, and the root."""
     tree: float
 
 
-_OURS = _Seconds(6e-9, 5e-9, 2e-9, 2e-7, 2e-8, 4e-4)
-_SKLEARN = _Seconds(45e-9, 12e-9, 2e-9, 4e-7, 3e-8, 6e-4)
-_RANK_SECONDS = 1.5e-8
+_OURS = _Seconds(6e-9, 5e-9, 2e-9, 0.0, 2e-7, 2e-8, 4e-4)
+_SKLEARN = _Seconds(45e-9, 12e-9, 2e-9, 2e-9, 4e-7, 3e-8, 6e-4)
+# For a value, if it is sorted, and if it is only copied, as for extra trees on the CPU.
+_RANK_SECONDS, _COPY_SECONDS = 1.5e-8, 4e-9
 
 
 def cpu_seconds(shape: Shape, trees: int, threads: int) -> float:
     """For the ranks and the trees."""
-    return rank_seconds(shape, threads) + _growing_seconds(_OURS, shape, trees, threads)
+    ranking = rank_seconds(shape, threads, sorts=not shape.random_splits)
+    return ranking + _growing_seconds(_OURS, shape, trees, threads)
 
 
 def sklearn_seconds(shape: Shape, trees: int, threads: int) -> float:
     return _growing_seconds(_SKLEARN, shape, trees, threads)
 
 
-def rank_seconds(shape: Shape, threads: int) -> float:
-    return _RANK_SECONDS * shape.rows * shape.features / _speed_up(threads, shape.features)
+def rank_seconds(shape: Shape, threads: int, *, sorts: bool = True) -> float:
+    each = _RANK_SECONDS if sorts else _COPY_SECONDS
+    return each * shape.rows * shape.features / _speed_up(threads, shape.features)
 
 
 def predict_seconds(rows: int, trees: int, depth: float, width: int, threads: int) -> float:
@@ -91,6 +96,8 @@ def sklearn_predict_seconds(rows: int, trees: int, depth: float, width: int, thr
 def _growing_seconds(each: _Seconds, shape: Shape, trees: int, threads: int) -> float:
     visit = each.random_split if shape.random_splits else each.best_split
     visit += each.further_output * (shape.outputs - 1)
+    if not shape.random_splits:
+        visit += each.further_class * shape.outputs * max(0, shape.classes - 2)
     search = shape.tree_rows * shape.depth * shape.max_features * visit
     nodes = 2 * shape.leaves * (each.node + 2e-9 * shape.outputs * shape.classes)
     parallel = (search + nodes + shape.rows * each.row) / _speed_up(threads, trees)

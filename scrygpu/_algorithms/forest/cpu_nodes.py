@@ -40,8 +40,8 @@ def describe_classes(s: State, weight: float, value: Pointer) -> float:
     outputs, classes, slots = s.outputs, s.classes, 0
     for label in range(outputs * classes):
         value[label] = 0.0
-    for output in range(outputs):
-        for i in range(s.count):
+    for i in range(s.count):
+        for output in range(outputs):
             label = output * classes + targets[rows[i] * outputs + output]
             if value[label] == 0:
                 slot_of[label], class_of[slots] = slots, label
@@ -158,8 +158,8 @@ def prepare_search(s: State, weight: float, impurity: float) -> None:
 
     magnitude = 0.0
     if criterion < SQUARED_ERROR:
-        for output in range(outputs):
-            for i in range(count):
+        for i in range(count):
+            for output in range(outputs):
                 amount[i * outputs + output] = fixed[i]
                 total[slot[i * outputs + output]] += fixed[i]
     else:
@@ -187,19 +187,21 @@ def prepare_search(s: State, weight: float, impurity: float) -> None:
             unit = full * (magnitude / _FULL_SCALE) ** 2
         size = s.perfect = s.unsplit + impurity * outputs / unit
         s.drift = 0.0 if s.whole_weights else 4 * EPSILON * count * outputs * outputs * full * full
+    elif criterion == POISSON:
+        unit, s.unsplit, s.perfect, s.drift = magnitude / _FULL_SCALE, 0.0, math.inf, 0.0
+        # By Pinsker's inequality, this bounds the magnitudes of a score's terms.
+        most_gain = impurity * outputs / magnitude + EPSILON
+        size = _FULL_SCALE * (most_gain + 2 * math.sqrt(most_gain))
     else:
         s.unsplit = 0.0
         for k in range(slots):
             if total[k] > 0:
                 s.unsplit += total[k] * math.log(total[k] / full)
-        if criterion == POISSON:
-            unit, s.perfect, size = magnitude / _FULL_SCALE, math.inf, _FULL_SCALE + abs(s.unsplit)
-        else:
-            unit, s.perfect, size = unit / math.log(2), 0.0, outputs * full * math.log(full)
-            terms = s.unsplit + size
-        s.is_tabulated = criterion != POISSON and total_weight < s.xlogx_size
+        unit, s.perfect, size = unit / math.log(2), 0.0, outputs * full * math.log(full)
+        terms = s.unsplit + size
+        s.is_tabulated = total_weight < s.xlogx_size
         s.drift = 0.0 if s.is_tabulated else 4 * EPSILON * count * outputs * size
-        if not s.is_tabulated and criterion != POISSON:
+        if not s.is_tabulated:
             size = outputs * full
     s.total_terms, s.gain_unit = terms, unit / outputs * (weight / s.tree_weight)
     s.margin = (16 + math.sqrt(count)) * EPSILON * size

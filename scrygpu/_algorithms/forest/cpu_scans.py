@@ -1,7 +1,8 @@
 """Compiled: the scores of a feature's splits, from sorted rows, a histogram or a single cut.
 
 With sums L in a child of weight W, the child scores ΣL²/W under gini and the squared error, and
-ΣL·log(L/W) under entropy and Poisson. A split scores what its children do together.
+ΣL·log(L/W) under entropy and Poisson. A split scores what its children do together. Poisson's
+scores have the node's own taken off, so that targets far from zero keep their gains' digits.
 """
 
 import math
@@ -56,6 +57,12 @@ def _keep(s: State, score: float, rank: int, following: int, missing_left: bool)
 
 
 @subroutine()
+def _log_ratio(found: float, excess: float, expected: float) -> float:
+    """Return log(found / expected), given their difference too."""
+    return math.log1p(excess / expected) if 2 * found > expected else math.log(found / expected)
+
+
+@subroutine()
 def _score(s: State, weight: int) -> float:
     """Score the split whose left child has this weight and the sums in ``left``."""
     left, total, other = int64s(s.left), int64s(s.total), s.total_weight - weight
@@ -65,14 +72,21 @@ def _score(s: State, weight: int) -> float:
             x, y = float(left[k]), float(total[k] - left[k])
             a, b = a + x * x, b + y * y
         return float(a / weight + b / other)
+    if s.criterion == POISSON:
+        for k in range(s.slots):
+            if min(left[k], total[k] - left[k]) <= s.least_sum:
+                return -math.inf
+            x, y, both = float(left[k]), float(total[k] - left[k]), float(total[k])
+            excess = x * other - y * weight
+            a += x * _log_ratio(x * s.total_weight, excess, both * weight)
+            b += y * _log_ratio(y * s.total_weight, -excess, both * other)
+        return a + b
     if s.is_tabulated:
         table = float64s(s.xlogx)
         for k in range(s.slots):
             a, b = a + table[left[k]], b + table[total[k] - left[k]]
         return float((a - s.outputs * table[weight]) + (b - s.outputs * table[other]))
     for k in range(s.slots):
-        if s.criterion == POISSON and min(left[k], total[k] - left[k]) <= s.least_sum:
-            return -math.inf
         if left[k]:
             a += left[k] * math.log(left[k] / weight)
         if total[k] - left[k]:
@@ -233,18 +247,23 @@ def try_cut(s: State, cut: int, missing_left: bool) -> bool:
             weight += weights[i] & taken
             added += amounts[i] & taken
         left[0] = added
-    elif outputs >= VECTOR_OUTPUTS and not has_classes:
+    elif outputs >= VECTOR_OUTPUTS:
         chosen = int32s(s.keys)
         for i in range(count):
             chosen[rows] = i
             rows += np.int64((ranks[i] <= cut) | (ranks[i] == also))
-        for k in range(outputs):
+        for k in range(slots):
             left[k] = 0
         for i in range(rows):
-            weight += weights[chosen[i]]
-            own = at(amounts, chosen[i] * outputs)
-            for k in range(outputs):
-                left[k] += own[k]
+            first, own_weight = chosen[i] * outputs, weights[chosen[i]]
+            weight += own_weight
+            own, own_slots = at(amounts, first), at(slot, first)
+            if has_classes:
+                for k in range(outputs):
+                    left[own_slots[k]] += own_weight
+            else:
+                for k in range(outputs):
+                    left[k] += own[k]
     else:
         # Both sides are summed, since LLVM turns a mask in a scalar loop into a branch.
         sums = int64s(s.terms)

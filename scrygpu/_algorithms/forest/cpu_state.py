@@ -19,7 +19,7 @@ DONE, PAUSED, FULL = range(3)
 NO_RANK = -(2**32)
 HISTOGRAM_CELLS = 2**16
 VECTOR_OUTPUTS = 4
-"""From so many targets, loops take a row at a time and its outputs in vectors."""
+"""From so many outputs, loops take a row at a time, and a regression's targets in vectors."""
 RADIX_BITS = 11
 DRAWS_AT_ONCE = 32
 
