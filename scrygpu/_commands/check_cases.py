@@ -40,7 +40,7 @@ def _tsne_moves(components: int, device: str, *, exact: bool) -> Any:
 
     rng = np.random.default_rng(2)
     start = 10 * rng.standard_normal((500, components), np.float32)
-    joint = csr_array((rng.random((500, 500)) < 0.05) / 12_500, dtype=np.float32)
+    joint = csr_array((rng.random((500, 500)) + np.eye(500) < 0.05) / 12_500, dtype=np.float32)
     optimizer: Any = DenseOptimizer(joint, start)
     if device != "cpu":
         optimizer = GpuOptimizer(open_device(find_adapter(device)), joint, start, exact=exact)

@@ -107,7 +107,9 @@ fn move_keys(tile: Tile, size: u32, thread: u32) {
 fn work(group: u32, thread: u32) {
     let tile = tile_of(group, thread);
     // All threads have the same size, but a compiler cannot tell, as `cell` differs among them.
-    atomicStore(&tile_size, tile.size);
+    if thread == 0u {
+        atomicStore(&tile_size, tile.size);
+    }
     move_keys(tile, workgroupUniformLoad(&tile_size), thread);
 }
 {% else %}

@@ -91,9 +91,9 @@ def test_a_tree_errs_about_as_much_as_scikit_learns(make, components, angle):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("components", "spread"), [(2, 50.0), (3, 20.0), (2, 1e-4), (2, 0.0)])
-def test_walks_stay_short(gpu, components, spread, monkeypatch):
+def test_no_walk_is_twice_as_long_as_estimated(gpu, components, spread, monkeypatch):
     rows = 70_000  # three passes fill its tree
-    monkeypatch.setattr(forces, "LONGEST_WALK", rows // 40)
+    monkeypatch.setattr(forces, "LONGEST_WALK", int(2 * forces.walk_length(rows, components, 1.0)))
     start = spread * np.random.default_rng(0).random((rows, components), np.float32)
     optimizer = GpuOptimizer(gpu, csr_array((rows, rows), dtype="f4"), start, exact=False)
     found = optimizer.advance(Step(1.0, 0.0, 0.0, 1.0), 1).normaliser

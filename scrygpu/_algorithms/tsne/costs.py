@@ -10,7 +10,7 @@ from scrygpu._runtime.cost import Cost, core_count, speed_up_on
 # Neighbours are not all mutual, so the joint probabilities have this many entries for each.
 _ENTRIES_PER_NEIGHBOUR = 1.4
 # On one core, in seconds.
-_DENSE_PAIR, _DENSE_ITERATION, _ENTRY, _VISIT = 3e-9, 3e-5, 1e-9, 3e-10
+_DENSE_PAIR, _DENSE_ITERATION, _ENTRY, _VISIT = 3e-9, 3e-5, 1e-9, 2.2e-10
 
 
 def gpu_cost(rows: int, k: int, plan: Schedule) -> Cost:

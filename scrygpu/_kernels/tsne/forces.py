@@ -97,8 +97,9 @@ def exact_cost(rows: int) -> Cost:
 
 
 def walk_length(rows: int, components: int, angle: float) -> float:
-    """Estimate how many nodes a point visits."""
-    per_level = 90 * (0.5 / max(angle, 1e-9)) ** max(2, components) * (4 if components > 2 else 1)
+    """Estimate how many nodes a point visits, from counts on 70,000 evenly spread points."""
+    usual, power = (580, 1.8) if components > 2 else (120, 1.6)
+    per_level = usual * (0.5 / max(angle, 1e-9)) ** power
     return min(4 / 3 * rows, per_level * math.log(rows, 4))
 
 
