@@ -102,6 +102,14 @@ def test_copies_an_outlier_and_equal_rows(device):
     assert model.kl_divergence_ == pytest.approx(0, abs=1e-6)
 
 
+def test_a_far_outlier_leaves_the_other_rows_a_start(device):
+    model = TSNE(perplexity=8, max_iter=400, device=device)
+    alone = model.fit(X).kl_divergence_
+    points = model.fit_transform(np.vstack([X, np.full(6, 1e100)]))[:60]
+    assert len(np.unique(points)) == points.size
+    assert model.kl_divergence_ < 1.25 * alone
+
+
 @pytest.mark.parametrize("metric", ["cosine", "manhattan", "canberra"])
 def test_a_metric_gives_the_map_of_its_distances(device, metric):
     params = BRIEF | {"perplexity": 8, "init": "random", "device": device}
@@ -118,6 +126,7 @@ def test_a_metric_gives_the_map_of_its_distances(device, metric):
     [
         ({"perplexity": 60}, X),
         ({"perplexity": 0.5}, X[:1]),
+        ({}, X[:1]),
         ({"n_components": 4}, X),
         ({"n_components": 3}, X[:, :2]),
         ({"metric": "precomputed"}, cdist(X, X)),

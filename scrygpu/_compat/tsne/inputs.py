@@ -25,6 +25,8 @@ from scrygpu._runtime.profile import note_decision, paused, running_op
 from scrygpu._runtime.program import Device, HostArray
 
 _FIRST_SPREAD = 1e-4
+# As shares of that: the gap at which points count as merged, and the noise that parts them.
+_MERGED, _NOISE = 2.0**-40, 1e-2
 # The neighbours twice over, then the conditional and the joint probabilities.
 _BYTES_PER_NEIGHBOUR = 48
 # From this many products on, the start's covariance is worth a GPU.
@@ -83,8 +85,9 @@ class Inputs:
         unlisted = nullcontext() if is_large and device.is_gpu else paused()
         with single_threaded_blas(), np.errstate(invalid="ignore", divide="ignore"), unlisted:
             scores = pca.set_output(transform="default").fit_transform(_within_range(X))
-        spread = np.std(scores[:, 0], dtype=np.float64) or np.inf  # equal rows have none
-        return np.asarray(scores / spread * _FIRST_SPREAD, np.float32)
+        if not (spread := np.std(scores[:, 0], dtype=np.float64)):  # all the rows are equal
+            return np.zeros(scores.shape, np.float32)
+        return _parted(np.asarray(scores / spread * _FIRST_SPREAD, np.float32))
 
     def _given_start(self) -> HostArray:
         shaped = np.reshape(np.asarray(self._e.init), (self._X.shape[0], self._e.n_components))
@@ -104,7 +107,8 @@ class Inputs:
         options = {"metric": e.metric, "metric_params": e.metric_params, "n_jobs": e.n_jobs}
         search = NearestNeighbors(n_neighbors=k, **options)
         # scikit-learn's own search works in the rows' type.
-        fit_rows(search, X.astype(np.float64) if issparse(X) else X)
+        with paused():  # Under accel the profile would list it as the user's own call.
+            fit_rows(search, X.astype(np.float64) if issparse(X) else X)
         index = index_of(search)
 
         def plainly() -> Neighbours:
@@ -126,6 +130,17 @@ class Inputs:
         if isinstance(index, Index):
             return search_routes(search, index, nearest, rows, k + 1)
         return sparse_routes(index, nearest, plainly, rows, k + 1)
+
+
+def _parted(start: HostArray) -> HostArray:
+    """Add noise to each axis on which most points have merged, as they do beside a far outlier.
+
+    No force would ever part them along that axis.
+    """
+    gaps = np.median(np.diff(np.sort(start, axis=0), axis=0), axis=0)
+    for axis in np.flatnonzero(gaps <= _MERGED * _FIRST_SPREAD):
+        start[:, axis] += np.random.default_rng(axis).normal(0, _NOISE * _FIRST_SPREAD, len(start))
+    return start
 
 
 def _within_range(X: Any) -> Any:

@@ -71,6 +71,8 @@ def _why_not_ours(e: Any) -> str | None:
 
 
 def _checked(e: Any, X: Any) -> Any:
+    if getattr(X, "shape", ()):  # scikit-learn makes this check first
+        e._check_params_vs_input(X)
     floats = [np.float64, np.float32]
     X = validate_data(e, X, accept_sparse=["csr"], ensure_min_samples=2, dtype=floats)
     e._check_params_vs_input(X)
