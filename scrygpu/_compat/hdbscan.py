@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from joblib import effective_n_jobs
 from scipy.sparse import issparse
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import pairwise_distances_chunked
@@ -25,7 +26,7 @@ from scrygpu._compat.steps import (
     run,
     why_sklearn,
 )
-from scrygpu._dispatch.route import Route, by_sklearn, refusal
+from scrygpu._dispatch.route import SPARSE, Route, by_sklearn, refusal
 from scrygpu._runtime import jit
 from scrygpu._runtime.cost import CPU_RATES, Cost
 from scrygpu._runtime.errors import Unsupported
@@ -40,6 +41,11 @@ NAMES = PrivateNames(
 )
 _TOO_LITTLE_WORK = "scikit-learn, which is as quick here"
 _MEDOID_MIB = 16
+# Up to here scikit-learn may store its matrix of distances, which then takes 32 MiB.
+_MOST_PAIRED_ROWS = 2048
+_SPARSE_METRICS = ("euclidean", "l2", "cosine", "manhattan", "cityblock", "l1")
+# A dense copy of sparse rows serves if they are this narrow, or this full.
+_NARROW, _VALUES_PER_ENTRY = 512, 6
 
 Estimator = TypeVar("Estimator")
 
@@ -53,12 +59,24 @@ class _Result(NamedTuple):
 def fit(estimator: Estimator, X: Any) -> Estimator:
     with fitting(estimator) as e:
         note_download(X, "float64 measures every row's neighbours")
-        X, metric = on_host(X), why_sklearn(NAMES, X) or _metric_of(e)
+        X = on_host(X)
+        metric = (why_sklearn(NAMES) if _suits_dense(e, X) else SPARSE) or _metric_of(e)
         if isinstance(metric, str):
             leave_to_sklearn(e, "fit", metric, lambda: _fit_unchecked(e, X))
         else:
             _fit_dense(e, X, metric)
     return estimator
+
+
+def _suits_dense(e: Any, X: Any) -> bool:
+    """Whether ``X`` is dense, or a dense copy is a better choice than the matrix of distances."""
+    if not issparse(X):
+        return True
+    if X.ndim != 2 or e.metric not in _SPARSE_METRICS or e.algorithm not in ("auto", "brute"):
+        return False
+    rows, width = map(int, X.shape)
+    is_cheap = width <= _NARROW or rows * width <= _VALUES_PER_ENTRY * X.nnz
+    return (is_cheap or not result_fits(8 * rows**2)) and result_fits(16 * rows * width)
 
 
 def _metric_of(e: Any) -> Metric | str:
@@ -69,7 +87,8 @@ def _metric_of(e: Any) -> Metric | str:
         is_valid = e.metric != "infinity" and e.algorithm in ("auto", "brute")
     else:
         is_valid = e.metric in KDTree.valid_metrics and (e.metric != "minkowski" or "p" in params)
-    if metric and metric.p >= 1 and is_valid:
+    # To the neighbours an argument of None is no argument, but here scikit-learn may refuse it.
+    if metric and metric.p >= 1 and is_valid and all(x is not None for x in params.values()):
         return metric
     extra = " with these settings" if params or metric else ""
     return f"metric={e.metric!r}{extra} is CPU-only; metric='euclidean' can use the GPU"
@@ -91,8 +110,12 @@ def _fit_dense(e: Any, given: Any, metric: Metric) -> None:
     if e.copy == "warn":
         message = "The default value of `copy` will change from False to True in 1.10."
         warn_as_sklearn(HDBSCAN, f"{message} Set `copy` to silence this warning.", FutureWarning)
-    X = validate_data(e, given, ensure_all_finite=False, dtype=[np.float64, np.float32])
+    floats = [np.float64, np.float32]
+    X = validate_data(e, given, accept_sparse=["csr", "lil"], ensure_all_finite=False, dtype=floats)
     e._raw_data, e._metric_params = X, e.metric_params or {}
+    # scikit-learn takes sparse rows by brute force, where alpha has another meaning.
+    settings = {"algorithm": "brute"} if issparse(X) else {}
+    X = X.toarray() if issparse(X) else X
     e._min_samples = e.min_cluster_size if e.min_samples is None else e.min_samples
     sums = None
     if not np.isfinite(X).all():
@@ -105,7 +128,8 @@ def _fit_dense(e: Any, given: Any, metric: Metric) -> None:
         raise ValueError(
             f"min_samples ({e._min_samples}) must be at most the number of samples in X ({len(X)})"
         )
-    result = run(e, "fit", _routes(e, X, metric))
+    effective_n_jobs(e.n_jobs)  # which refuses zero
+    result = run(e, "fit", _routes(copy_with(e, **settings), X, metric))
     if e.store_centers:
         _store_centres(e, X, metric, result)
     whole = result if sums is None else _with_outliers(result, sums)
@@ -140,7 +164,7 @@ def _routes(e: Any, X: HostArray, metric: Metric) -> list[Route[_Result]]:
     gpu = Route("gpu", on_gpu, ours, refusal=refusal(problem, slower=slower))
     plain = Cost(host_seconds=hdbscan_costs.seconds_for_all_pairs(X, stored=stores_pairs))
     is_small = plain.host_seconds < CPU_RATES.seconds(on_cpu) + on_cpu.host_seconds
-    is_small = is_small and (not stores_pairs or result_fits(16 * rows**2))
+    is_small = is_small and (not stores_pairs or rows <= _MOST_PAIRED_ROWS)
     if is_small and _suits_sklearn(X, metric, stores_pairs):
         return [gpu, by_sklearn(plainly, plain, _TOO_LITTLE_WORK)]
     cpu = Route("cpu", on_cpu, ours, "a k-d tree" if by_tree else "")

@@ -229,8 +229,10 @@ def test_rings_that_share_no_neighbours_are_kept_whole(device):
         ({"metric": "infinity", "algorithm": "brute"}, np.eye(9)),
         ({"metric": "precomputed", "store_centers": "both"}, np.eye(9)),
         ({"algorithm": "kd_tree"}, csr_array(np.eye(9))),
+        ({"n_jobs": 0}, np.eye(9)),
     ],
 )
+@pytest.mark.usefixtures("ours")
 def test_bad_input_gets_scikit_learns_error(params, X):
     errors = []
     for model in (cluster.HDBSCAN(**params), HDBSCAN(**params)):
@@ -241,9 +243,35 @@ def test_bad_input_gets_scikit_learns_error(params, X):
     assert not hasattr(model, "n_features_in_")
 
 
+@pytest.mark.usefixtures("ours")
+def test_a_metrics_argument_of_none_gets_scikit_learns_error():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'w'"):
+        HDBSCAN(algorithm="brute", metric_params={"w": None}).fit(np.eye(9))
+
+
+@pytest.mark.usefixtures("ours")
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "manhattan"])
+def test_sparse_rows_are_clustered_as_a_dense_copy(device, name):
+    X = blobs(200, 20)
+    X[abs(X) < 2], X[7, 0] = 0, np.nan
+    params = {"metric": name, "alpha": 1.5}
+    with scrygpu.profile() as p:
+        got = HDBSCAN(**params, device=device).fit(csr_array(X))
+    assert (p.decisions[-1].route, got.algorithm) == (device, "auto")
+    want = cluster.HDBSCAN(**params).fit(csr_array(X))
+    check_same(got, want)
+    assert_allclose(got._single_linkage_tree_["value"], want._single_linkage_tree_["value"])
+
+
+def test_no_matrix_of_distances_is_stored_for_a_few_thousand_rows():
+    with scrygpu.profile() as p:
+        HDBSCAN(metric="cosine", device="cpu").fit(blobs(2100, 20))
+    assert p.decisions[-1].route == "cpu"
+
+
 def test_a_matrix_that_cannot_fit_is_refused_at_once():
     with pytest.raises(MemoryError, match="matrix of distances"):
-        HDBSCAN().fit(csr_array((3_000_000, 4)))
+        HDBSCAN().fit(csr_array((3_000_000, 3_000_000)))
     with pytest.raises(MemoryError, match="neighbours of each row"):
         HDBSCAN(1_000_000).fit(np.zeros((2_000_000, 1)))
 
