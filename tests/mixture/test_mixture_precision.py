@@ -90,6 +90,7 @@ def test_near_ties_and_far_rows_get_float64s_answers(device, kind):
     ("change", "reason"),
     [
         (lambda X: X * 1e60, "beyond float32's range"),
+        (lambda X: X * [1, 1, 1, 1, 1e-60], "beyond float32's range"),
         (lambda X: 100 * np.c_[X, X.sum(axis=1)], "too ill-conditioned"),
         (lambda X: X + 1e11 * (X[:, :1] > 0), "too tight"),
     ],
@@ -100,6 +101,14 @@ def test_what_float32_cannot_hold_goes_to_the_cpu(change, reason):
         got = ours("gpu", 2, random_state=np.random.RandomState(0)).fit(X)
     assert got.device_ == "cpu"
     assert_same_fit(got, ours("cpu", 2).fit(X), 0)
+
+
+@pytest.mark.parametrize(("scale", "ridge"), [(1e25, 1e-6), (1e-25, 0)])
+def test_variances_that_float32_cannot_hold_stay_in_float64(scale, ridge):
+    X = np.float32(scale * blobs(300, 5))
+    got = ours("cpu", reg_covar=ridge).fit(X)
+    assert_same_fit(got, theirs(reg_covar=ridge).fit(np.float64(X)), TOLERANCE["cpu"])
+    assert np.isfinite(got.sample(9)[0]).all()
 
 
 def test_pruning_skips_most_pairs_and_changes_nothing(monkeypatch):

@@ -34,6 +34,8 @@ _MOST_PASSES = 6
 _LEAST_CONSTANT = -1e38
 # The kernels clamp whitened values, so a log density below this is not a true one.
 _LEAST_LOG = -1e29
+# Narrower columns underflow when they are whitened and weighted, and would lose their means.
+_LEAST_SPREAD, _SAMPLE = 2.0**-100, 64
 
 
 class GpuPasses:
@@ -52,6 +54,10 @@ class GpuPasses:
         if peak > LARGEST:
             raise PrecisionLost(OUT_OF_RANGE)
         self._origin = typical_row(X if means is None else means) if is_split else np.zeros(width)
+        if fits and not isinstance(X, DeviceMatrix):
+            spreads = np.ptp(X[:: 1 + rows // _SAMPLE], axis=0)
+            if ((spreads > 0) & (spreads < _LEAST_SPREAD)).any():
+                raise PrecisionLost(OUT_OF_RANGE)
         self._layout = layout = Layout(kind, count, width, is_split)
         self._model = Components(gpu, layout)
         self._whitening = Components(gpu, layout) if fits else self._model
@@ -62,6 +68,7 @@ class GpuPasses:
         def allocate(window: int) -> tuple[Any, ...]:
             on_gpu, block = _device_rows(gpu, X, self._origin, window), min(window, most)
             blocks = ceil_div(rows, block) + ceil_div(rows, window) + len(on_gpu.shards)
+            outputs: tuple[Sums | Tensor, Tensor]
             if fits:
                 totals = gpu.zeros((kernels.total_count(rows) + blocks,))
                 outputs = Sums(gpu, layout, block), totals

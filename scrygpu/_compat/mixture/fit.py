@@ -146,6 +146,10 @@ def _store(e: Any, best: _Outcome, dtype: np.dtype[Any]) -> None:
     if best.bounds and not best.converged:
         warn_as_sklearn(GaussianMixture.__mro__[1], _NOT_CONVERGED, ConvergenceWarning)
     mixture = best.mixture
+    precisions = mixture.precisions
+    # Variances are squares, so float32 can hold the rows and yet not these.
+    if max(np.abs(mixture.covariances).max(), np.abs(precisions).max()) > np.finfo(dtype).max:
+        dtype = np.dtype(np.float64)
     set_floats(
         e,
         dtype,
@@ -153,7 +157,7 @@ def _store(e: Any, best: _Outcome, dtype: np.dtype[Any]) -> None:
         means_=mixture.means,
         covariances_=mixture.covariances,
         precisions_cholesky_=mixture.factors,
-        precisions_=mixture.precisions,
+        precisions_=precisions,
         lower_bound_=np.float64(best.bound),
     )
     e.lower_bounds_ = list(np.array(best.bounds, dtype))
