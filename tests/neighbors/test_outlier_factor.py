@@ -1,11 +1,14 @@
 """LocalOutlierFactor gives the factors that scikit-learn finds in float64."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
+from threadpoolctl import threadpool_limits
 
 import scrygpu
 from scrygpu import LocalOutlierFactor
@@ -54,6 +57,18 @@ def test_far_offsets_and_huge_scales(device, change):
     assert_allclose(got.negative_outlier_factor_, want.negative_outlier_factor_, 1e-10)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scale", [1, 5e36])
+def test_float32_rows_near_the_end_of_their_range(device, scale):
+    rows, queries = np.float32(scale * X), np.float32(2e37 * QUERIES)
+    got = LocalOutlierFactor(novelty=True, device=device).fit(rows)
+    want = neighbors.LocalOutlierFactor(novelty=True).fit(np.float64(rows))
+    assert_allclose(got.negative_outlier_factor_, want.negative_outlier_factor_, 1e-5)
+    if scale > 1:  # or float64 finds all the rows equally far
+        assert_allclose(got.score_samples(queries), want.score_samples(np.float64(queries)), 1e-5)
+    assert np.isfinite(got.score_samples(queries)).all()
+
+
 def test_duplicates_get_scikit_learns_warning(device):
     rows = np.vstack([np.zeros((30, 20)), X[:9]])
     with pytest.warns(UserWarning, match="Duplicate values"):
@@ -73,3 +88,17 @@ def test_a_fit_is_one_search_and_other_metrics_are_scikit_learns():
         got, want = both("auto", X, metric="canberra")
     assert [(d.op, d.route) for d in p.decisions] == [("LocalOutlierFactor.fit", "sklearn")]
     assert_array_equal(got.negative_outlier_factor_, want.negative_outlier_factor_)
+
+
+def test_memory_grows_with_the_rows():
+    def peak(rows):
+        data = np.random.default_rng(0).standard_normal((rows, 20))
+        tracemalloc.start()
+        try:
+            with threadpool_limits(1):
+                LocalOutlierFactor(device="cpu").fit(data)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(8000) < min(11 * peak(800), 8000**2)
