@@ -37,6 +37,6 @@ def sample(grid):
 
 
 def positions(item):
-    """Return which of its values each parameter has. Values need not hash, or have a stable repr."""
+    """Return which of its values each parameter has, by identity, since they need not hash."""
     params = item.callspec.params if hasattr(item, "callspec") else {}
     return {name: id(value) for name, value in params.items()}

@@ -189,9 +189,8 @@ def merge(worker: Profile) -> None:
     decisions = worker.decisions
     with lock:
         for decision in decisions:
-            profiles = () if _is_paused.get() else tuple(_active)
-        _append(profiles, decision)
-        for current in profiles:
+            _append(tuple(_active), decision)
+        for current in _active:
             current._heard_from_workers = True
             for row in worker._rows.values():
                 current._total(row.kind, row.calls, row.seconds)
@@ -208,8 +207,9 @@ def note_decision(op: str, device: str, reason: str, code: str = "") -> Decision
     _log(kind)
     decision = kind.decision()
     with lock:
-        _append(tuple(_active), decision)
-        for current in _active:
+        profiles = () if _is_paused.get() else tuple(_active)
+        _append(profiles, decision)
+        for current in profiles:
             current._total(kind, 1, 0.0)
     return decision
 

@@ -27,7 +27,7 @@ class _VectorType(types.Type):
 
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 register_model(_VectorType)(_VectorModel)

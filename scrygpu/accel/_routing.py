@@ -32,6 +32,7 @@ def hooks() -> list[Hook]:
     for entry in REGISTRY.values():
         plain = getattr(importlib.import_module(f"sklearn.{entry.module}"), entry.name)
         if inspect.isclass(plain):
+            _uncovered.COVERED.update([plain] if entry.threshold else [])
             for name, ours in replaced_methods(entry.ours):
                 if function := function_in(inspect.getattr_static(plain, name), "sklearn"):
                     methods.setdefault(function, {})[plain] = _Target(entry, name, ours)

@@ -16,7 +16,11 @@ from scrygpu.accel._hooks import Hook, function_in
 
 ROUTED: set[FunctionType] = set()
 """The functions that have a hook already, which comes here for a class that it does not cover."""
+COVERED: set[type] = set()
+"""scikit-learn's classes that do their work in our methods."""
 
+# Where we have not replaced these, they only call the methods that we have.
+_PASSING_ON = {"fit_transform", "fit_predict", "predict", "predict_log_proba", "decision_function"}
 _METHODS = (
     *("fit", "partial_fit", "fit_transform", "fit_predict", "transform", "inverse_transform"),
     *("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples"),
@@ -60,6 +64,8 @@ def call_method(hook: Hook, args: Any, kwargs: Any, reason: str = _REASON) -> An
         return hook.original(*args, **kwargs)
     kind, name = type(args[0]), hook.function.__name__
     if name.startswith("_"):
+        return hook.original(*args, **kwargs)
+    if name in _PASSING_ON and kind in COVERED and reason is _REASON:
         return hook.original(*args, **kwargs)
     key = id(args[0])
     if key in current.get().serving:  # a method that it calls on itself

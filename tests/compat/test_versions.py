@@ -77,3 +77,26 @@ def test_logistic_regression_outlives_its_announced_removals():
         print(model.device_)
     """
     assert run_python(code) == "gpu\n"
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "ExtraTreesClassifier"])
+def test_a_forests_trees_are_the_installed_versions(device, name, monkeypatch):
+    monkeypatch.setattr("scrygpu._compat.forest.prediction.costs.predict_seconds", lambda *_: -9)
+    X = np.where(np.arange(DATA.X.size).reshape(DATA.X.shape) % 7, DATA.X, np.nan)
+    params = {"n_estimators": 2, "max_depth": 3, "ccp_alpha": 1e-3, "random_state": 0}
+    theirs = find(name, "sklearn")(**params).fit(X, DATA.labels)
+    ours = find(name)(**params, device=device).fit(X, DATA.labels)
+    assert vars(ours[0]).keys() == vars(theirs[0]).keys()
+    np.testing.assert_array_equal(ours.apply(X), ours.to_sklearn().apply(X))
+    np.testing.assert_array_equal(answer(ours, X), answer(ours.to_sklearn(), X))
+
+
+def test_a_forest_with_categories_is_scikit_learns_where_that_has_them():
+    plain, params = find("RandomForestRegressor", "sklearn"), {"n_estimators": 2, "random_state": 0}
+    X = np.column_stack([DATA.labels, DATA.X[:, 0]])
+    if "categorical_features" not in plain().get_params():
+        assert "categorical_features" not in scrygpu.RandomForestRegressor().get_params()
+        return
+    params["categorical_features"] = [0]
+    ours = scrygpu.RandomForestRegressor(**params, device="cpu").fit(X, DATA.values)
+    np.testing.assert_array_equal(ours.predict(X), plain(**params).fit(X, DATA.values).predict(X))

@@ -54,7 +54,7 @@ def costs(X: HostArray, metric: Metric, min_samples: int, *, by_tree: bool) -> t
 def seconds_for_all_pairs(X: HostArray, *, stored: bool) -> float:
     """Estimate, on the low side, Prim's method on pairs that are measured in turn or ``stored``."""
     rows, width = X.shape
-    return float(rows**2) * (12 + 0.02 * width if stored else 2.5 + 0.6 * width) / 1e9
+    return float(rows**2 * (12 + 0.02 * width if stored else 2.5 + 0.6 * width) / 1e9)
 
 
 def _visited(rows: float, width: int, min_samples: int) -> float:

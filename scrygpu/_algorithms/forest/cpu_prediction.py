@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scrygpu._algorithms.forest.problem import NODE, Tree
+from scrygpu._algorithms.forest.problem import NODE_LAYOUTS, Tree
 from scrygpu._runtime.errors import Unsupported
 from scrygpu._runtime.host import parallel_map, until_abandoned
 from scrygpu._runtime.memory import ceil_div, spans
@@ -49,10 +49,10 @@ def find_leaves(trees: Sequence[Tree], X: HostArray, threads: int = 1) -> HostAr
 
 def _addresses(trees: Sequence[Tree], X: HostArray) -> HostArray:
     """Return the table that the loop takes, without the values' addresses."""
-    if X.dtype != np.float32 or not len(trees):
+    if X.dtype != np.float32 or not len(trees) or trees[0].nodes.dtype not in NODE_LAYOUTS:
         raise Unsupported(_MALFORMED)
     for nodes, _, _ in trees:
-        if not len(nodes) or nodes.dtype != NODE or not nodes.flags.c_contiguous:
+        if not len(nodes) or nodes.dtype != trees[0].nodes.dtype or not nodes.flags.c_contiguous:
             raise Unsupported(_MALFORMED)
     return np.array([(len(tree.nodes), tree.nodes.ctypes.data, 0) for tree in trees], np.int64)
 
@@ -68,12 +68,15 @@ def _walk(
     most = max(_CHUNK_BYTES // (4 * X.shape[1] + 8 * width), _FEWEST_ROWS)
     size = max(1, ceil_div(len(X), threads * max(1, ceil_div(len(X), threads * most))))
 
+    node: Any = trees[0].nodes.dtype
+    record = node.itemsize, node.fields["missing_go_to_left"][1]
+
     def walk_chunk(own: slice) -> None:
         rows = X[own] if X.flags.aligned else X[own].copy()
         for some in until_abandoned(spans(len(trees), max(1, _MOST_STEPS // (size * steps)))):
             target = out[own] if adds_values else out[own, some]
             layout: tuple[int, Any, Any] = rows.ctypes.data, rows.shape, rows.strides
-            if not walk(table[some], *layout, target.ctypes.data, width, adds_values):
+            if not walk(table[some], record, *layout, target.ctypes.data, width, adds_values):
                 raise Unsupported(_MALFORMED)
 
     parallel_map(walk_chunk, spans(len(X), size), threads)

@@ -36,6 +36,14 @@ NODE = np.dtype(
 )
 """scikit-learn's record of a node, on a 64-bit machine."""
 
+_FIELDS = [(name, NODE[name]) for name in NODE.names or ()]
+NODE_WITH_CATEGORIES = np.dtype(
+    [*_FIELDS[:4], ("left_cat_bitset", np.uint32, 8), *_FIELDS[4:], ("split_kind", np.int8)],
+    align=True,
+)
+"""The same from scikit-learn 1.10 on. Such nodes can be walked if no split is categorical."""
+NODE_LAYOUTS = NODE, NODE_WITH_CATEGORIES
+
 
 class Limits(NamedTuple):
     """scikit-learn's limits on a tree. Those on samples count rows, whatever they weigh."""

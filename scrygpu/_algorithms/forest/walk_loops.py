@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scrygpu._algorithms.forest.cpu_state import NODE_BYTES, float32s, float64s, int64s, node_at
+from scrygpu._algorithms.forest.cpu_state import float32s, float64s, int64s, node_at, uint8s
 from scrygpu._algorithms.forest.problem import LEAF, NODE
 from scrygpu._runtime.intrinsics import at, prefetch
 from scrygpu._runtime.jit import compiled
@@ -14,12 +14,14 @@ from scrygpu._runtime.program import HostArray
 _ABREAST = 128
 # A node may lie across two cache lines, and this is the last field that most steps read.
 _THRESHOLD = NODE.fields["threshold"][1]  # type: ignore[index]
+_PAIR = "UniTuple(i8, 2)"
 _INCLUDES = [Path(__file__).with_name(name) for name in ("cpu_state.py", "problem.py")]
 
 
-@compiled("b1(i8[:, ::1], i8, UniTuple(i8, 2), UniTuple(i8, 2), i8, i8, b1)", _INCLUDES)
+@compiled(f"b1(i8[:, ::1], {_PAIR}, i8, {_PAIR}, {_PAIR}, i8, i8, b1)", _INCLUDES)
 def walk(
     trees: HostArray,
+    record: tuple[int, int],
     address: int,
     shape: tuple[int, int],
     strides: tuple[int, int],
@@ -32,8 +34,12 @@ def walk(
     A row of ``trees`` holds the number of nodes, their address, and their values' address. The
     float32 rows lie at ``address``, and those of ``out`` are ``width`` long. Returns False on
     meeting a node that points backwards, out of its tree or to no feature.
+
+    ``record`` holds a node's size and the offset of its side for missing values, which differ
+    between scikit-learn's versions. Its fields up to the threshold do not.
     """
     (rows, features), (row_stride, stride) = shape, strides
+    node_bytes, side_of_missing = record
     scratch = np.empty(3 * _ABREAST, np.int64)
     for tree in range(len(trees)):
         size, nodes, values = trees[tree, 0], trees[tree, 1], float64s(trees[tree, 2])
@@ -48,25 +54,25 @@ def walk(
             while active:
                 for i in range(active):
                     number = current[i]
-                    node = node_at(nodes + number * NODE_BYTES)
+                    node = node_at(nodes + number * node_bytes)
                     if np.uint64(node.feature) >= np.uint64(features):
                         return False
                     x = float32s(block + walking[i] * row_stride + node.feature * stride)[0]
                     goes_left = x <= node.threshold
                     if np.isnan(x):
-                        goes_left = node.missing_go_to_left != 0
+                        goes_left = uint8s(nodes + number * node_bytes)[side_of_missing] != 0
                     # The record begins with its left and right children.
-                    child = int64s(nodes + number * NODE_BYTES)[1 - goes_left]
+                    child = int64s(nodes + number * node_bytes)[1 - goes_left]
                     if child <= number or child >= size:
                         return False
                     current[i] = child
-                    prefetch(nodes + child * NODE_BYTES)
-                    prefetch(nodes + child * NODE_BYTES + _THRESHOLD)
+                    prefetch(nodes + child * node_bytes)
+                    prefetch(nodes + child * node_bytes + _THRESHOLD)
                 still = 0
                 for i in range(active):
                     row, number = walking[i], current[i]
                     walking[still], current[still], leaf[row] = row, number, number
-                    node = node_at(nodes + number * NODE_BYTES)
+                    node = node_at(nodes + number * node_bytes)
                     still += node.left_child != LEAF
                     prefetch(block + row * row_stride + node.feature * stride)
                 active = still

@@ -28,14 +28,14 @@ def sparse_scores(
         cancels = terms > MOST_CANCELLATION * np.maximum(sums, middle(sums))
         if not (cancels.any() or beyond_float32(weights=weights, bias=bias)):
             with np.errstate(all="ignore"):
-                out: HostArray = X @ weights.astype(dtype, order="C")
+                out = X @ weights.astype(dtype, order="C")
                 out += bias.astype(dtype)
                 if np.isfinite(out.sum()):
-                    return out
+                    return np.asarray(out)
     if X.dtype == np.float64:
-        out: HostArray = X @ weights
+        out = X @ weights
         out += bias
-        return out
+        return np.asarray(out)
     out, weights = np.empty((X.shape[0], len(bias)), dtype), np.ascontiguousarray(weights)
     for part, block in float64_blocks(X, len(bias)):
         np.add(block @ weights, bias, out=out[part])

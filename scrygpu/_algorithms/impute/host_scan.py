@@ -121,7 +121,7 @@ class HostScan:
             ends = np.cumsum(np.bincount(owners, minlength=len(rows)))
             start = first = 0
             while first < len(rows):
-                stop = max(first + 1, np.searchsorted(ends, start + _CANDIDATES // self._group))
+                stop = max(first + 1, int(ends.searchsorted(start + _CANDIDATES // self._group)))
                 own, group = owners[start : ends[stop - 1]], near[start : ends[stop - 1]]
                 passes = dealt[rows[own], :, group] <= limits[own, None]
                 i, places = np.nonzero(passes & ~absent[columns[own], :, group])

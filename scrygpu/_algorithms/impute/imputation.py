@@ -59,7 +59,7 @@ def impute(
         values = _averages(donors, gaps.columns, nearest, weights)
         if (lonely := np.isnan(nearest.distances[:, 0])).any():
             columns, places = np.unique(gaps.columns[lonely], return_inverse=True)
-            values[lonely] = np.nanmean(table.T[columns], axis=1, dtype=np.float64)[places]
+            values[lonely] = np.nanmean(table.T[columns].astype(np.float64), axis=1)[places]
         filled[part][gaps.rows, gaps.columns] = values
     return filled[copies]
 

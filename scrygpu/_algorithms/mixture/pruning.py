@@ -60,7 +60,7 @@ class PrunedDensities:
             np.sqrt(squares, out=distances)
         else:
             squares = np.full(distances.shape, np.inf)
-            for k in np.flatnonzero(needed.any(axis=1)):
+            for k in np.flatnonzero(needed.any(axis=1)).tolist():
                 own = needed[k].nonzero()[0]
                 found = self._densities.squares_from(k, rows.take(own, axis=0))
                 squares[k, own], distances[k, own] = found, np.sqrt(found)

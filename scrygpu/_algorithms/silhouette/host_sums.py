@@ -102,6 +102,7 @@ class _Sums:
     def _summarise(self, tile: tuple[Rows, Block | None, Block]) -> list[tuple[Any, ...]]:
         rows, own, other = tile
         distances = self._distances(rows, other.rows, on_diagonal=own is other)
+        sides: list[tuple[slice | HostArray, Block, HostArray]]
         sides = [] if own is None else [(other.rows, own, distances)]
         if own is not other:
             sides.append((rows, other, distances.T))

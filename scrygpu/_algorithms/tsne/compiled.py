@@ -23,10 +23,11 @@ class CompiledOptimizer:
 
     def __init__(self, joint: Any, start: HostArray) -> None:
         from scrygpu._algorithms.tsne import loops
+        from scrygpu._runtime.vectors import WIDTH
 
         self._loops, (rows, self._components) = loops, start.shape
         planes, blocks = ceil_div(self._components, 2), ceil_div(rows, loops.BLOCK)
-        padded, spare = blocks * loops.BLOCK, (0, loops.WIDTH)
+        padded, spare = blocks * loops.BLOCK, (0, WIDTH)
         self._map, self._velocity, self._gains = CPU.zeros((3, planes, rows, 2))
         for axis in range(self._components):
             self._map[axis // 2, :, axis % 2] = start[:, axis]

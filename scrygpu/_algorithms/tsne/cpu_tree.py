@@ -12,6 +12,8 @@ from scrygpu._kernels.tsne.tree import KEY_BITS
 from scrygpu._runtime.intrinsics import Pointer, at, subroutine
 from scrygpu._runtime.vectors import WIDTH
 
+Index = int | np.int64
+
 LEAF_LEVEL = 2
 _DIGIT_BITS = KEY_BITS // 3
 # The points are sorted again once the leaves have spread by this factor.
@@ -47,12 +49,12 @@ class State(NamedTuple):
 
 
 @subroutine()
-def level_of(s: State, level: int) -> Pointer:
+def level_of(s: State, level: Index) -> Pointer:
     return at(s.nodes, 4 * (s.room - (s.room >> level)))
 
 
 @subroutine()
-def _merge(s: State, below: int, level: int, node: int) -> None:
+def _merge(s: State, below: Index, level: Index, node: int) -> None:
     """Give a node the centre of its descendants at a lower level, and a radius that holds them."""
     parts, first = level_of(s, below), node << 2 * (level - below)
     size = 1 << 2 * below
@@ -71,7 +73,7 @@ def _merge(s: State, below: int, level: int, node: int) -> None:
 
 
 @subroutine()
-def fill_leaves(s: State, first: int, end: int) -> None:
+def fill_leaves(s: State, first: Index, end: int) -> None:
     """Copy the points in these places into the tree, and sum up their leaves."""
     for place in range(first, end):
         point, out = at(s.map, 2 * s.order[place]), at(s.nodes, 4 * place)

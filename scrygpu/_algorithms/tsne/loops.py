@@ -50,7 +50,7 @@ _PATIENCE = 2**18
 
 
 @subroutine()
-def _squared(dx: Vector, dy: Vector, dz: Vector, is_3d: bool) -> Vector:
+def _squared(dx: Vector, dy: Vector, dz: Vector, is_3d: bool | np.bool_) -> Vector:
     """Return the squared distance plus the degrees of freedom."""
     if is_3d:
         return dx * dx + (dy * dy + (dz * dz + 2))
@@ -58,14 +58,14 @@ def _squared(dx: Vector, dy: Vector, dz: Vector, is_3d: bool) -> Vector:
 
 
 @subroutine()
-def _similarity(squared: Vector, is_3d: bool) -> Vector:
+def _similarity(squared: Vector, is_3d: bool | np.bool_) -> Vector:
     if is_3d:
         return 2**1.5 / (squared * sqrt(squared))
     return 1 / squared
 
 
 @subroutine()
-def _edges(s: State, row: int, first: int, is_3d: bool) -> tuple[Vector, ...]:
+def _edges(s: State, row: int, first: int, is_3d: bool | np.bool_) -> tuple[Vector, ...]:
     """Return p, q and the offsets from a point's neighbours, for some entries of its row."""
     p = keep(load(at(s.affinities, first)), (1 << min(s.starts[row + 1] - first, WIDTH)) - 1)
     xs, ys = gather_pairs(s.map, at(s.neighbours, first))
@@ -98,7 +98,7 @@ def _log_similarity(s: State, row: int) -> float:
     for first in range(s.starts[row], s.starts[row + 1], WIDTH):
         p, q, _, _, _ = _edges(s, row, first, s.is_3d)
         logs += p * log(q + 1e-37)
-    return total(logs)
+    return total(logs)  # type: ignore[no-any-return]
 
 
 @subroutine()
@@ -147,7 +147,8 @@ def _repel(s: State, first: int, ratio: float) -> float:
     store(out, fx)
     store(at(out, s.padded), fy)
     store(at(out, 2 * s.padded), fz)
-    return total(keep(sums, (1 << min(s.rows - first, WIDTH)) - 1))
+    similarities: float = total(keep(sums, (1 << min(s.rows - first, WIDTH)) - 1))
+    return similarities
 
 
 @subroutine()

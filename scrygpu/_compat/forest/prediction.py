@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from scrygpu._algorithms.forest import costs, cpu_prediction, gpu_prediction
-from scrygpu._compat.forest.trees import KINDS, NAMES, view_of, why_unknown
+from scrygpu._compat.forest.trees import KINDS, NAMES, has_categories, view_of, why_unknown
 from scrygpu._compat.steps import (
     fitted,
     leave_to_sklearn,
@@ -182,6 +182,8 @@ def _why_not_walked(e: Any, X: Any) -> str | None:
         return reason
     # Users merge, thin and assemble forests by hand, and a walk does not check its bounds.
     try:
+        if has_categories(e) or any(map(has_categories, e.estimators_)):
+            return "categorical features are CPU-only; encode them as numbers to use the GPU"
         wanted = {(e.n_features_in_, *_value_shape(e))}
         nodes = [tree.tree_ for tree in e.estimators_]
         shapes = {(own.n_features, own.n_outputs, own.max_n_classes) for own in nodes}

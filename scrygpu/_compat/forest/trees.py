@@ -13,8 +13,18 @@ from sklearn.tree import (
     ExtraTreeRegressor,
 )
 
-from scrygpu._algorithms.forest.problem import NO_LIMIT, NODE, Criterion, Limits, Problem, Tree
+from scrygpu._algorithms.forest.problem import (
+    LEAF,
+    NO_LIMIT,
+    NODE,
+    NODE_LAYOUTS,
+    Criterion,
+    Limits,
+    Problem,
+    Tree,
+)
 from scrygpu._compat.private import PrivateNames
+from scrygpu._runtime.program import HostArray
 
 NAMES = PrivateNames(
     Tree="tree._tree:Tree",
@@ -37,13 +47,15 @@ CRITERIA: dict[str, Criterion] = {
     "squared_error": "squared_error",
     "poisson": "poisson",
 }
+_OF_CATEGORIES = "is_categorical_", "_categorical_encoder", "_preprocessor", "_categorical_counts"
+_NO_SPLIT, _NUMERIC_SPLIT = -1, 0
 _SERVED = {"criterion", "splitter", "max_features", "random_state", "ccp_alpha", *Limits._fields}
 
 
 @functools.cache
 def why_unknown() -> str | None:
     """Give the reason why the installed scikit-learn's trees cannot be read or written."""
-    if not NAMES.missing and NAMES.node_dtype != NODE:
+    if not NAMES.missing and NAMES.node_dtype not in NODE_LAYOUTS:
         return "this scikit-learn lays out its trees in a new way; upgrade scrygpu"
     return NAMES.missing
 
@@ -100,12 +112,30 @@ def fill(tree: Any, problem: Problem, grown: Tree) -> Any:
     elif problem.classes:
         tree.classes_, tree.n_classes_ = [np.arange(float(count)) for count in counts], counts
     tree.max_features_ = features_drawn(tree, features)
-    tree.tree_ = NAMES.Tree(features, counts, outputs)
+    nodes = grown.nodes
+    if NAMES.node_dtype == NODE:
+        tree.tree_ = NAMES.Tree(features, counts, outputs)
+    else:
+        vars(tree).update(dict.fromkeys(_OF_CATEGORIES))
+        tree.tree_ = NAMES.Tree(features, counts, outputs, np.full(features, -1, np.intp))
+        nodes = _with_numeric_splits(nodes)
     sizes = {"max_depth": grown.max_depth, "node_count": len(grown.nodes)}
-    tree.tree_.__setstate__(sizes | {"nodes": grown.nodes, "values": grown.values})
+    tree.tree_.__setstate__(sizes | {"nodes": nodes, "values": grown.values})
     if tree.ccp_alpha:
         tree._prune_tree()
     return tree
+
+
+def _with_numeric_splits(nodes: HostArray) -> HostArray:
+    """Return the nodes as scikit-learn lays them out from 1.10 on."""
+    wide = np.zeros(len(nodes), NAMES.node_dtype)
+    wide[list(NODE.names or ())] = nodes
+    wide["split_kind"] = np.where(nodes["left_child"] == LEAF, _NO_SPLIT, _NUMERIC_SPLIT)
+    return wide
+
+
+def has_categories(tree: Any) -> bool:
+    return getattr(tree, "is_categorical_", None) is not None
 
 
 def view_of(tree: Any) -> Tree:

@@ -4,7 +4,8 @@ Rows are padded to whole vectors. A float64 row is two such runs: its rounding t
 what that has left.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,8 @@ _LOADERS = (
 )
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     """A job's shape, which chooses between the tiled kernel and the direct ones."""
 
     kind: str
@@ -95,7 +97,7 @@ class Components:
     def write(self, high: HostArray, low: HostArray, factors: HostArray) -> None:
         layout, width = self.layout, self.layout.width
         lines = 2 if layout.is_tiled else self.table.shape[1]
-        table = np.zeros((layout.count, lines, row_pitch(width)), np.float32)
+        table: HostArray = np.zeros((layout.count, lines, row_pitch(width)), np.float32)
         table[:, 0, :width], table[:, 1, :width] = high, low
         if layout.is_tiled:
             padded = np.zeros(with_padding(self.factors).shape, np.float32)
