@@ -14,12 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
+from sklearn.impute import KNNImputer
 from sklearn.linear_model import BayesianRidge, LogisticRegression, RANSACRegressor, Ridge
 from sklearn.manifold import Isomap
 from sklearn.metrics import pairwise_distances
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate, train_test_split
-from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor, NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -82,6 +83,12 @@ def test_no_prediction_of_boosting_is_listed_as_uncovered(kind):
         call = functools.partial(getattr(model, name), X)
         assert ops(call) == [f"HistGradientBoosting{kind}.predict"]
         assert not ops(call, covered=False)
+
+
+def test_methods_that_only_call_ours_are_not_listed_as_uncovered():
+    for call in (LocalOutlierFactor(5).fit_predict, KNNImputer().fit_transform):
+        assert ops(functools.partial(call, X))
+        assert not ops(functools.partial(call, X), covered=False)
 
 
 def test_uninstall_restores_everything_and_signatures_never_change():
