@@ -309,6 +309,7 @@ def main() -> None:
         choices=["discrete", "integrated"],
         help="let the adapter pose as this kind, with its tiles and its length of a submit",
     )
+    parser.add_argument("--repeats", type=int, default=3, help="of the replay and of scikit-learn")
     options = parser.parse_args()
     names = options.names or list(known)
     if unknown := [name for name in names if name not in known]:
@@ -316,7 +317,7 @@ def main() -> None:
     print("The host's CPU time with every dispatch emptied. This is not a GPU's timing.")
     for name in names:
         try:
-            lines = describe(*measure(known[name], options.kind))
+            lines = describe(*measure(known[name], options.kind, options.repeats))
         except scrygpu.DeviceError as error:
             sys.exit(str(error))
         print(f"{name}, on {known[name].data}", *lines, sep="\n  ", flush=True)
