@@ -54,7 +54,7 @@ _JOBS: dict[str, Needs] = {
     "boosting": {"boosting": 6, "histogram": 1},
     "distances": {"distances": 1},
     "forest": {"forest": 11},
-    "gram": {"gram": 1},
+    "gram": {"gram": 1, "elementwise": 0},
     "impute": {"impute": 2},
     "hdbscan": {"neighbors": 3, "density": 2},
     "kmeans": {"kmeans": 6, "sparse": 0, "neighbors": 0, "distances": 0},

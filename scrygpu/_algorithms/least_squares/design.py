@@ -270,17 +270,19 @@ class Design:
         self, device: Device, sizes: HostArray, b: HostArray, roots: HostArray, *, plain: bool
     ) -> Terms:
         scale, b_scale = _to_unit(sizes), _to_unit(np.abs(b).max(axis=0, initial=0))
-        narrow_shift = self.shift.astype(np.float32)
+        narrow_shift, shifts_on_gpu = self.shift.astype(np.float32), plain and device.is_gpu
 
         def narrowed(part: slice) -> tuple[HostArray, HostArray, Terms]:
             """These rows of A and b in float32, and their columns' squares and sums in float64."""
-            x = np.empty((part.stop - part.start, self.width), np.float32)
+            shape = part.stop - part.start, self.width
+            x = self.X[part] if shifts_on_gpu else np.empty(shape, np.float32)
 
             def convert(piece: slice) -> Terms:
                 rows = slice(part.start + piece.start, part.start + piece.stop)
                 if plain:
-                    # A float32 shift rounds no more than a cast would.
-                    np.subtract(given := self.X[rows], narrow_shift, out=x[piece])
+                    given = self.X[rows]
+                    if not shifts_on_gpu:  # A float32 shift rounds no more than a cast would.
+                        np.subtract(given, narrow_shift, out=x[piece])
                     sums = roots[rows] @ given.astype(np.float64) - len(given) * self.shift
                     return np.zeros(self.width), sums
                 block = self.block(rows)
@@ -308,7 +310,8 @@ class Design:
             cross = cross[:, :-1]
         elif device.is_gpu:
             squares, sums = moments = np.zeros((2, self.width))
-            matrix, cross = gram_on_gpu(device, self, load, b.shape[1])
+            shift = narrow_shift if plain and narrow_shift.any() else None
+            matrix, cross = gram_on_gpu(device, self, load, b.shape[1], shift)
         else:
             matrix, cross, squares, sums = sum_over_blocks(terms, *self.shape, heavy=True)
         if plain:

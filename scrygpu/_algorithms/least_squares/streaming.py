@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrygpu._dispatch.rows import DeviceMatrix, DeviceRows
-from scrygpu._kernels.least_squares.centring import centre_and_weigh
+from scrygpu._kernels.least_squares.centring import centre, centre_and_weigh
 from scrygpu._kernels.least_squares.gram import accumulate, gram, span_count
 from scrygpu._kernels.products.padding import padded_zeros, read_padded
 from scrygpu._runtime.host import parallel_map, thread_count, until_abandoned
@@ -81,24 +81,34 @@ class _RunningGram:
         ]
 
 
-def gram_on_gpu(gpu: Any, X: Any, load: Callable[[Any], Terms], targets: int) -> list[HostArray]:
-    """Return float64 XᵀX and Xᵀy. ``load`` gives some rows of X and y, and gets each row once."""
+def gram_on_gpu(
+    gpu: Any, X: Any, load: Callable[[Any], Terms], targets: int, shift: HostArray | None = None
+) -> list[HostArray]:
+    """Return float64 XᵀX and Xᵀy. ``load`` gives some rows of X and y, and gets each row once.
+
+    The GPU takes ``shift`` off each row of X, which spares the host a copy.
+    """
     length, width = X.shape
 
-    def allocate(chunk: int) -> tuple[DeviceRows, _RunningGram]:
+    def allocate(chunk: int) -> tuple[DeviceRows, _RunningGram, Any]:
         rows = DeviceRows(gpu, X, chunk, load, [((targets,), np.float32)], used_once=True)
-        return rows, _RunningGram(gpu, chunk, width, targets)
+        centring = () if shift is None else (gpu.put(shift), padded_zeros(gpu, (chunk, width)))
+        return rows, _RunningGram(gpu, chunk, width, targets), centring
 
     most = max(_STREAMED_CHUNK // max(width, targets), _FEWEST_STREAMED_ROWS)
     # Never so much at once that the host's staging would come near a copy of X.
     most = min(most, max(1, length // 16, 2 * _CACHED_BLOCK // width))
-    rows, total = largest_that_fits(allocate, min(length, most))
+    rows, total, centring = largest_that_fits(allocate, min(length, most))
     # Streamed chunks take turns in one buffer, so those of one length share a program.
     programs: dict[tuple[int, int], Program] = {}
     with np.errstate(all="ignore"):
         for part, x, y in rows.blocks():
             if (key := (x.shape[0], part.start * rows.is_resident)) not in programs:
-                total.add(programs.setdefault(key, Program(gpu)), x, y)
+                program = programs[key] = Program(gpu)
+                a = centring[1][: x.shape[0]] if centring else x
+                if centring:
+                    centre(program, x, centring[0], a)
+                total.add(program, a, y)
             programs[key].run()
         return total.read()
 

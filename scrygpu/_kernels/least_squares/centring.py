@@ -7,8 +7,14 @@ from scrygpu._kernels.products.padding import padded_zeros
 from scrygpu._runtime.program import Program
 from scrygpu._runtime.tensor import Tensor
 
+_CENTRED = Formula((("subtract", (0, 1)),), (2,))
 _MEASURED = Formula((("subtract", (0, 1)), ("multiply", (3, 2)), ("multiply", (4, 4))), (3, 5))
 _WEIGHTED = Formula((("subtract", (0, 1)), ("multiply", (4, 2)), ("multiply", (5, 3))), (6,))
+
+
+def centre(program: Program, x: Tensor, shift: Tensor, out: Tensor) -> None:
+    """Record ``out = x - shift``."""
+    elementwise(program, _CENTRED, typed(_CENTRED, ("float32",) * 2), [x, shift], [out])
 
 
 def centre_and_measure(
