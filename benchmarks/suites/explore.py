@@ -1,6 +1,6 @@
 """Exploring unlabelled data, on Fashion-MNIST's leading principal components."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,8 @@ from benchmarks.tsne_divergence import divergence
 QUICK_ROWS = 300
 # A peer's map counts however good it is, since the report gives its divergence.
 AS_GOOD_A_MAP, ANY_MAP = 0.03, 1.0
-TIED_EDGES, OTHER_CONVENTIONS = 0.02, 0.2
+# In many dimensions fast_hdbscan takes approximate neighbours. The report gives its error.
+TIED_EDGES, ANY_CLUSTERS = 0.02, 1.5
 
 
 def jobs(settings: Settings) -> Iterator[Job]:
@@ -67,8 +68,9 @@ def _maps(settings: Settings, data: Components, large: Components) -> Iterator[J
 
 def _hierarchies(settings: Settings, data: Components, large: Blobs) -> Iterator[Job]:
     peers = settings.peer(
-        "fast_hdbscan", "fast_hdbscan", partial(_fast_hdbscan, data), tolerance=OTHER_CONVENTIONS
+        "fast_hdbscan", "fast_hdbscan", partial(_fast_hdbscan, data), tolerance=ANY_CLUSTERS
     )
+    peers = peers if importlib.util.find_spec("pynndescent") else iter(())
     fit = partial(_clustering, data)
     job = _job("hdbscan", f"HDBSCAN().fit on {data}", settings, fit, TIED_EDGES, *peers)
     yield replace(job, error=_disagreement)

@@ -228,3 +228,17 @@ def test_cross_validation_gives_the_lone_fits_answers():
             getattr(own, name)(model, X, y > 0, cv=2) for own in (scrygpu, model_selection)
         )
         assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(("levels", "width"), [(255, 1), (10**6, 4)])
+def test_extra_trees_rank_columns_that_then_fit_a_byte(monkeypatch, levels, width):
+    rows = np.random.default_rng(0).integers(levels, size=(3000, 3)) / levels
+    found, rank = [], growing.rank_features
+
+    def noting(*args, **options):
+        found.append(rank(*args, **options))
+        return found[-1]
+
+    monkeypatch.setattr(growing, "rank_features", noting)
+    scrygpu.ExtraTreesRegressor(1, max_depth=2, device="cpu").fit(rows, rows[:, 0])
+    assert found[0].widths.tolist() == [width] * 3

@@ -107,6 +107,12 @@ def rank_features(X: HostArray, threads: int = 1, *, sorts: bool = True) -> Rank
     return Ranks(rows, packed, starts, widths, values, offsets, has_missing, close_pairs)
 
 
+def has_few_values(X: HostArray) -> bool:
+    """Whether a sample suggests that most columns' ranks would fit a byte."""
+    sample = np.sort(X[:: 1 + len(X) // (8 * _BYTE), :: 1 + X.shape[1] // 64], axis=0)
+    return len(X) > _BYTE and bool(np.median((sample[1:] > sample[:-1]).sum(axis=0)) < _BYTE)
+
+
 def _pack(ranks: HostArray, packed: HostArray, widths: HostArray) -> None:
     """Store the columns end to end, and together those neighbours that have one width."""
     rows, start = ranks.shape[1], 0

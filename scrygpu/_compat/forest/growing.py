@@ -14,7 +14,7 @@ from scrygpu._algorithms.forest import costs
 from scrygpu._algorithms.forest.gpu_costs import gpu_cost
 from scrygpu._algorithms.forest.grow import grow
 from scrygpu._algorithms.forest.problem import Problem
-from scrygpu._algorithms.forest.ranks import Ranks, rank_features
+from scrygpu._algorithms.forest.ranks import Ranks, has_few_values, rank_features
 from scrygpu._compat.forest.prediction import threads_of
 from scrygpu._compat.forest.tasks import Task
 from scrygpu._compat.forest.trees import CRITERIA, features_drawn, fill, limits_of, why_not_grown
@@ -110,6 +110,8 @@ class Growth:
         if reason := jit.why_unavailable():
             raise Unsupported(reason)
         ranks, sorts = self._shared.ranks, device.is_gpu or not shape.random_splits
+        # Bytes are read so much faster than float32's bits that they repay the sort.
+        sorts = sorts or issparse(X) or has_few_values(X)
         if sorts not in ranks:
             ranks.clear()
             dense = X.toarray() if issparse(X) else X
