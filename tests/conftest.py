@@ -118,12 +118,17 @@ def machine(monkeypatch, records_folder):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Compiling shaders in software is slow, so few estimators' GPU cases are quick tests."""
+def pytest_collection_modifyitems(config, items):
+    """Keep few estimators' GPU cases among the quick tests, and only a sample of each grid."""
+    from sampling_plugin import beyond_sample
+
     for item in items:
         on_gpu = hasattr(item, "callspec") and item.callspec.params.get("device") == "gpu"
         if on_gpu and not item.get_closest_marker("quick_gpu"):
             item.add_marker(pytest.mark.slow)
+    quick = [item for item in items if not item.get_closest_marker("slow")]
+    for item in () if config.option.default_limits else beyond_sample(quick):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

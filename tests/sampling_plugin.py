@@ -16,14 +16,18 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.option.sample_grids:
-        return
+    if config.option.sample_grids:
+        others = beyond_sample(items)
+        config.hook.pytest_deselected(items=list(others))
+        items[:] = [item for item in items if item not in others]
+
+
+def beyond_sample(items):
+    """Return the cases that their tests' samples leave out."""
     grids = defaultdict(list)
     for item in items:
         grids[item.nodeid.partition("[")[0]].append(item)
-    kept = {item for grid in grids.values() for item in sample(grid)}
-    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-    items[:] = [item for item in items if item in kept]
+    return set(items).difference(*map(sample, grids.values()))
 
 
 def sample(grid):

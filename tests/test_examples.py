@@ -93,6 +93,7 @@ def test_fashion_mnist_says_where_to_get_missing_data(tmp_path):
         run_python(EXAMPLES / "fashion_mnist.py", tmp_path, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_quickstart_needs_no_driver(tmp_path):
     if sys.platform == "linux":  # elsewhere the driver is part of the system and cannot be hidden
         count = "import scrygpu; print(len(scrygpu.devices()))"
@@ -107,7 +108,8 @@ def test_quickstart_moves_to_the_gpu_with_one_variable(tmp_path):
     assert_quickstart_ran_on("gpu", output)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.slow
 def test_boosted_trees_stop_early_and_recover_the_rule(device, tmp_path):
     output = run_python(EXAMPLES / "boosted_trees.py", cwd=tmp_path, SCRYGPU_DEVICE=device)
     assert int(re.search(rf"after (\d+) of 500 trees, fitted on: {device}", output)[1]) < 500

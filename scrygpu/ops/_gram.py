@@ -1,6 +1,5 @@
 """The Gram matrix."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -105,10 +104,13 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
 
 
 def _on_gpu(gpu: Any, X: HostArray, y: HostArray) -> list[HostArray]:
-    if X.shape[1] * max(X.shape[1], y.shape[1]) <= gpu.max_elements:
-        with contextlib.suppress(DeviceMemoryError):
+    if (size := X.shape[1] * max(X.shape[1], y.shape[1])) <= gpu.max_elements:
+        try:
             return gram_on_gpu(gpu, X, lambda part: (X[part], y[part]), y.shape[1])
-    # matmul can cut a result that is past one binding or the memory. The symmetric kernel cannot.
+        except DeviceMemoryError:
+            if size > gpu.free_elements():
+                raise
+    # The symmetric kernel holds its result three times, each in one binding. matmul can cut it.
     sums = [np.zeros((X.shape[1], right.shape[1])) for right in (X, y)]
     for part in spans(len(X), _ROWS_PER_PRODUCT):
         blocks = np.asarray(X[part], np.float32), np.asarray(y[part], np.float32)

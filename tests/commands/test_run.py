@@ -60,6 +60,7 @@ def test_the_same_status_and_output_as_under_python(launch, code, status):
 @pytest.mark.parametrize(
     ("ending", "status"), [("", 0), pytest.param("    1 / 0", 1, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_profile_says_what_ran_where_and_why(launch, ending, status):
     found, printed, _ = launch(FIT + ending, ["-m", "scrygpu", "run", "--profile"], ["--profile"])
     own, _, decision, *_ = printed.splitlines()

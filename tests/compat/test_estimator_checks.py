@@ -65,17 +65,7 @@ def on_numpy_only(mark):
         return [value for name, value in keywords.items() if "namespace" in name or "_ns_" in name]
 
     kept = [case for case in cases if all(library == "numpy" for library in libraries(case))]
-    return pytest.mark.parametrize(names, [slow_if_long(case) for case in kept], **mark.kwargs)
-
-
-def slow_if_long(case):
-    """Checks on a GPU, and that of class weights, whose max_iter=1000 is 4,000 boosted trees."""
-    estimator, check = getattr(case, "values", case)
-    boosts = isinstance(estimator, scrygpu.HistGradientBoostingClassifier)
-    many_trees = boosts and check.func.__name__ == "check_class_weight_classifiers"
-    if many_trees or worker_of(estimator).device == "gpu":
-        return pytest.param(estimator, check, marks=[*getattr(case, "marks", ()), pytest.mark.slow])
-    return case
+    return pytest.mark.parametrize(names, kept, **mark.kwargs)
 
 
 @on_numpy_only(
@@ -83,6 +73,7 @@ def slow_if_long(case):
         on("cpu") + on("gpu"), expected_failed_checks=expected_failures, xfail_strict=True
     )
 )
+@pytest.mark.slow
 def test_common_check(estimator, check, request, monkeypatch):
     device = worker_of(estimator).device
     if device == "gpu":

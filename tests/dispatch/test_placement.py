@@ -144,6 +144,7 @@ def test_decisions_are_logged_and_printed(caplog):
     assert str(p).splitlines()[1].split()[:2] == ["matmul", "3"]
 
 
+@pytest.mark.slow
 def test_small_jobs_and_the_cpu_never_import_wgpu_or_numba():
     code = """
         import sys, numpy as np, scrygpu

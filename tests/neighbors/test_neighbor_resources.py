@@ -74,6 +74,7 @@ def test_one_hard_query_does_not_pad_the_others_lists():
 
 @pytest.mark.parametrize("limit", ["binding", "memory"])
 @pytest.mark.parametrize("kind", ["plain", "duplicates"])
+@pytest.mark.slow
 def test_rows_beyond_a_limit_are_sharded_or_streamed(gpu, monkeypatch, limit, kind):
     X, Y = make(kind, 1500, 30, 18)
     exact, want = brute("euclidean", Y, X), DBSCAN(4, device="cpu").fit(X[:900])

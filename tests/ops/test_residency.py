@@ -95,6 +95,7 @@ def test_a_fused_function_may_take_more_arrays_than_a_dispatch_binds(gpu):
 
 @linux_only
 @pytest.mark.parametrize("count", [1500, pytest.param(10_000, marks=slow)])
+@pytest.mark.slow
 def test_a_long_loop_leaves_memory_flat(gpu, count):
     def counted_up(steps):
         x = zeros

@@ -20,7 +20,7 @@ from scrygpu._algorithms.mixture.model import (
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.sklearn_warnings import warn_as_sklearn
 from scrygpu._dispatch.rows import DeviceMatrix
-from scrygpu._runtime.profile import note_float64_step, paused
+from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
 
@@ -67,7 +67,6 @@ def _seeder(device: Device, X: HostArray, count: int) -> Callable[[Any], HostArr
 
 
 def _labeller(device: Device, X: HostArray, count: int) -> Callable[[Any], HostArray]:
-    @paused()  # The profile would say that the user had asked for the CPU.
     def on_cpu(random: Any) -> Any:
         kmeans = REGISTRY["KMeans"].ours(count, n_init=1, random_state=random, device="cpu")
         return kmeans.fit(X).labels_
