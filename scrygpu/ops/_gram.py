@@ -104,11 +104,12 @@ def _placed(X: HostArray, y: HostArray, requested: str) -> list[Any]:
 
 
 def _on_gpu(gpu: Any, X: HostArray, y: HostArray) -> list[HostArray]:
-    if (size := X.shape[1] * max(X.shape[1], y.shape[1])) <= gpu.max_elements:
+    size, room = X.shape[1] * max(X.shape[1], y.shape[1]), gpu.free_elements()
+    if size <= gpu.max_elements:
         try:
             return gram_on_gpu(gpu, X, lambda part: (X[part], y[part]), y.shape[1])
         except DeviceMemoryError:
-            if size > gpu.free_elements():
+            if size > room:
                 raise
     # The symmetric kernel holds its result three times, each in one binding. matmul can cut it.
     sums = [np.zeros((X.shape[1], right.shape[1])) for right in (X, y)]
