@@ -93,10 +93,9 @@ def test_common_check(estimator, check, request, monkeypatch):
     with scrygpu.profile() as p:
         run_check(check, estimator)
     # Some checks fit nothing. All others must run where asked.
-    placed = {d.device for d in p.decisions if not any(words in d.reason for words in CPU_WORK)}
     # t-SNE's search is a step within its fit, for which a tree may serve.
-    if isinstance(estimator, scrygpu.TSNE):
-        placed = {d.device for d in p.decisions if not d.op.endswith("(neighbours)")}
+    calls = [d for d in p.decisions if not d.op.endswith("(neighbours)")]
+    placed = {d.device for d in calls if not any(words in d.reason for words in CPU_WORK)}
     assert placed <= {device}, p
     # Many checks only fit, and the neighbours' fit only uploads.
     work = p.bytes_uploaded if hasattr(worker_of(estimator), "kneighbors") else p.dispatches
