@@ -27,13 +27,14 @@ def too_much_data(bound, names):
     rounded = Data(np.round(64 * usual.X), usual.labels, usual.values)
     # As many values in fewer rows, for the work that grows as rows squared.
     wide = Data.of(500, width=256)
-    inputs = {"forest": rounded} | dict.fromkeys(("tsne", "impute"), wide)
+    inputs = {"forest": rounded} | dict.fromkeys(("tsne", "impute", "hdbscan"), wide)
     quarter = usual.X.nbytes // 4
     if bound == "binding":
         the_gpu().max_elements = quarter // 4
     limit = quarter if bound == "memory_limit" else None
     for name in names:
         case, data = ESTIMATORS[name], inputs.get(REGISTRY[name].threshold, usual)
+        data = wide if name == "LocalOutlierFactor" else data
         queries = data.X[:40]
         with sg.config_context(device="cpu"):
             reference = case.fitted(data)

@@ -60,11 +60,10 @@ def test_the_compiled_walk_gives_them_too(case, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("case", ["values", "two labels"])
-def test_trees_go_to_a_gpu_in_groups(case, monkeypatch):
+def test_trees_go_to_a_gpu_in_groups(gpu, case, monkeypatch):
     ours, theirs = pair(case, "gpu")
-    with scrygpu.config_context(memory_limit=60_000, strict=True):
+    with scrygpu.config_context(memory_limit=gpu.held_bytes + 60_000, strict=True):
         assert_same_answers(ours, theirs)
     monkeypatch.setattr(gpu_prediction, "_GROUP_WORDS", 1)
     with scrygpu.profile() as p:

@@ -27,12 +27,12 @@ def test_further_starts_and_iterations_upload_no_rows():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("kind", ["full", "diag"])
-def test_rows_that_do_not_fit_are_streamed(kind):
+def test_rows_that_do_not_fit_are_streamed(gpu, kind):
     X, params = blobs(5001, 10), {"covariance_type": kind, "max_iter": 2}
     want = ours("cpu", **params).fit(X)
-    with scrygpu.config_context(memory_limit=X.nbytes // 4), scrygpu.profile() as p:
+    limit = gpu.held_bytes + X.nbytes // 4
+    with scrygpu.config_context(memory_limit=limit), scrygpu.profile() as p:
         got = ours("gpu", **params).fit(X)
         assert_allclose(got.predict_proba(X), want.predict_proba(X), atol=1e-4)
     assert p.bytes_uploaded > 3 * X.nbytes
