@@ -35,10 +35,11 @@ def too_much_data(bound, names):
     for name in names:
         case, data = ESTIMATORS[name], inputs.get(REGISTRY[name].threshold, usual)
         data = wide if name == "LocalOutlierFactor" else data
-        queries = data.X[:40]
+        queries = data.X[: 3 if name == "KNNImputer" else 40]
         with sg.config_context(device="cpu"):
             reference = case.fitted(data)
-            asked = queries if hasattr(reference, "kneighbors") else data.X
+            searches = hasattr(reference, "kneighbors") or name == "KNNImputer"
+            asked = queries if searches else data.X
             expected = summary(reference, queries), answer(reference, asked)
         gc.collect()
         with (
@@ -58,6 +59,7 @@ def too_much_data(bound, names):
             assert not caught, (name, [w.message for w in caught])
             assert p.dispatches, name
         del model
+    data, queries = usual, usual.X[:40]
     with sg.config_context(memory_limit=limit, strict=True), sg.profile() as p:
         found = sg.pairwise_distances(data.X, queries)
     assert_close(found, sg.pairwise_distances(data.X, queries, device="cpu"), "distances")

@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import scrygpu as sg
 from estimator_cases import ANSWERING, ESTIMATORS, Data, answer, assert_close, summary
 from scrygpu._algorithms.least_squares import streaming
+from scrygpu._algorithms.mlp.trainer import Trainer
 from scrygpu._algorithms.neighbors.scaling import Points
 from scrygpu._dispatch import vetting as _vetting
 from scrygpu._runtime.cpu import CpuDevice
@@ -202,6 +203,8 @@ def ctrl_c_in_threaded_work():
     streaming._total = lambda terms: total(map(slowed(lambda term: term), terms))
     Points.__getitem__ = slowed(Points.__getitem__)
     CpuDevice.run = slowed(CpuDevice.run)
+    # Compiled steps look for Ctrl-C in the same loop, but would do this job in a few pieces.
+    Trainer._change_to_compiled_steps = lambda _: None
     near = sg.NearestNeighbors(device="cpu").fit(data.X)
     net = sg.MLPRegressor(hidden_layer_sizes=(2,), batch_size=1, max_iter=1, device="cpu")
     models = sg.Ridge(device="cpu"), sg.LinearRegression(device="cpu"), sg.PCA(2, device="cpu")
