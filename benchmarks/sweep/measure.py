@@ -140,7 +140,8 @@ def _points(subject: Subject, data: tuple[Any, Any], turns: int | None) -> Itera
             answer, peak_bytes = _warm_up(ours)
         if profile.dispatches:  # a fit on a GPU also leaves its rounding in later predictions
             tolerance = subject.row.gpu_tolerance
-        error = float(np.linalg.norm(answer - expected) / np.linalg.norm(expected))
+        # One row's label can be zero.
+        error = float(np.linalg.norm(answer - expected) / (np.linalg.norm(expected) or 1))
         sklearn_seconds, seconds = _take_turns(theirs.run, ours.run, turns)
         yield Point(
             estimator=subject.row.name,
