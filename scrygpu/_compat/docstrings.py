@@ -15,6 +15,8 @@ def merged_docstring(parent: str, ours: str, *more: str) -> str:
     A second entry of one name is a note, whose text follows the first one's.
     """
     summary, own = _sections(ours)
+    # The parent's list of references is not taken over.
+    parent = re.sub(r"\[(\d+)\]_", r"scikit-learn's reference \1", parent)
     sections = {}
     for title in _MERGED:
         entries: dict[str, str] = {}
