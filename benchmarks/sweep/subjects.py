@@ -92,7 +92,7 @@ def _method_of(model: Any) -> Any:
 def _keep_and_answer(fitted: list[Any], X: NDArray[Any], model: Any) -> Any:
     fitted.append(model)
     if hasattr(model, "kl_divergence_"):
-        return [model.kl_divergence_]
+        return np.array([model.kl_divergence_])
     method = _method_of(model)
     return model.labels_ + 2 if method is None else _thinned(method(X[:_ROWS_CHECKED]))
 
