@@ -292,7 +292,8 @@ _ROWS = [
         placed={},
         stays=(300, 20),
         goes=(150_000, 64),
-        swept={"max_iter": 300, "learning_rate": 1.0} | _SEED,  # short steps keep maps comparable
+        # Short, unexaggerated steps keep the two maps comparable.
+        swept={"max_iter": 300, "learning_rate": 1.0, "early_exaggeration": 1.0} | _SEED,
         most_rows=1_000,
         cpu_tolerance=0.1,
         gpu_tolerance=0.1,
