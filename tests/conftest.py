@@ -39,6 +39,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["SCRYGPU_CACHE_DIR"] = _CACHE.name
 pytest.register_assert_rewrite("support")
 
+# These folders' tests with the `gpu` fixture compile most of the shader variants.
+MANY_VARIANTS = {"glm", "kmeans", "least_squares", "neighbors", "ops", "search", "trees"}
+
 
 def adapter_for(backend):
     """The best adapter of the platform's own API ("native"), or the OpenGL one."""
@@ -124,6 +127,8 @@ def pytest_collection_modifyitems(config, items):
 
     for item in items:
         on_gpu = hasattr(item, "callspec") and item.callspec.params.get("device") == "gpu"
+        if item.path.parent.name in MANY_VARIANTS and not config.option.default_limits:
+            on_gpu = on_gpu or "gpu" in item.fixturenames
         if on_gpu and not item.get_closest_marker("quick_gpu"):
             item.add_marker(pytest.mark.slow)
     quick = [item for item in items if not item.get_closest_marker("slow")]
