@@ -83,9 +83,10 @@ def main() -> int:
         torch_devices=[*machine["torch"]["devices"]] if machine["torch"] and args.torch else [],
         gpu_only=args.gpu_only,
     )
-    # At full size the awkward data would not fit in a default run's time.
-    on_request = AWKWARD if args.names or args.list or settings.quick else []
-    chosen = choose_jobs([*all_jobs(settings), *SUBJECTS, *on_request], args.names)
+    # At full size the awkward data and the longest jobs would not fit in a default run's time.
+    has_time = bool(args.names or args.list or settings.quick)
+    known = [job for job in all_jobs(settings) if has_time or not job.on_request]
+    chosen = choose_jobs([*known, *SUBJECTS, *(AWKWARD if has_time else [])], args.names)
     jobs = [job for job in chosen if isinstance(job, Job)]
     swept = [subject for subject in chosen if not isinstance(subject, Job)]
     subjects = [subject for subject in swept if isinstance(subject, Subject)]

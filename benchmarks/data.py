@@ -124,6 +124,23 @@ class NoisyTable:
         return X, (log_odds > rng.logistic(size=self.rows)).astype(np.uint8)
 
 
+@dataclass(frozen=True)
+class Curves:
+    """A noisy target of steps, curves and products of continuous features."""
+
+    rows: int
+    features: int
+
+    def __str__(self) -> str:
+        return f"a synthetic regression, {self.rows:,} x {self.features} float32"
+
+    def load(self) -> Labelled:
+        rng = np.random.default_rng(0)
+        X = rng.standard_normal((self.rows, self.features), np.float32)
+        y = 2 * X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + np.sign(X[:, 4])
+        return X, y + rng.standard_normal(self.rows) / 2
+
+
 Dataset = Digits | FashionMNIST | Blobs
 
 

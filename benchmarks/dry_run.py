@@ -33,6 +33,7 @@ from benchmarks.data import (
     DEBIAN_FASHION_MNIST,
     Blobs,
     Components,
+    Curves,
     Dataset,
     FashionMNIST,
     NoisyTable,
@@ -55,7 +56,7 @@ class Job:
     estimator: str
     """Its module and class or function, in scikit-learn and in scrygpu."""
     params: Mapping[str, Any]
-    data: Dataset | Components | NoisyTable | WordCounts
+    data: Dataset | Components | Curves | NoisyTable | WordCounts
 
 
 def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
@@ -81,6 +82,8 @@ def jobs(fashion_mnist: Path | None) -> dict[str, Job]:
         "forest": Job(
             "ensemble.RandomForestClassifier", {"random_state": 0}, NoisyTable(50_000, 128)
         ),
+        "svc": Job("svm.SVC", {}, FashionMNIST(fashion_mnist, 12_000, "float64")),
+        "svr": Job("svm.SVR", {}, Curves(15_000, 20)),
         "ridge": Job("linear_model.Ridge", {}, fashion(60_000)),
         "pca": Job("decomposition.PCA", {"n_components": 50, "random_state": 0}, fashion(60_000)),
         "svd": Job("decomposition.TruncatedSVD", svd, fashion(30_000)),

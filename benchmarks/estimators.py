@@ -4,7 +4,6 @@ It drives the common checks, the faults, the stored pickles, the placement tests
 new row needs only its name and ``params``; the other fields say where it departs from those.
 """
 
-import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -96,7 +95,7 @@ class Row:
 
 def find(name: str, package: str = "scrygpu") -> Any:
     """Return the class or function from "scrygpu" or "sklearn"."""
-    return pkgutil.resolve_name(f"{package}.{REGISTRY[name].module}:{name}")
+    return REGISTRY[name].ours if package == "scrygpu" else REGISTRY[name].plain
 
 
 def make(name: str, params: Params, package: str = "scrygpu") -> Any:
@@ -123,6 +122,7 @@ _WEIGHTS = (_DENSE_WEIGHTS, "check_sample_weight_equivalence_on_sparse_data")
 _FLOAT32_SUMS = "Weighted and repeated rows must agree to 1e-7, which is below float32's rounding."
 _OTHER_DRAWS = "Repeating rows changes the seeds that are drawn. scikit-learn's fails it too."
 _OTHER_SAMPLES = "Repeating rows changes the bootstrap samples. scikit-learn's fails it too."
+_SCALED_GAMMA = "Repeating rows changes gamma='scale'. scikit-learn's fails it too."
 _COUNTED_ROWS = "min_samples_leaf counts rows, whatever their weights. scikit-learn's fails it too."
 
 _SEED, _CPU, _GPU = {"random_state": 0}, {"device": "cpu"}, {"device": "gpu"}
@@ -196,6 +196,19 @@ _SILHOUETTE: Params = {
     "goes": (50_000, 64),
     "most_rows": 10_000,
 }
+# The rows and their working sets' kernel rows must stay on the device.
+_MACHINE: Params = {
+    "streams": False,
+    "checks": {},
+    "failed_checks": dict.fromkeys(_WEIGHTS, _SCALED_GAMMA),
+    "placed": {},
+    "stays": (300, 20),
+    "goes": (50_000, 512),
+    "swept": {},
+    "most_rows": 10_000,
+    "cpu_tolerance": 1e-2,
+    "gpu_tolerance": 1e-2,
+}
 _SEARCH: Params = {"stays": (100, 5), "goes": (5000, 784)}
 # The checks expect a bad input's own error, and not a report that all the fits failed.
 _RAISING = {"cv": 2, "error_score": "raise"}
@@ -245,6 +258,8 @@ _ROWS = [
         **_NEIGHBORS,
     ),
     Row("pairwise_distances", stays=(100, 20), goes=(8000, 1024)),
+    Row("pairwise_kernels", stays=(100, 20), goes=(8000, 4096)),
+    Row("rbf_kernel", stays=(100, 20), goes=(8000, 1024)),
     Row("silhouette_samples", **_SILHOUETTE),
     Row("silhouette_score", **_SILHOUETTE),
     Row("KNNImputer", stays=(300, 20, 30), goes=(50_000, 64, 20_000), most_rows=1000),
@@ -365,6 +380,17 @@ _ROWS = [
     Row("RandomForestRegressor", **_FOREST, **_BAGGED),
     Row("ExtraTreesClassifier", needs_bandwidth=True, **_FOREST),
     Row("ExtraTreesRegressor", needs_bandwidth=True, **_FOREST),
+    Row("SVC", {"tol": 1e-6}, **_MACHINE),
+    Row("SVR", {"tol": 1e-6}, **_MACHINE),
+    Row(
+        "KernelRidge",
+        {"kernel": "rbf"},
+        streams=False,
+        stored=_in_both_precisions("kernel_ridge", {"kernel": "rbf"} | _GPU),
+        stays=(300, 20),
+        goes=(20_000, 20),
+        most_rows=1_000,
+    ),
     Row(
         "GridSearchCV",
         {

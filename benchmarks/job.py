@@ -58,6 +58,8 @@ class Job:
     """The least that the job has to read and write."""
     shares_processes: bool = False
     """Whether all its contenders share their processes, because imports would outlast it."""
+    on_request: bool = False
+    """Whether it takes too long for a default run, and so runs at full size only if it is named."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
 FOREST = "forest.large"
 TSNE, HDBSCAN = "explore.tsne-large", "explore.hdbscan-large"
+SVC = "svm.svc-large"
 QUEUED = "queued GFLOP/s"
 
 
@@ -108,6 +109,13 @@ TARGETS = (
         BOOSTING,
         _speed_up_over("scikit-learn"),
         5,
+        "{:.2f}x",
+    ),
+    Target(
+        "SVC on all 60,000 Fashion-MNIST rows, speed-up over scikit-learn",
+        SVC,
+        _speed_up_over("scikit-learn"),
+        50,
         "{:.2f}x",
     ),
     Target("t-SNE of all 70,000 Fashion-MNIST images", TSNE, _seconds, 3, "{:.2f} s", True),

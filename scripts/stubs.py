@@ -56,7 +56,8 @@ def _stub(entry: Entry) -> str:
 
 
 def _imports_from_sklearn(module: str) -> str:
-    names = set(importlib.import_module(f"sklearn.{module}").__all__) - REGISTRY.keys()
+    exported = getattr(importlib.import_module(f"sklearn.{module}"), "__all__", ())
+    names = set(exported) - REGISTRY.keys()
     return "".join(f"from sklearn.{module} import {name} as {name}\n" for name in sorted(names))
 
 

@@ -19,6 +19,7 @@ from scrygpu.ensemble import (
     RandomForestRegressor,
 )
 from scrygpu.impute import KNNImputer
+from scrygpu.kernel_ridge import KernelRidge
 from scrygpu.linear_model import (
     ElasticNet,
     ElasticNetCV,
@@ -30,7 +31,13 @@ from scrygpu.linear_model import (
     RidgeCV,
 )
 from scrygpu.manifold import TSNE
-from scrygpu.metrics import pairwise_distances, silhouette_samples, silhouette_score
+from scrygpu.metrics import (
+    pairwise_distances,
+    pairwise_kernels,
+    rbf_kernel,
+    silhouette_samples,
+    silhouette_score,
+)
 from scrygpu.mixture import GaussianMixture
 from scrygpu.model_selection import (
     GridSearchCV,
@@ -47,6 +54,7 @@ from scrygpu.neighbors import (
 )
 from scrygpu.neural_network import MLPClassifier, MLPRegressor
 from scrygpu.ops._array import Array, to_device
+from scrygpu.svm import SVC, SVR
 
 def __getattr__(name: str) -> Any: ...
 
@@ -55,6 +63,8 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "PCA",
+    "SVC",
+    "SVR",
     "TSNE",
     "Array",
     "DeviceError",
@@ -71,6 +81,7 @@ __all__ = [
     "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "KernelRidge",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -93,8 +104,10 @@ __all__ = [
     "get_config",
     "ops",
     "pairwise_distances",
+    "pairwise_kernels",
     "patch_sklearn",
     "profile",
+    "rbf_kernel",
     "set_config",
     "silhouette_samples",
     "silhouette_score",

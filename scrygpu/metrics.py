@@ -1,13 +1,16 @@
-"""Distance matrices and silhouettes on any GPU."""
+"""Distance matrices, kernel matrices and silhouettes on any GPU."""
 
+from functools import partial
 from typing import Any
 
-from sklearn import metrics as plain
+from sklearn.metrics import pairwise as plain
 
 from scrygpu._compat import silhouette
 from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.neighbors.pairwise import distances
+from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.svm.pairwise import kernels, used_params
 from scrygpu._runtime.profile import whole_call
 
 forward_missing_names(__name__)
@@ -46,6 +49,63 @@ def pairwise_distances(
         return distances(
             X, Y, metric, device, kwds, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite
         )
+
+
+def pairwise_kernels(
+    X: Any,
+    Y: Any = None,
+    metric: Any = "linear",
+    *,
+    filter_params: bool = False,
+    n_jobs: int | None = None,
+    device: str = "auto",
+    **kwds: Any,
+) -> Any:
+    """Compute a kernel of each row of ``X`` with each row of ``Y``.
+
+    It takes the arguments of :func:`sklearn.metrics.pairwise.pairwise_kernels`. The linear,
+    polynomial, rbf and sigmoid kernels can use a GPU, where they have float32's digits.
+    scikit-learn serves the others, and sparse input.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to compute.
+
+    Examples
+    --------
+    >>> from scrygpu import pairwise_kernels
+    >>> pairwise_kernels([[1.0], [2.0]], metric="poly", degree=2, coef0=0)
+    array([[ 1.,  4.],
+           [ 4., 16.]])
+    """
+    options = {"metric": metric, "filter_params": filter_params, "n_jobs": n_jobs}
+    theirs = partial(plain.pairwise_kernels, **options, **kwds)
+    params = used_params(metric, kwds) if filter_params is True else kwds
+    with whole_call("pairwise_kernels"):
+        return kernels("pairwise_kernels", theirs, X, Y, metric, params, device)
+
+
+def rbf_kernel(X: Any, Y: Any = None, gamma: Any = None, *, device: str = "auto") -> Any:
+    """Compute the Gaussian kernel of each row of ``X`` with each row of ``Y``.
+
+    It takes the arguments of :func:`sklearn.metrics.pairwise.rbf_kernel`.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
+        Where to compute.
+
+    Examples
+    --------
+    >>> from scrygpu import rbf_kernel
+    >>> rbf_kernel([[0.0], [1.0]], gamma=2).round(3)
+    array([[1.   , 0.135],
+           [0.135, 1.   ]])
+    """
+    theirs = partial(plain.rbf_kernel, gamma=gamma)
+    with whole_call("rbf_kernel"):
+        return kernels("rbf_kernel", theirs, X, Y, "rbf", {"gamma": gamma}, device)
 
 
 def silhouette_samples(
@@ -105,7 +165,7 @@ def silhouette_score(
         )
 
 
-for _function in (pairwise_distances, silhouette_samples, silhouette_score):
-    if _function.__doc__:  # python -OO strips docstrings
-        _parent = getattr(plain, _function.__name__).__doc__
-        _function.__doc__ = merged_docstring(_parent, _function.__doc__)
+for _entry in REGISTRY.values():
+    # python -OO strips docstrings
+    if _entry.module == "metrics" and (_function := globals()[_entry.name]).__doc__:
+        _function.__doc__ = merged_docstring(_entry.plain.__doc__, _function.__doc__)

@@ -72,7 +72,6 @@ from sklearn.metrics import pair_confusion_matrix as pair_confusion_matrix
 from sklearn.metrics import pairwise_distances_argmin as pairwise_distances_argmin
 from sklearn.metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
 from sklearn.metrics import pairwise_distances_chunked as pairwise_distances_chunked
-from sklearn.metrics import pairwise_kernels as pairwise_kernels
 from sklearn.metrics import precision_recall_curve as precision_recall_curve
 from sklearn.metrics import precision_recall_fscore_support as precision_recall_fscore_support
 from sklearn.metrics import precision_score as precision_score
@@ -98,6 +97,17 @@ def pairwise_distances(
     device: str = "auto",
     **kwds: Any,
 ) -> Any: ...
+def pairwise_kernels(
+    X: Any,
+    Y: Any = None,
+    metric: Any = "linear",
+    *,
+    filter_params: Any = False,
+    n_jobs: Any = None,
+    device: str = "auto",
+    **kwds: Any,
+) -> Any: ...
+def rbf_kernel(X: Any, Y: Any = None, gamma: Any = None, *, device: str = "auto") -> Any: ...
 def silhouette_samples(
     X: Any, labels: Any, *, metric: Any = "euclidean", device: str = "auto", **kwds: Any
 ) -> Any: ...

@@ -5,36 +5,17 @@ Every contender has ``n_jobs=-1``.
 
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import scrygpu
-from benchmarks.data import FashionMNIST, Labelled, NoisyTable
+from benchmarks.data import Curves, FashionMNIST, NoisyTable
 from benchmarks.job import Contender, Job, Settings, Trial
 
 HELD_OUT = 5_000
 # Other draws move a score as another seed does. Threads add up scikit-learn's trees in any order.
 OTHER_DRAWS, FEW_TREES, EXACT = 2e-2, 0.3, 1e-12
-
-
-@dataclass(frozen=True)
-class Curves:
-    """A noisy target of steps, curves and products of continuous features."""
-
-    rows: int
-    features: int
-
-    def __str__(self) -> str:
-        return f"a synthetic regression, {self.rows:,} x {self.features} float32"
-
-    def load(self) -> Labelled:
-        rng = np.random.default_rng(0)
-        X = rng.standard_normal((self.rows, self.features), np.float32)
-        y = 2 * X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + np.sign(X[:, 4])
-        return X, y + rng.standard_normal(self.rows) / 2
 
 
 Table = FashionMNIST | NoisyTable | Curves

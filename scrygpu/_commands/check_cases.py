@@ -187,6 +187,10 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield fit(
             "GaussianMixture", None, "score_samples", 1e-4, kind, mixed, n_components=3, **own
         )
+    yield fit("SVC", labels, "decision_function", 1e-4, tol=1e-6)
+    yield fit(
+        "SVR", y[:200], "predict", 1e-4, "polynomial", X[:200], kernel="poly", coef0=1, tol=1e-6
+    )
     yield fit("Ridge", y, "coef_", 1e-6)
     yield fit("LogisticRegression", y > 0, "coef_", 1e-4, "of two classes", C=0.01)
     yield fit("LogisticRegression", labels, "predict", 0, C=0.01)

@@ -28,7 +28,7 @@ class _PatchedModule(ModuleType):
 
 
 def patch_sklearn() -> None:
-    """Make scikit-learn's public modules give scrygpu's estimators and ``pairwise_distances``.
+    """Make scikit-learn's public modules give scrygpu's estimators and functions.
 
     Call it before the program imports them: a name that is already imported stays as it is. So do
     the estimators that scikit-learn uses inside its own. Calling it again does nothing.
@@ -45,10 +45,11 @@ def patch_sklearn() -> None:
     with _lock:
         for name, entry in REGISTRY.items():
             replacement = entry.ours
-            module = importlib.import_module(f"sklearn.{entry.module}")
-            _originals.setdefault((module, name), getattr(module, name))
-            module.__class__ = _PatchedModule
-            setattr(module, name, replacement)
+            for module in map(importlib.import_module, {f"sklearn.{entry.module}", entry.home}):
+                if hasattr(module, name):
+                    _originals.setdefault((module, name), getattr(module, name))
+                    module.__class__ = _PatchedModule
+                    setattr(module, name, replacement)
 
 
 def unpatch_sklearn() -> None:

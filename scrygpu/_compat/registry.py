@@ -16,6 +16,17 @@ class Entry(NamedTuple):
     """The public module, which has this name in both packages."""
     threshold: str
     """Its fit's key in the ``thresholds`` setting. Empty if it places no work itself."""
+    submodule: str = ""
+    """Where in that module scikit-learn documents it, and may alone have it."""
+
+    @property
+    def home(self) -> str:
+        """The name of scikit-learn's module that has it."""
+        return f"sklearn.{self.module}.{self.submodule}".removesuffix(".")
+
+    @property
+    def plain(self) -> Any:
+        return getattr(importlib.import_module(self.home), self.name)
 
     @property
     def ours(self) -> Any:
@@ -43,6 +54,7 @@ REGISTRY = {
         Entry("RandomForestClassifier", "ensemble", "forest"),
         Entry("RandomForestRegressor", "ensemble", "forest"),
         Entry("KNNImputer", "impute", "impute"),
+        Entry("KernelRidge", "kernel_ridge", "kernel_ridge"),
         Entry("ElasticNet", "linear_model", "gram"),
         Entry("ElasticNetCV", "linear_model", "gram"),
         Entry("Lasso", "linear_model", "gram"),
@@ -53,6 +65,8 @@ REGISTRY = {
         Entry("RidgeCV", "linear_model", "gram"),
         Entry("TSNE", "manifold", "tsne"),
         Entry("pairwise_distances", "metrics", "distances"),
+        Entry("pairwise_kernels", "metrics", "kernels", "pairwise"),
+        Entry("rbf_kernel", "metrics", "kernels", "pairwise"),
         Entry("silhouette_samples", "metrics", "silhouette"),
         Entry("silhouette_score", "metrics", "silhouette"),
         Entry("GaussianMixture", "mixture", "mixture"),
@@ -67,6 +81,8 @@ REGISTRY = {
         Entry("NearestNeighbors", "neighbors", "neighbors"),
         Entry("MLPClassifier", "neural_network", "mlp"),
         Entry("MLPRegressor", "neural_network", "mlp"),
+        Entry("SVC", "svm", "svm"),
+        Entry("SVR", "svm", "svm"),
     )
 }
 

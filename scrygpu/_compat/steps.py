@@ -127,7 +127,7 @@ def run(
     Give ``X`` if it may be a :class:`DeviceMatrix`. A fit notes its device in ``device_``, so
     ``estimator`` is then the working copy.
     """
-    is_fit = "fit" in method.split("_")
+    is_fit = "fit" in method.partition(" ")[0].split("_")
     fields: dict[str, Any] = {
         "threshold": entry_of(estimator).threshold,
         "fitted": not is_fit,

@@ -40,6 +40,8 @@ FAMILIES = {
     "boosting": ("tree_*", "boosting_loss"),
     "forest": ("forest_*",),
     "tsne": ("tsne_*",),
+    "kernels": ("kernel_matrix",),
+    "svm": ("svm_*",),
 }
 """Patterns for the names in shaders/. A family comes after those that its jobs also use."""
 
@@ -57,6 +59,8 @@ _JOBS: dict[str, Needs] = {
     "gram": {"gram": 1, "elementwise": 0},
     "impute": {"impute": 2},
     "hdbscan": {"neighbors": 3, "density": 2},
+    "kernel_ridge": {"matmul": 2},
+    "kernels": {"kernels": 1},
     "kmeans": {"kmeans": 6, "sparse": 0, "neighbors": 0, "distances": 0},
     "linear": {"glm": 1, "elementwise": 1, "reduce": 1, "matmul": 0, "sparse": 0},
     "logistic": {"glm": 3, "mlp": 1, "elementwise": 1, "reduce": 1, "matmul": 0, "sparse": 0},
@@ -66,6 +70,7 @@ _JOBS: dict[str, Needs] = {
     "silhouette": {"silhouette": 2},
     "sparse": {"sparse": 4, "reduce": 2, "elementwise": 0},
     "svd": {"matmul": 3, "reduce": 0, "elementwise": 0},
+    "svm": {"svm": 5},
     "tsne": {"tsne": 3, "neighbors": 3, "distances": 0, "sparse": 0, "reduce": 0, "gram": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {
@@ -75,6 +80,8 @@ _PREDICTIONS: dict[str, Needs] = {
     "kmeans": {**_JOBS["kmeans"], "kmeans": 1},
     "mixture": {"mixture": 2},
     "mlp": {"matmul": 2, "mlp": 0},
+    "kernel_ridge": {"kernels": 2},
+    "svm": {"kernels": 2},
 }
 # Any op that is not named below is a formula of elementwise steps.
 _COPIES = "assign broadcast_to concat merge_heads permute_dims repeat_kv split_heads"

@@ -65,6 +65,17 @@ def parallel_map(
             pool.shutdown(cancel_futures=True)
 
 
+def repeatable_map(
+    function: Callable[[Item], Result], items: Iterable[Item], *, is_small: bool = False
+) -> list[Result]:
+    """As :func:`parallel_map`, but BLAS keeps to one thread, and so one rounding, in every case."""
+    todo = list(items)
+    if len(todo) > 1 and not is_small:
+        return parallel_map(function, todo)
+    with single_threaded_blas():
+        return [function(item) for item in todo]
+
+
 def until_abandoned(items: Iterable[Item]) -> Iterator[Item]:
     """Yield the items, but end a call of :func:`parallel_map` once nobody waits for its result."""
     abandoned = getattr(_worker, "abandoned", None)

@@ -152,6 +152,13 @@ def _shifted_to_exponent(_: Any, value: Any) -> Any:
     return types.float64(types.float64), emit
 
 
+def _bits_of(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], _LONG)
+
+    return types.int64(types.float64), emit
+
+
 def _atomic_load(_: Any, counter: Any) -> Any:
     """Read a counter, and see all that a thread wrote before it changed the counter."""
 
@@ -212,6 +219,7 @@ def _gemm(_: Any, address: Any, shape: Any, a: Any, b: Any, out: Any) -> Any:
 
 
 at: Any = intrinsic(_at)
+bits_of: Any = intrinsic(_bits_of)
 count_smaller: Any = intrinsic(_count_smaller)
 extremes: Any = intrinsic(_extremes)
 prefetch: Any = intrinsic(_prefetch)

@@ -1,7 +1,6 @@
 """Sends the calls of scikit-learn's methods and functions in the registry to ours."""
 
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Iterator
 from types import FunctionType
@@ -30,7 +29,7 @@ def hooks() -> list[Hook]:
     """Return a hook for each function. Classes share some, also with those that we do not cover."""
     found, methods = [], dict[FunctionType, dict[type, _Target]]()
     for entry in REGISTRY.values():
-        plain = getattr(importlib.import_module(f"sklearn.{entry.module}"), entry.name)
+        plain = entry.plain
         if inspect.isclass(plain):
             _uncovered.COVERED.update([plain] if entry.threshold else [])
             for name, ours in replaced_methods(entry.ours):

@@ -1,6 +1,5 @@
 """The links in the estimators' HTML diagrams."""
 
-import importlib
 import inspect
 import re
 
@@ -18,7 +17,7 @@ CLASSES = {name: entry for name, entry in REGISTRY.items() if inspect.isclass(en
 
 def made(entry):
     """What a program gets from scikit-learn's module, which a patch changes."""
-    kind = getattr(importlib.import_module(f"sklearn.{entry.module}"), entry.name)
+    kind = entry.plain
     parameters = inspect.signature(kind).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty]
     return kind(*(DummyRegressor() if name == "estimator" else {} for name in required))

@@ -31,7 +31,7 @@ def patched():
 
 
 def in_sklearn(name):
-    return getattr(importlib.import_module(f"sklearn.{REGISTRY[name].module}"), name)
+    return getattr(importlib.import_module(REGISTRY[name].home), name)
 
 
 def test_every_name_is_swapped_and_restored_however_often_it_is_asked():

@@ -192,6 +192,29 @@ SUITES = [
         ),
     ),
     Suite(
+        "sklearn.svm.tests.test_svm",
+        least_share=0.95,
+        failures={
+            "test_svc_clone_with_callable_kernel": Expected(
+                "It wants libsvm's coefficients to 6 decimals, from solvers that stop at 1e-3.",
+                error="svm_cloned.dual_coef_, svm_builtin.dual_coef_",
+                devices=("gpu",),
+            )
+        },
+    ),
+    Suite(
+        "sklearn.tests.test_kernel_ridge",
+        also_swap=("KernelRidge",),
+        least_share=0.9,  # it has ten cases
+        failures={
+            "test_kernel_ridge_precomputed": Expected(
+                "It wants predictions of several hundred to 6 decimals, beyond float32's digits.",
+                error="assert_array_almost_equal(pred, pred2)",
+                devices=("gpu",),
+            )
+        },
+    ),
+    Suite(
         "sklearn.model_selection.tests.test_search",
         also_swap=("Ridge", "KNeighborsClassifier"),
         least_share=0.95,

@@ -9,7 +9,8 @@ import numpy as np
 
 from scrygpu._algorithms.mlp.schedule import ACTIVATIONS, LOSSES, SOLVERS
 from scrygpu._kernels.mlp.minibatch import SETTING
-from scrygpu._runtime.intrinsics import Pointer, at, like, shifted_to_exponent, subroutine
+from scrygpu._runtime.exponentials import exp, exp_parts
+from scrygpu._runtime.intrinsics import Pointer, at, like, subroutine
 
 IDENTITY, _RELU, _LOGISTIC, _TANH = range(len(ACTIVATIONS))
 SOFTMAX, _LOG_LOSS, _SQUARED, _POISSON, _ABSOLUTE, _HUBER, _QUANTILE = range(len(LOSSES))
@@ -18,34 +19,6 @@ _DECAY, _RATE, _MOMENTUM, _CARRY, _SQUARE_MOMENTUM, _EPSILON, _SHRINK = (
     SETTING[name]
     for name in ("decay", "rate", "momentum", "carry", "square_momentum", "epsilon", "shrink")
 )
-
-# Adding this rounds to a whole number, and leaves that plus float64's bias in the lowest bits.
-_ROUNDER = 1.5 * 2**52 + 1023
-_LOG2_E = 1 / math.log(2)
-# The first part is short, so that its product with a whole number is exact.
-_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
-_TAYLOR = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
-_EXP_RANGE = 700.0
-
-
-@subroutine("contract")
-def _exp_parts(x: float) -> tuple[float, float]:
-    """Return a power of two and p, with exp(x) = power * (1 + p). libm's exp is not vectorised."""
-    x = _EXP_RANGE if x > _EXP_RANGE else x
-    x = -_EXP_RANGE if x < -_EXP_RANGE else x
-    rounded = x * _LOG2_E + _ROUNDER
-    whole = rounded - _ROUNDER
-    rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    series = 0.0
-    for term in _TAYLOR:
-        series = series * rest + term
-    return shifted_to_exponent(rounded), series * rest * rest + rest
-
-
-@subroutine("contract")
-def _exp(x: float) -> float:
-    power, p = _exp_parts(x)
-    return power * p + power
 
 
 @subroutine("contract")
@@ -58,11 +31,11 @@ def add_bias(x: Pointer, bias: Pointer, count: int, activation: int) -> None:
             x[i] = zero if total < zero else total
     elif activation == _LOGISTIC:
         for i in range(count):
-            x[i] = 1 / (1 + _exp(-np.float64(x[i] + bias[i])))
+            x[i] = 1 / (1 + exp(-np.float64(x[i] + bias[i])))
     elif activation == _TANH:
         for i in range(count):
             total = x[i] + bias[i]
-            power, p = _exp_parts(2.0 * abs(total))
+            power, p = exp_parts(2.0 * abs(total))
             expm1 = power * p + (power - 1)
             x[i] = math.copysign(expm1 / (expm1 + 2), np.float64(total))
     else:
@@ -114,7 +87,7 @@ def softmax_loss(
         largest = max(largest, raw[i])
     for i in range(count):
         exponent = np.float64(raw[i] - largest)
-        raw[i] = _exp(lowest if exponent < lowest else exponent)
+        raw[i] = exp(lowest if exponent < lowest else exponent)
     for i in range(count):
         total += raw[i]
     chance, share = raw[label] / total, like(raw, factor / total)
@@ -135,7 +108,7 @@ def pointwise_loss(
         residual = z - target
         sign = 1.0 if residual > 0 else -1.0 if residual < 0 else residual
         if loss == _LOG_LOSS:
-            chance = 1 / (1 + _exp(-lowest if z < lowest else -z))
+            chance = 1 / (1 + exp(-lowest if z < lowest else -z))
             slope: float = chance - target
             total += _clipped_log_loss(chance if target else 1 - chance, floor)
         elif loss == _SQUARED:

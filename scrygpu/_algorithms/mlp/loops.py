@@ -1,5 +1,6 @@
 """The compiled training step: threads claim a schedule's tasks, and carry out their operations."""
 
+from pathlib import Path
 from typing import Any
 
 from scrygpu._algorithms.mlp import elementwise
@@ -13,6 +14,7 @@ from scrygpu._algorithms.mlp.schedule import (
     Operation,
 )
 from scrygpu._kernels.mlp.minibatch import SETTING
+from scrygpu._runtime import exponentials
 from scrygpu._runtime.intrinsics import (
     Pointer,
     at,
@@ -260,5 +262,9 @@ def _signature(real: str) -> str:
     )
 
 
-WORK = {real: (compiled(_signature(real))(_work), gemm_address(real)) for real in ("f4", "f8")}
+_INCLUDES = [Path(str(module.__file__)) for module in (elementwise, exponentials)]
+WORK = {
+    real: (compiled(_signature(real), _INCLUDES)(_work), gemm_address(real))
+    for real in ("f4", "f8")
+}
 """For each dtype, the loop and its ``blas`` argument."""

@@ -1,0 +1,179 @@
+"""Solves dual problems on a GPU, in float32, until float64 finds that they meet their tol."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from scrygpu._algorithms.svm.dual import (
+    STOPPED,
+    Data,
+    Dual,
+    Solution,
+    Wave,
+    solution,
+    uncentred,
+    waves,
+)
+from scrygpu._algorithms.svm.expansion import Expansion, exact_sums
+from scrygpu._algorithms.svm.points import Points, centre_of
+from scrygpu._algorithms.svm.refinement import Refinement
+from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.svm import smo
+from scrygpu._kernels.svm.matrix import ROUNDING
+from scrygpu._runtime.errors import PrecisionLost, Unsupported
+from scrygpu._runtime.gpu import GpuDevice
+from scrygpu._runtime.host import parallel_map
+from scrygpu._runtime.memory import largest_that_fits, spans
+from scrygpu._runtime.precision import largest_magnitude
+from scrygpu._runtime.program import HostArray, Program
+
+_MOST_REFINEMENTS = 8
+_ROUNDS_TO_A_READBACK = (4, 32)
+# The GPU aims below tol, so that its rounding seldom calls for another refinement.
+_AIM = 0.75
+_RANGE = 1e16
+_SLOW = "its iterations are too many to gain from a GPU; scale X, or lower C"
+_ROUGH = "float32 cannot reach tol with this C and kernel; scale X, lower C or raise tol"
+
+
+def solve(gpu: GpuDevice, data: Data, duals: Sequence[Dual]) -> list[Solution]:
+    """Solve the problems together, with as large a cache of kernel rows as memory allows."""
+    free, is_given = gpu.free_elements(), data.kernel.name == "precomputed"
+    pitch = 0 if is_given else row_pitch(data.X.shape[1])
+
+    def capacity_for(wave: Wave) -> int:
+        if wave.columns * pitch > gpu.max_elements:
+            return 0
+        # A quarter is left for the problems' own state.
+        room = min(gpu.max_elements, free * 3 // 4 - wave.columns * (pitch + 2 * len(wave.places)))
+        capacity = min(wave.columns, room // wave.columns)
+        return 0 if is_given and capacity < wave.columns else capacity
+
+    found = {}
+    for wave in waves(data, duals, capacity_for, smo.WORKING_SET):
+        rows = _Rows(gpu, data, wave, capacity_for(wave))
+        state_of_one = 8 * max(len(duals[i].target) for i in wave.numbers) + 6 * smo.WORKING_SET
+        most = min(smo.MOST_PROBLEMS, max(1, gpu.free_elements() // state_of_one))
+        for batch in wave.batches(duals, rows.cache.capacity, smo.WORKING_SET, most):
+            found.update(zip(batch, rows.solve([duals[i] for i in batch]), strict=True))
+        del rows
+    return [found[number] for number in range(len(duals))]
+
+
+class _Rows:
+    """A wave's rows and their cache on the GPU."""
+
+    def __init__(self, gpu: GpuDevice, data: Data, wave: Wave, capacity: int) -> None:
+        self._gpu, self._data, self._wave, self._numbers = gpu, data, wave, wave.rows
+        kernel, least = data.kernel, min(wave.columns, smo.WORKING_SET)
+        self._centre = centre_of(kernel, data.X, also_linear=True)
+        if kernel.name == "precomputed":
+            self._points, self.cache = None, smo.Cache(gpu, wave.edges, wave.columns)
+            self._magnitudes = self._upload_matrix()
+            self._errors = ROUNDING * self._magnitudes
+        else:
+            points = Points(kernel, data.X, self._centre, np.float32, self._numbers)
+            points.check_range()
+            self._errors, self._magnitudes = points.gpu_bounds(points)
+            self._points = points.put(gpu)
+            self.cache = largest_that_fits(partial(smo.Cache, gpu, wave.edges), capacity, least)
+
+    def solve(self, duals: Sequence[Dual]) -> list[Solution]:
+        problems = [self._refinement(dual) for dual in duals]
+        for _ in range(_MOST_REFINEMENTS):
+            if unsolved := [problem for problem in problems if not problem.is_solved]:
+                self._refine(unsolved)
+        if not all(problem.is_solved for problem in problems):
+            raise PrecisionLost(_ROUGH)
+        found = [solution(p.dual, p.coef, p.residual, p.iterations) for p in problems]
+        if self._data.kernel.name != "linear" or self._centre is None:
+            return found
+        rows = (self._numbers[self._wave.columns_of(dual)] for dual in duals)
+        return [
+            uncentred(s, self._data.X, r, self._centre) for s, r in zip(found, rows, strict=True)
+        ]
+
+    def _upload_matrix(self) -> HostArray:
+        """Fill the cache with a precomputed kernel, and return each row's largest magnitude."""
+        numbers, cache = self._numbers, self.cache
+        magnitudes = np.zeros(len(numbers))
+        for own in spans(len(numbers), max(1, 2**20 // len(numbers))):
+            block = self._data.X[np.ix_(numbers[own], numbers)]
+            np.maximum(magnitudes, np.abs(block).max(axis=0), out=magnitudes)
+            if magnitudes.max() > _RANGE:
+                raise PrecisionLost("the kernel's values are beyond float32's range; scale them")
+            self._gpu.write(cache.values[own], block)
+        self._gpu.write(cache.slots, np.broadcast_to(np.arange(len(numbers)), cache.slots.shape))
+        return magnitudes + 1e-30
+
+    def _refinement(self, dual: Dual) -> Refinement:
+        if max(largest_magnitude(dual.target), dual.epsilon) > _RANGE:
+            raise PrecisionLost("the values of y are beyond float32's range; rescale them")
+        columns = self._wave.columns_of(dual)
+        entries = self._errors[columns], self._magnitudes[columns]
+        return Refinement(dual, entries, partial(self._products, self._numbers[columns]))
+
+    def _products(
+        self, rows: HostArray, wanted: HostArray, support: HostArray, weights: HostArray
+    ) -> HostArray:
+        kernel, X, _ = self._data
+        vectors = rows[support] if kernel.name == "precomputed" else X[rows[support]]
+        queries = X[rows[wanted]]
+        if kernel.name == "linear":
+            vectors, queries = vectors - self._centre, queries - self._centre
+        model = Expansion(kernel, vectors, weights, np.array([0, len(support)]))
+        return exact_sums(model, queries)[:, 0]
+
+    def _refine(self, problems: Sequence[Refinement]) -> None:
+        layout = self._wave.layout([problem.dual for problem in problems])
+        records = np.zeros(len(problems), smo.PROBLEM)
+        for name, values in zip(smo.PROBLEM.names or (), layout.T, strict=False):
+            records[name] = values
+        records["epsilon"] = [problem.dual.epsilon for problem in problems]
+        records["tol"] = [min(_AIM * problem.dual.tol, _RANGE) for problem in problems]
+        records["noise"] = [16 * ROUNDING * problem.gap for problem in problems]
+        records["noise_factor"] = [8 * ROUNDING * p.magnitudes.max() for p in problems]
+        bounds = np.concatenate([problem.bounds() for problem in problems])
+        variables = np.concatenate([problem.variables() for problem in problems])
+        state = smo.State.put(self._gpu, records, bounds, variables)
+
+        iterations = self._iterate(state, layout, problems)
+        (variables,) = self._gpu.read(state.variables)
+        if not np.isfinite(variables).all():
+            raise PrecisionLost(_ROUGH)
+
+        def accept(number: int) -> None:
+            own = slice(layout[number, 0], layout[number, 0] + layout[number, 1])
+            problems[number].accept(bounds[own], variables[own], int(iterations[number]))
+
+        parallel_map(accept, range(len(problems)))
+
+    def _iterate(
+        self, state: smo.State, layout: HostArray, problems: Sequence[Refinement]
+    ) -> HostArray:
+        """Run rounds until every problem is done, and return their iterations."""
+        program = Program(self._gpu)
+        smo.select(program, state)
+        if self._points is not None:
+            in_a_class = np.bincount(layout[:, 3:5].ravel()).max() // (
+                2 - (layout[0, 3] != layout[0, 4])
+            )
+            most = min(self.cache.capacity, int(in_a_class) * smo.WORKING_SET)
+            smo.load_rows(program, self._data.kernel, self._points, self.cache, state, most)
+        least_curvature = max(1e-30, ROUNDING * float(np.median(self._magnitudes)))
+        smo.optimize(program, self.cache, state, least_curvature)
+
+        before = np.array([problem.iterations for problem in problems])
+        limits = np.array([problem.dual.max_iter for problem in problems])
+        rounds, most_rounds = _ROUNDS_TO_A_READBACK
+        while True:
+            program.run(rounds)
+            _, iterations, is_done = self._gpu.read(state.statuses)[0].T
+            if (before + iterations > limits).any():
+                raise Unsupported(STOPPED)
+            if is_done.all():
+                return np.asarray(iterations)
+            if (before + iterations > 500 * layout[:, 1] + 200_000).any():
+                raise PrecisionLost(_SLOW)
+            rounds = min(most_rounds, rounds + rounds // 2)

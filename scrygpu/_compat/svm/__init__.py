@@ -1,0 +1,1 @@
+"""The steps of SVC, SVR, KernelRidge and the kernel functions."""
