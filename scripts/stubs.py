@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import scrygpu
-from scrygpu._compat.registry import REGISTRY, Entry
+from scrygpu._compat.registry import ADDED, REGISTRY, Entry
 
 PACKAGE = Path(scrygpu.__file__).parent
 HEADER = "# Written by scripts/stubs.py.\n"
@@ -72,7 +72,7 @@ def stubs() -> dict[str, str]:
         + "\n".join(map(_stub, own))
         for module, own in groupby(entries, lambda entry: entry.module)
     }
-    homes = {name: f"scrygpu.{entry.module}" for name, entry in REGISTRY.items()} | {
+    homes = {name: f"scrygpu.{entry.module}" for name, entry in (REGISTRY | ADDED).items()} | {
         "Array": "scrygpu.ops._array",
         "DeviceError": "scrygpu._runtime.errors",
         "FallbackWarning": "scrygpu._runtime.errors",

@@ -10,7 +10,7 @@ from typing import Any
 
 from scrygpu import ops
 from scrygpu._compat import forwarding as _forwarding
-from scrygpu._compat.registry import REGISTRY as _REGISTRY
+from scrygpu._compat import registry as _registry
 from scrygpu._runtime.adapters import devices
 from scrygpu._runtime.config import config_context, get_config, set_config
 from scrygpu._runtime.errors import DeviceError, FallbackWarning
@@ -34,15 +34,16 @@ __all__ = [
     "to_sklearn",
     "unpatch_sklearn",
 ]
-__all__.extend(_REGISTRY)
+_ENTRIES = _registry.REGISTRY | _registry.ADDED
+__all__.extend(_ENTRIES)
 
-_MODULES = {"accel", *(entry.module for entry in _REGISTRY.values())}
+_MODULES = {"accel", *(entry.module for entry in _ENTRIES.values())}
 sys.meta_path.append(_forwarding.ForwardingImporter())
 
 
 def __getattr__(name: str) -> Any:
-    if name in _REGISTRY:
-        return _REGISTRY[name].ours
+    if name in _ENTRIES:
+        return _ENTRIES[name].ours
     if name in ("patch_sklearn", "unpatch_sklearn"):
         return getattr(importlib.import_module("scrygpu._compat.patching"), name)
     if name == "to_sklearn":

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import scrygpu
-from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.registry import ADDED, REGISTRY
 from scrygpu._runtime.shaders import SHADER_FOLDER, kernel_files
 
 PACKAGE = Path(scrygpu.__file__).parent
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 KERNELS = kernel_files()
-PUBLIC = {entry.module for entry in REGISTRY.values()}
+PUBLIC = {entry.module for entry in (REGISTRY | ADDED).values()}
 # From the bottom up.
 LAYERS = [
     {"_runtime"},

@@ -1,4 +1,4 @@
-"""The base class, which adds a device, pickles and conversion to scikit-learn's estimators."""
+"""The base classes, which add a device, pickles and conversion to scikit-learn's estimators."""
 
 import functools
 import inspect
@@ -49,7 +49,7 @@ class _DeviceName(StrOptions):
         return f"one of {DEVICE_NAMES}"
 
 
-_DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
+DEVICE_CONSTRAINT = {"device": [_DeviceName({"auto", "cpu", "gpu"})]}
 _DEVICE_DOCSTRING = """
 Parameters
 ----------
@@ -64,25 +64,60 @@ device_ : {"cpu", "gpu"}
 """
 
 
-class DropIn(BaseEstimator):
+class OnDevice(BaseEstimator):
+    """An estimator of ours: it has a device, profiles time it, and its pickles have a format."""
+
+    _added_parameters: ClassVar[dict[str, Any]] = {"device": "auto"}
+    """Our keyword-only parameters, with their defaults."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.__module__.startswith("scrygpu."):
+            for name in _TIMED_METHODS:
+                if inspect.isfunction(method := vars(cls).get(name)):
+                    setattr(cls, name, timed_method(method))
+        super().__init_subclass__(**kwargs)
+
+    def to_sklearn(self) -> Any:
+        """Raise TypeError, since scikit-learn has no such estimator."""
+        raise TypeError(f"scikit-learn has no estimator that equals a {type(self).__name__}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._stored(dict(super().__getstate__())) | {"_scrygpu_format": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_scrygpu_format", FORMAT_VERSION)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored by a newer scrygpu, in format {version}. "
+                f"This one reads formats up to {FORMAT_VERSION}; upgrade scrygpu to load it."
+            )
+        # A parameter that is newer than the pickle is off, as its default always is.
+        signature = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {p.name: p.default for p in signature if p.default is not p.empty}
+        self.__dict__.update(defaults | self._restored(state))
+
+    def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Turn attributes into what a pickle holds: host data, under public class names."""
+        return state
+
+    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state
+
+
+class DropIn(OnDevice):
     """Mixin that goes before the scikit-learn class which an estimator replaces.
 
     A class in the registry gets its constructor, constraints and docstring from that parent, as it
     is installed. Its own ``_parameter_constraints`` and docstring give only what it adds.
     """
 
-    _added_parameters: ClassVar[dict[str, Any]] = {"device": "auto"}
-    """Our keyword-only parameters, with their defaults."""
     _float64: dict[str, Any]
     """Where an estimator keeps the unrounded values of float32 attributes."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if cls.__name__ in REGISTRY and cls.__module__.startswith("scrygpu."):
             _derive_from_parent(cls)
-        if cls.__module__.startswith("scrygpu."):
-            for name in _TIMED_METHODS:
-                if inspect.isfunction(method := vars(cls).get(name)):
-                    setattr(cls, name, timed_method(method))
         super().__init_subclass__(**kwargs)
 
     def to_sklearn(self) -> Any:
@@ -126,29 +161,6 @@ class DropIn(BaseEstimator):
         ours = ("device", "device_", "_float64", *(() if has_callbacks else CALLBACK_STATE))
         return {k: v for k, v in vars(self).items() if k not in ours}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._stored(dict(super().__getstate__())) | {"_scrygpu_format": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_scrygpu_format", FORMAT_VERSION)
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored by a newer scrygpu, in format {version}. "
-                f"This one reads formats up to {FORMAT_VERSION}; upgrade scrygpu to load it."
-            )
-        # A parameter that is newer than the pickle is off, as its default always is.
-        signature = inspect.signature(type(self).__init__).parameters.values()
-        defaults = {p.name: p.default for p in signature if p.default is not p.empty}
-        self.__dict__.update(defaults | self._restored(state))
-
-    def _stored(self, state: dict[str, Any]) -> dict[str, Any]:
-        """Turn attributes into what a pickle holds: host data, under public class names."""
-        return state
-
-    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state
-
 
 def _derive_from_parent(cls: Any) -> None:
     parent, added = plain_class(cls), cls._added_parameters
@@ -158,7 +170,7 @@ def _derive_from_parent(cls: Any) -> None:
     own = vars(cls).get("_parameter_constraints", {})
     cls._parameter_constraints = parent._parameter_constraints | own
     if "device" in added:
-        cls._parameter_constraints |= _DEVICE_CONSTRAINT
+        cls._parameter_constraints |= DEVICE_CONSTRAINT
     if cls.__doc__ and parent.__doc__:
         device = [_DEVICE_DOCSTRING] if "device" in added else []
         cls.__doc__ = merged_docstring(parent.__doc__, cls.__doc__, *device)

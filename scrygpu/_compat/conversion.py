@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scrygpu._compat.base import DropIn
+from scrygpu._compat.base import DropIn, OnDevice
 from scrygpu._compat.copying import deep_copy, parts
 from scrygpu._compat.registry import REGISTRY
 from scrygpu._compat.steps import plain_class
@@ -22,7 +22,7 @@ def to_sklearn(anything: Any) -> Any:
     Raises
     ------
     TypeError, ValueError
-        If a subclass or an option gives answers that no scikit-learn estimator can.
+        If an estimator, a subclass or an option gives answers that no scikit-learn estimator can.
 
     Examples
     --------
@@ -33,8 +33,8 @@ def to_sklearn(anything: Any) -> Any:
     True
     """
     replaced: dict[int, Any] = {}
-    for part in parts(anything, lambda part: isinstance(part, DropIn)):
-        if isinstance(part, DropIn):
+    for part in parts(anything, lambda part: isinstance(part, OnDevice)):
+        if isinstance(part, OnDevice):
             replaced[id(part)] = part.to_sklearn()
         elif isinstance(part, type) and issubclass(part, DropIn):
             entry = REGISTRY.get(part.__name__)

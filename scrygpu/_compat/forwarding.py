@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.registry import ADDED, REGISTRY
 
 
 def forward_missing_names(module_name: str) -> None:
@@ -28,6 +28,8 @@ def forward_missing_names(module_name: str) -> None:
 
 def forwarded(module_name: str, name: str) -> Any:
     """Return what scikit-learn's module has under this name, or our replacement for that."""
+    if name in ADDED and module_name == "scrygpu.neural_network":  # where users will look too
+        return ADDED[name].ours
     plain_name = _in_sklearn(module_name)
     if name.startswith("__") or not hasattr(plain := importlib.import_module(plain_name), name):
         raise AttributeError(

@@ -86,4 +86,10 @@ REGISTRY = {
     )
 }
 
-THRESHOLD_NAMES.update(entry.threshold for entry in REGISTRY.values() if entry.threshold)
+ADDED = {
+    name: Entry(name, "tabular", "tabular")
+    for name in ("TabularMLPClassifier", "TabularMLPRegressor")
+}
+"""The estimators that replace nothing. They get an export and a ``thresholds`` key."""
+
+THRESHOLD_NAMES.update(entry.threshold for entry in (REGISTRY | ADDED).values() if entry.threshold)

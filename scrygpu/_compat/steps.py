@@ -129,7 +129,7 @@ def run(
     """
     is_fit = "fit" in method.partition(" ")[0].split("_")
     fields: dict[str, Any] = {
-        "threshold": entry_of(estimator).threshold,
+        "threshold": details.get("threshold") or entry_of(estimator).threshold,
         "fitted": not is_fit,
         "random_state": getattr(estimator, "random_state", None) if is_fit else None,
         "home": X.gpu if isinstance(X, DeviceMatrix) else None,

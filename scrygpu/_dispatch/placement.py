@@ -43,7 +43,7 @@ _LARGE = 1.0
 # Beside this many, listing the adapters costs nothing, and finds a new card or driver.
 _WORTH_A_NEW_LOOK = 15.0
 # In these fits rounding grows into another model: other weights, other trees, another last step.
-_DRIFTING = ("boosting", "forest", "logistic", "mixture", "mlp", "svm", "tsne")
+_DRIFTING = ("boosting", "forest", "logistic", "mixture", "mlp", "svm", "tabular", "tsne")
 
 NO_HARDWARE = "no hardware GPU was found; `scrygpu info` says why"
 _TOO_SMALL = "too small to gain from a GPU; nothing to change"

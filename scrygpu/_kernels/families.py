@@ -34,6 +34,7 @@ FAMILIES = {
     "kmeans": ("assign*", "*_seed*", "*_trial*", "sum_offsets", "sum_shares"),
     "mixture": ("mixture_*",),
     "mlp": ("loss", "optimizer_step", "hidden_*", "output_*", "*_rows"),
+    "embedding": ("embed*",),
     "glm": ("linear_*",),
     "histogram": ("histogram*",),
     "walking": ("walk_trees",),
@@ -71,6 +72,7 @@ _JOBS: dict[str, Needs] = {
     "sparse": {"sparse": 4, "reduce": 2, "elementwise": 0},
     "svd": {"matmul": 3, "reduce": 0, "elementwise": 0},
     "svm": {"svm": 5},
+    "tabular": {"matmul": 5, "mlp": 3, "embedding": 3},
     "tsne": {"tsne": 3, "neighbors": 3, "distances": 0, "sparse": 0, "reduce": 0, "gram": 0},
 }
 _PREDICTIONS: dict[str, Needs] = {
@@ -82,6 +84,7 @@ _PREDICTIONS: dict[str, Needs] = {
     "mlp": {"matmul": 2, "mlp": 0},
     "kernel_ridge": {"kernels": 2},
     "svm": {"kernels": 2},
+    "tabular": {"matmul": 2, "embedding": 1},
 }
 # Any op that is not named below is a formula of elementwise steps.
 _COPIES = "assign broadcast_to concat merge_heads permute_dims repeat_kv split_heads"

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from scrygpu._compat import side_table
-from scrygpu._compat.base import DropIn
+from scrygpu._compat.base import DropIn, OnDevice
 from scrygpu._compat.registry import REGISTRY, Entry
 from scrygpu._compat.steps import plain_class
 from scrygpu.accel import _uncovered
@@ -47,7 +47,8 @@ def replaced_methods(ours: type) -> Iterator[tuple[str, Callable[..., Any]]]:
     """Give the methods and properties that our class has in place of its parent's."""
     plain = plain_class(ours)
     own = [kind for kind in ours.__mro__ if kind.__module__.startswith("scrygpu.")]
-    for name in sorted({name for kind in own for name in vars(kind)} - vars(DropIn).keys()):
+    shared = {*vars(DropIn), *vars(OnDevice)}
+    for name in sorted({name for kind in own for name in vars(kind)} - shared):
         value = inspect.getattr_static(ours, name)
         function = getattr(value, "fget", None) or getattr(value, "fn", value)
         if inspect.isfunction(function) and hasattr(plain, name) and not name.startswith("__"):

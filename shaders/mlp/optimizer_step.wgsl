@@ -26,6 +26,7 @@ struct Params {
     batch_size: u32,
     loss_slots: u32,
     size: u32,
+    pitch: u32,
     penalised: u32,
     slots: u32,
     groups: u32,
@@ -71,7 +72,7 @@ fn update(model: u32, slot: u32, now: u32, thread: u32) {
     );
     var total = 0.0;
     if place < p.size {
-        let index = model * p.size + place;
+        let index = model * p.pitch + place;
         var before = parameters[index];
         var gradient = gradients[index];
         if place < p.penalised {

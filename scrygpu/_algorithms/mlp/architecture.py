@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from scrygpu._kernels.mlp.embedding import Embedding
 from scrygpu._kernels.mlp.hidden import AFFINE_ROWS, finish_cost
 from scrygpu._kernels.mlp.losses import loss_cost
 from scrygpu._kernels.mlp.output_layer import can_fuse_output_layer
@@ -27,6 +28,8 @@ class Architecture:
     residual: bool = False
     dropout: tuple[float | tuple[float, ...], ...] = ()
     """For each hidden layer a rate, or a rate for each model. Or none at all."""
+    embedding: Embedding | None = None
+    """What turns a table's rows into the first layer's input."""
 
     @property
     def depth(self) -> int:
@@ -51,15 +54,16 @@ class Architecture:
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, ...]]:
-        """Those of the weight matrices, then the biases, then the normalisations' gains."""
+        """Those of the weight matrices, the biases, the normalisations' gains and the embeddings."""
         rows = AFFINE_ROWS[self.normalization]
         affine = [(rows, width) for width in self.widths[1:-1] if rows]
-        return [*pairwise(self.widths), *((width,) for width in self.widths[1:]), *affine]
+        tables = self.embedding.shapes if self.embedding else []
+        return [*pairwise(self.widths), *((width,) for width in self.widths[1:]), *affine, *tables]
 
     @property
     def size(self) -> int:
-        """The number of parameters."""
-        return sum(map(math.prod, self.shapes))
+        """The number of parameters that each step changes, which leaves out embedded levels."""
+        return sum(map(math.prod, self.shapes[:-1] if self.embedding else self.shapes))
 
     def unravel(self, packed: HostArray) -> list[HostArray]:
         """Split a vector with no gaps, such as SciPy's, into arrays of ``shapes``."""
@@ -69,12 +73,13 @@ class Architecture:
 
     def forward_cost(self, rows: int) -> Cost:
         products = sum((matmul_cost(1, rows, a, b) for a, b in pairwise(self.widths)), Cost())
+        products += self.embedding.cost(rows) if self.embedding else Cost()
         finished = () if self.is_fused(training=True) else self.widths[1:-1]
         return sum((finish_cost(rows, width) for width in finished), products)
 
     def gradient_cost(self, rows: int) -> Cost:
-        """Forward, loss and backward. No gradient is needed for the input."""
-        unneeded = matmul_cost(1, rows, *self.widths[:2])
+        """Forward, loss and backward. No gradient is needed for an input that is not embedded."""
+        unneeded = Cost() if self.embedding else matmul_cost(1, rows, *self.widths[:2])
         if self.fuses_output_layer(rows):
             unneeded += Cost(dispatches=2)
         return self.forward_cost(rows) * 3 + unneeded * -1 + loss_cost(rows, self.widths[-1])

@@ -19,7 +19,8 @@ _ALIGNMENT = 16
 class Layout:
     """All the weight matrices, then the biases, then the normalisations' gains.
 
-    On a GPU the weights' rows are padded to whole vectors. The gaps stay zero throughout training.
+    An embedding's pieces join the weights, and its levels come last. On a GPU the weights' rows are
+    padded to whole vectors. The gaps stay zero throughout training.
     """
 
     def __init__(self, architecture: Architecture, device: Device) -> None:
@@ -28,8 +29,14 @@ class Layout:
         if device.is_gpu:
             weights = self._shapes[: architecture.depth]
             self._padded[: len(weights)] = [(rows, row_pitch(cols)) for rows, cols in weights]
-        sizes = (round_up(math.prod(shape), _ALIGNMENT) for shape in self._padded)
-        *self.starts, self.size = [0, *accumulate(sizes)]
+        order = list(range(len(self._shapes)))
+        if architecture.embedding:
+            order.insert(architecture.depth, order.pop(-2))
+        sizes = (round_up(math.prod(self._padded[i]), _ALIGNMENT) for i in order)
+        *starts, self.size = [0, *accumulate(sizes)]
+        self.starts = [starts[order.index(i)] for i in range(len(order))]
+        self.dense = self.starts[-1] if architecture.embedding else self.size
+        """Where the parameters end that every step changes."""
         self.penalised = self.starts[architecture.depth]
         """Where the weights end and the biases begin."""
 

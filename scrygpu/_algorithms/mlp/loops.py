@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from scrygpu._algorithms.mlp import elementwise
+from scrygpu._algorithms.mlp import elementwise, embedding_steps
 from scrygpu._algorithms.mlp.elementwise import IDENTITY, SOFTMAX
 from scrygpu._algorithms.mlp.schedule import (
     BACKWARD,
+    EMBED,
     FORWARD,
     GATHER,
     LOSS,
+    UPDATE_EMBEDDING,
     UPDATE_WEIGHTS,
     Operation,
 )
@@ -126,6 +128,11 @@ def _operate(
         return total
     if kind == GATHER:
         _gather(op, end, X, samples, memory)
+    elif kind == EMBED:
+        embedding_steps.embed(op, end, X, samples, state[0], inputs, tile)
+    elif kind == UPDATE_EMBEDDING:
+        flow, rule = at(memory, op.input_gradient), (solver, settings, at(limits, 3))
+        embedding_steps.update(op, count, X, samples, flow, tile, state, rule)
     elif kind == FORWARD:
         if reads_sparse:
             _sparse_forward(op, end, X, samples, weights, outputs)
@@ -161,7 +168,8 @@ def _operate(
         transposed = at(weights, column * fan_out), fan_out, True
         out = at(flow, first * fan_in + column), fan_in
         gemm(blas, (end - first, fan_out, width), a, transposed, out)
-        for row in range(first, end):
+        # An embedded input has no activation.
+        for row in range(first, end if layer else first):
             start = row * fan_in + column
             elementwise.multiply_by_slope(at(flow, start), at(inputs, start), width, activation)
     elif kind == UPDATE_WEIGHTS:
@@ -262,7 +270,7 @@ def _signature(real: str) -> str:
     )
 
 
-_INCLUDES = [Path(str(module.__file__)) for module in (elementwise, exponentials)]
+_INCLUDES = [Path(str(module.__file__)) for module in (elementwise, embedding_steps, exponentials)]
 WORK = {
     real: (compiled(_signature(real), _INCLUDES)(_work), gemm_address(real))
     for real in ("f4", "f8")

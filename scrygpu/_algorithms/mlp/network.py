@@ -10,11 +10,14 @@ from numpy.typing import DTypeLike
 
 from scrygpu._algorithms.mlp.architecture import Architecture
 from scrygpu._algorithms.mlp.layout import Layout
+from scrygpu._kernels.arrays.copy import gather_rows
+from scrygpu._kernels.mlp.embedding import WIDTH, SparseGradient, embed, embed_backward
 from scrygpu._kernels.mlp.hidden import AFFINE_ROWS, Finish, finish_backward, finish_forward
 from scrygpu._kernels.mlp.losses import Loss, loss_and_gradient, loss_slots
 from scrygpu._kernels.mlp.output_layer import output_layer, output_layer_slots
 from scrygpu._kernels.products.matmul import Epilogue, matmul
 from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.tiles import Gathered
 from scrygpu._runtime.memory import ceil_div
 from scrygpu._runtime.program import Device, DeviceArray, Program
 
@@ -47,7 +50,7 @@ class Layer:
 
 def layers_of(architecture: Architecture, arrays: Sequence[DeviceArray]) -> list[Layer]:
     depth = architecture.depth
-    affines = [*arrays[2 * depth :], *[None] * depth]
+    affines = [*arrays[2 * depth : -2 if architecture.embedding else None], *[None] * depth]
     return [Layer(arrays[i], arrays[depth + i], affines[i]) for i in range(depth)]
 
 
@@ -79,6 +82,8 @@ class Network:
         self._factors = self._allocate(
             [1] * len(widths) * bool(architecture.normalization), blocks=1
         )
+        self._embedded = self._allocate(architecture.widths[: bool(architecture.embedding)], 1)
+        self._picked: DeviceArray | None = None
 
     def with_capacity(self, capacity: int) -> "Network":
         """Return a network for forward passes over the same parameters."""
@@ -98,6 +103,9 @@ class Network:
     def _hidden_layers(
         self, program: Program, x: Any, count: int, settings: DeviceArray | None
     ) -> list[Any]:
+        if kind := self.architecture.embedding:
+            rows, x = self._stored(program, x), self._embedded[0][:, :count]
+            embed(program, kind, rows, self._parameters[-2:], x)
         values = [x, *(output[:, :count] for output in self._outputs)]
         for i, layer in enumerate(self.layers[:-1]):
             if self._fused:
@@ -111,6 +119,15 @@ class Network:
                 program, self._finish(i, settings), sums, factors, residual, values[i + 1]
             )
         return values
+
+    def _stored(self, program: Program, x: Any) -> DeviceArray:
+        """Return the rows as an array, recording a gather if they are only named."""
+        if not isinstance(x, Gathered):
+            return x
+        if self._picked is None:
+            self._picked = self._device.empty((self._models, self.capacity, x.shape[2]))
+        gather_rows(program, [x.table], x.rows, picked := self._picked[:, : x.shape[1]])
+        return picked
 
     def _finish(self, i: int, settings: DeviceArray | None) -> Finish:
         a = self.architecture
@@ -153,6 +170,10 @@ class TrainableNetwork(Network):
         self.gradients = device.zeros((models, layout.size), dtype)
         super().__init__(device, architecture, layout.views(self.parameters), capacity, dtype)
         self._gradients = layers_of(architecture, layout.views(self.gradients))
+        if kind := architecture.embedding:
+            shape = (models, capacity, max(1, kind.categories))
+            sums = device.zeros((*shape[:2], WIDTH * shape[2]), dtype)
+            self.level_gradients = SparseGradient(device.zeros(shape, np.intp), sums)
         *_, inputs, outputs = architecture.widths
         self._fuses_output = device.is_gpu and architecture.fuses_output_layer(capacity)
         self.loss_slots = loss_slots(device, capacity, outputs)
@@ -190,6 +211,8 @@ class TrainableNetwork(Network):
         """Record forward, loss and backward for ``x``, the rows of the table's ``samples``."""
         count, last = samples.shape[1], self.layers[-1]
         slope_of = self.architecture.activation if self._fused else "identity"
+        kind = self.architecture.embedding
+        x = self._stored(program, x) if kind else x
         # `delta` is the gradient of a layer's sums, and `flow` that of its input.
         delta, flow = self._last_delta[:, :count], None
         if self._fuses_output:
@@ -219,6 +242,11 @@ class TrainableNetwork(Network):
             delta = (
                 flow if self._fused else self._unfinish(program, i - 1, flow, settings, accumulate)
             )
+        if kind:
+            assert not accumulate
+            matmul(program, delta, self.layers[0].weights.mT, inputs[0])
+            pieces = self.layout.views(self.gradients)[-2]
+            embed_backward(program, kind, x, inputs[0], pieces, self.level_gradients.first(count))
 
     def _unfinish(
         self,

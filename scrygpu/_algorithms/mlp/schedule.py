@@ -14,9 +14,9 @@ import numpy as np
 from scrygpu._algorithms.mlp.architecture import Architecture
 from scrygpu._algorithms.mlp.layout import Layout
 from scrygpu._runtime.cpu import CPU
-from scrygpu._runtime.memory import ceil_div, round_up
+from scrygpu._runtime.memory import ceil_div, round_up, spans
 
-GATHER, FORWARD, LOSS, BACKWARD, UPDATE_WEIGHTS, UPDATE_BIAS = range(6)
+GATHER, EMBED, FORWARD, LOSS, BACKWARD, UPDATE_WEIGHTS, UPDATE_BIAS, UPDATE_EMBEDDING = range(8)
 ACTIVATIONS = ("identity", "relu", "logistic", "tanh")
 LOSSES = ("softmax", "logistic", "squared", "poisson", "absolute_error", "huber", "quantile")
 SOLVERS = ("sgd", "nesterov", "adam", "adamw")
@@ -37,6 +37,7 @@ _FORWARD_COLUMNS = 128
 # The optimiser spends as long on a weight as the products do for this many rows.
 _UPDATE_IN_ROWS = 16
 _LINE = 16
+_SLOTS_OF_A_TASK = 32
 
 
 class Operation(NamedTuple):
@@ -69,10 +70,12 @@ class Schedule:
         self._widths, self._batch_size = architecture.widths, batch_size
         self._starts = Layout(architecture, CPU).starts
         # Each layer's values, and then their gradients. The loss's gradient replaces the outputs.
-        held = [0 if sparse else self._widths[0], *self._widths[1:], *self._widths[1:-1]]
+        self._embedding = embedding = architecture.embedding
+        held = [0 if sparse else self._widths[0], *self._widths[1:]]
+        held += [self._widths[0] if embedding else 0, *self._widths[1:-1]]
         *offsets, self.memory = 0, *accumulate(round_up(batch_size * n, _LINE) for n in held)
         self._values = offsets[: len(self._widths)]
-        self._gradients = [0, *offsets[len(self._widths) :], self._values[-1]]
+        self._gradients = [*offsets[len(self._widths) :], self._values[-1]]
 
         phases = [*self._passes(architecture, sparse), self._updates(sparse)]
         tasks = [task for phase in phases for task in phase]
@@ -91,10 +94,11 @@ class Schedule:
         most = min(batch // _FEWEST_ROWS, batch * architecture.size // _LEAST_WORK, _MOST_BLOCKS)
         blocks = _cut(batch, max(1 << max(0, most.bit_length() - 1), batch // (2 * _USUAL_BATCH)))
         stages = [
-            *([] if sparse else [(GATHER, 0, widths[0])]),
+            *([] if sparse else [(EMBED if self._embedding else GATHER, 0, widths[0])]),
             *((FORWARD, layer, widths[layer + 1]) for layer in range(depth)),
             (LOSS, depth - 1, widths[-1]),
             *((BACKWARD, layer, widths[layer]) for layer in range(depth - 1, 0, -1)),
+            *([(BACKWARD, 0, widths[0])] if self._embedding else []),
         ]
         phases: list[list[_Task]] = []
         chains: list[_Task] = []
@@ -122,6 +126,8 @@ class Schedule:
         ]
         # The short tasks come last, to even out the threads' ends.
         tasks.sort(key=lambda task: -_area(task[0]))
+        for slots in spans(self._embedding.slots if self._embedding else 0, _SLOTS_OF_A_TASK):
+            tasks.append([self._operation(UPDATE_EMBEDDING, 0, (slots.start, slots.stop), (0, 1))])
         biases = enumerate(self._widths[1:])
         return tasks + [[self._operation(UPDATE_BIAS, i, (0, 1), (0, n))] for i, n in biases]
 
@@ -140,7 +146,11 @@ class Schedule:
         pair, depth = slice(layer, layer + 2), len(self._widths) - 1
         parameters = self._starts[layer], self._starts[depth + layer]
         offsets = (*parameters, *self._values[pair], *self._gradients[pair])
-        return Operation._make((kind, *rows, *columns, layer, *self._widths[pair], *offsets))
+        own = Operation._make((kind, *rows, *columns, layer, *self._widths[pair], *offsets))
+        if self._embedding and kind in (EMBED, UPDATE_EMBEDDING):
+            sizes = {"fan_in": self._embedding.numbers, "fan_out": self._widths[0]}
+            return own._replace(**sizes, weights=self._starts[-2], bias=self._starts[-1])
+        return own
 
 
 def _area(tile: Operation) -> int:

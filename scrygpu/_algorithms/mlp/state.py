@@ -67,6 +67,12 @@ class TrainingState:
         (flat,) = self.device.read(self._buffers[0][model])
         return self.layout.arrays(flat, self.runs[model].parameters[0].dtype, copy=True)
 
+    def final_parameters(self) -> list[list[HostArray]]:
+        """Return copies of the parameters that each model would end with, in one readback."""
+        wanted = (self._buffers[-self._is_kept(model)][model] for model in range(len(self.runs)))
+        flats = self.device.read(*wanted)
+        return [self.layout.arrays(flat, self.problem.dtype, copy=True) for flat in flats]
+
     def read(self, models: Sequence[int]) -> list[list[list[HostArray]]]:
         """Return each of these models' final parameters and then its moments, in one readback."""
         wanted = [

@@ -19,6 +19,7 @@ from scrygpu._algorithms.mlp.state import TrainingState
 from scrygpu._algorithms.mlp.table import Table
 from scrygpu._kernels.arrays.copy import copy_chosen_rows
 from scrygpu._kernels.mlp import optimizers
+from scrygpu._kernels.mlp.embedding import step_levels
 from scrygpu._kernels.mlp.minibatch import StepPlan, set_dropout_keys
 from scrygpu._kernels.products.activations import slope_dtype
 from scrygpu._runtime.cost import Cost
@@ -70,7 +71,8 @@ class Trainer:
         steps = len(self._firsts)
         if not table.resident:
             steps = min(steps, table.window // (models * batch_size))
-        slots = self.network.loss_slots, optimizers.square_slots(device, shape[1], dtype.itemsize)
+        dense = self.network.layout.dense
+        slots = self.network.loss_slots, optimizers.square_slots(device, dense, dtype.itemsize)
         sources = None if problem.sources is None else (problem.sources, table.sources)
         self.plan = StepPlan(device, (models, steps, batch_size), slots, dtype, sources)
         self.validation = self._validation()
@@ -102,9 +104,13 @@ class Trainer:
             widest = max(architecture.widths[1:-1], default=0)
             dtype = slope_dtype(architecture.activation, self.problem.dtype)
             update.scratch((len(self.runs), batch_size, widest), dtype)
-        kernel, penalised = first.optimizer.kernel, network.layout.penalised
+        kernel, layout = first.optimizer.kernel, network.layout
+        state = network.parameters, *self.moments
+        parameters, *moments, gradients = (
+            x[:, : layout.dense] for x in (*state, network.gradients)
+        )
         optimizers.optimizer_step(
-            update, kernel, network.parameters, network.gradients, self.moments, penalised, plan
+            update, kernel, parameters, gradients, moments, layout.penalised, plan
         )
         spare: dict[str, Any] = {}
         is_alone = len(self.runs) == 1 and self.problem.sources is None
@@ -115,6 +121,9 @@ class Trainer:
             step = self._steps[count] = Program(device, beside=update)
             x, samples = pick(step, plan.rows[:, :count], spare), plan.samples[:, :count]
             network.loss_and_gradients(step, x, self.loss, samples, plan.settings, plan.losses)
+            if architecture.embedding and architecture.embedding.categories:
+                levels = [layout.views(buffer)[-1] for buffer in state]
+                step_levels(step, network.level_gradients.first(count), levels, plan.settings)
             step.steps += update.steps
         self._flush = Program(device, beside=update)
         optimizers.flush_tiny_values(self._flush, network.parameters, self.moments)

@@ -71,6 +71,7 @@ def optimizer_step(
         batch_size=plan.order.shape[2],
         loss_slots=plan.losses.shape[1],
         size=parameters.shape[1] // 4,
+        pitch=parameters.strides[0] // 4,
         penalised=penalised // 4,
         slots=plan.squares.shape[2],
     )

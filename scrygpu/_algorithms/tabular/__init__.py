@@ -1,0 +1,1 @@
+"""Ensembles of networks with feature embeddings, on the MLP's trainer."""

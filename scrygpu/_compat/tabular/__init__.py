@@ -1,0 +1,1 @@
+"""The steps of TabularMLPClassifier and TabularMLPRegressor."""
