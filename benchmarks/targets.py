@@ -13,7 +13,7 @@ LASSO_CV, RIDGE_CV = "linear.lasso-cv", "linear.ridge-cv"
 BOOSTING, SPARSE_LOGISTIC = "boosting.binary", "linear.logistic-sparse"
 FOREST = "forest.large"
 TSNE, HDBSCAN = "explore.tsne-large", "explore.hdbscan-large"
-SVC = "svm.svc-large"
+SVC, TABULAR = "svm.svc-large", "tabular.one-cycle"
 QUEUED = "queued GFLOP/s"
 
 
@@ -116,6 +116,13 @@ TARGETS = (
         SVC,
         _speed_up_over("scikit-learn"),
         50,
+        "{:.2f}x",
+    ),
+    Target(
+        "TabularMLPClassifier on 5,000 x 30, speed-up over eager PyTorch on CUDA",
+        TABULAR,
+        _speed_up_over("PyTorch cuda"),
+        3,
         "{:.2f}x",
     ),
     Target("t-SNE of all 70,000 Fashion-MNIST images", TSNE, _seconds, 3, "{:.2f} s", True),

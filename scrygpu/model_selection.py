@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn import model_selection as plain
 
-from scrygpu._compat.base import DropIn
+from scrygpu._compat.base import DropIn, OnDevice
 from scrygpu._compat.docstrings import merged_docstring
 from scrygpu._compat.forwarding import forward_missing_names
 from scrygpu._compat.search import steps
@@ -20,7 +20,7 @@ class _Search(DropIn):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         return steps.fit(self, X, y, **params)
 
-    def _nested(self) -> Iterator[DropIn]:
+    def _nested(self) -> Iterator[OnDevice]:
         return steps.nested_estimators(self)
 
 

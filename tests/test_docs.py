@@ -7,7 +7,7 @@ import pytest
 import sklearn
 
 import scrygpu
-from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.registry import ADDED, REGISTRY
 from scrygpu._runtime.config import THRESHOLD_NAMES
 
 ROOT = Path(__file__).parents[1]
@@ -64,7 +64,7 @@ def test_links_and_named_files_exist(page):
 
 
 def test_the_table_of_estimators_has_each_registry_entry_once():
-    assert sorted(first_column("docs/estimators.md", "What runs where")) == sorted(REGISTRY)
+    assert sorted(first_column("docs/estimators.md", "What runs where")) == sorted(REGISTRY | ADDED)
 
 
 def test_the_tables_of_settings_are_complete():

@@ -176,6 +176,9 @@ _OTHERS = {
     "svc": lambda: scrygpu.SVC().fit(*Blobs(2000, 128, 10, "float32").load()),
     "svr-polynomial": lambda: scrygpu.SVR(kernel="poly").fit(*NoisyTable(2000, 40).load()),
     "rbf_kernel": lambda: scrygpu.rbf_kernel(_rows(2000, 128)),
+    "tabular": lambda: scrygpu.TabularMLPClassifier(max_iter=1, categorical_features=[0]).fit(
+        *NoisyTable(5000, 30).load()
+    ),
     "hdbscan": _lightest_edges,
     "tsne-tiles": partial(_tsne, exact=True),
     "tsne-tree": partial(_tsne, exact=False),

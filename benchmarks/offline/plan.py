@@ -71,10 +71,12 @@ def measurements(pack: Path, *, software: bool) -> list[Part]:
         # From here on, parts live mostly on the time that the others leave.
         benchmark("explore", 10, targets.TSNE, targets.HDBSCAN, torch=False),
         benchmark("forest", 10, targets.FOREST, torch=False),
+        benchmark("tabular", 5, targets.TABULAR, torch=True),
+        benchmark("svm", 5, "svm.svc", "svm.svr", torch=False),
         benchmark("neighbors", 10, "neighbors.fashion-many", torch=True),
         benchmark("linear", 10, "linear.ridge-float32", "linear.pca-float32", torch=True),
-        benchmark("ops", 10, *(f"ops.{name}" for name in _OPS), torch=True),
-        benchmark("kmeans", 10, "cluster.kmeans", torch=False),
+        benchmark("ops", 5, *(f"ops.{name}" for name in _OPS), torch=True),
+        benchmark("kmeans", 5, "cluster.kmeans", torch=False),
     ]
 
 

@@ -45,6 +45,9 @@ class Subject:
             return math.log(rows) * (1 if call == ONE_ROW else rows)
         if entry.threshold in ("silhouette", "impute"):
             return rows * rows if call == ALL_ROWS else rows
+        if entry.threshold in ("svm", "kernel_ridge"):
+            power = {FIT: 2 if entry.threshold == "svm" else 3, ALL_ROWS: 2, ONE_ROW: 1}[call]
+            return rows**power
         if entry.threshold == "tsne":
             return rows * math.log(rows)
         if entry.threshold != "neighbors":

@@ -159,6 +159,11 @@ def _estimator_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield fit("MLPClassifier", labels, "loss_curve_", 2e-3, "with options", **net, **options)
     yield fit("MLPRegressor", X, "loss_curve_", 2e-3, "of 20 outputs", **net)
     yield fit("MLPRegressor", y, "loss_curve_", 2e-3, "sparse", csr_array(X), solver="sgd", **net)
+    mixed = np.c_[np.where(X > 4, np.nan, X)[:, :5], labels]
+    table: dict[str, Any] = net | {"max_iter": 1, "learning_rate_init": 1e-3, "n_estimators": 2}
+    yield fit(
+        "TabularMLPRegressor", y, "predict", 2e-3, "", mixed, categorical_features=[5], **table
+    )
     yield fit(
         "NearestNeighbors", None, "kneighbors", 1e-9, data=np.vstack([X + i for i in range(5)])
     )

@@ -152,7 +152,7 @@ class DropIn(OnDevice):
         parent = plain_class(type(self))
         return str(parent.__new__(parent)._get_doc_link())
 
-    def _nested(self) -> Iterable["DropIn"]:
+    def _nested(self) -> Iterable[OnDevice]:
         """Our estimators that this one holds."""
         return ()
 

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scrygpu
 from benchmarks.estimators import ESTIMATORS
+from scrygpu._compat.registry import ADDED
 from scrygpu._dispatch import execute
 
 # Input that has no kernels, and the steps of the linear models, PCA and trees that need float64.
@@ -109,3 +110,26 @@ def test_common_check(estimator, check, request, monkeypatch):
     if isinstance(estimator, scrygpu.KNNImputer):
         placed &= {d.device for d in p.decisions if d.op.endswith("transform")}
     assert (work > 0) == (placed == {"gpu"}), p
+
+
+_SMALL = {"n_estimators": 2, "hidden_layer_sizes": 16, "max_iter": 8, "learning_rate_init": 0.05}
+
+
+@on_numpy_only(
+    parametrize_with_checks(
+        [entry.ours(**_SMALL, device=name) for entry in ADDED.values() for name in ("cpu", "gpu")]
+    )
+)
+@pytest.mark.slow
+def test_common_check_of_an_added_estimator(estimator, check, request, monkeypatch):
+    if estimator.device == "gpu":
+        request.getfixturevalue("gpu")
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    with scrygpu.profile() as p:
+        try:
+            check(estimator)
+        except SkipTest as skip:
+            if "does not have a" not in str(skip):
+                raise
+    assert {decision.device for decision in p.decisions} <= {estimator.device}, p
+    assert (p.dispatches > 0) == (bool(p.decisions) and estimator.device == "gpu"), p

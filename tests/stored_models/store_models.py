@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.estimators import ESTIMATORS, as_queries, make
+from scrygpu import TabularMLPClassifier, TabularMLPRegressor
 from scrygpu._compat.base import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -24,6 +25,9 @@ MODELS = {
     for name, row in ESTIMATORS.items()
     for stem, params in row.pickles.items()
 }
+_ENSEMBLE = {"n_estimators": 2, "hidden_layer_sizes": (4,), "max_iter": 3, "random_state": 0}
+MODELS["tabular_classifier"] = TabularMLPClassifier(**_ENSEMBLE, device="gpu")
+MODELS["tabular_regressor"] = TabularMLPRegressor(**_ENSEMBLE, categorical_features=[2])
 
 
 def moved_to(device, model):
@@ -48,6 +52,8 @@ def train_on(model, X, y):
 
 def store(model, path):
     X = np.random.RandomState(0).randn(40, 3)
+    if isinstance(model, TabularMLPRegressor):
+        X[:, 2], X[::7, 1] = np.arange(40) % 11, np.nan
     y = np.array(["ash", "elm", "oak"])[X.argmax(axis=1)] if is_classifier(model) else X[:, 0] ** 2
     dtype = np.float32 if path.stem.endswith("float32") else np.float64
     pickled = pickle.dumps(model.fit(X.astype(dtype), y), protocol=5)

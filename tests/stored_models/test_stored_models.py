@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from store_models import FOLDER, MODELS, main, moved_to, output, train_on
 
-from scrygpu._compat.base import FORMAT_VERSION
+from scrygpu._compat.base import FORMAT_VERSION, DropIn
 
 # A classifier holds a LabelBinarizer, which warns under any other release of scikit-learn.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -27,7 +27,7 @@ def test_a_stored_model_predicts_and_resumes(device, path):
         if getattr(model, "normalization", None):
             with pytest.raises(ValueError, match="cannot express normalization"):
                 model.to_sklearn()
-        else:
+        elif isinstance(model, DropIn):
             assert_allclose(output(model.to_sklearn(), X), stored["output"], rounding, rounding)
         if single:
             assert_allclose(output(model, X.astype(np.float32)), stored["output"], 1e-5, 1e-5)

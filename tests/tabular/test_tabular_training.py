@@ -10,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from tabular_support import TINY, table
 from threadpoolctl import threadpool_limits
 
@@ -193,12 +192,3 @@ def test_a_search_over_a_pipeline_picks_the_better_candidate():
     assert search.best_index_ == 1
     with pytest.raises(TypeError, match="no estimator that equals a TabularMLPRegressor"):
         scrygpu.to_sklearn(search)
-
-
-_CHECKED = TINY | {"max_iter": 8, "learning_rate_init": 0.05}
-
-
-@pytest.mark.slow
-@parametrize_with_checks([TabularMLPClassifier(**_CHECKED), TabularMLPRegressor(**_CHECKED)])
-def test_common_checks(estimator, check):
-    check(estimator)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from scrygpu._compat.base import DropIn
+from scrygpu._compat.base import OnDevice
 from scrygpu._compat.search.backend import tasks_run_by
 from scrygpu._compat.search.batching import run_in_batches
 from scrygpu._compat.search.candidates import family_of, last_step
@@ -52,7 +52,7 @@ def cross_validate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         return function(*call.args, **call.kwargs)
 
 
-def nested_estimators(search: object) -> Iterator[DropIn]:
+def nested_estimators(search: object) -> Iterator[OnDevice]:
     """Find our estimators anywhere in a search's parameters and results."""
     seen, todo = {id(search)}, list(vars(search).values())
     while todo:
@@ -60,7 +60,7 @@ def nested_estimators(search: object) -> Iterator[DropIn]:
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, DropIn):
+        if isinstance(value, OnDevice):
             yield value
         elif isinstance(value, list | tuple):
             todo += value

@@ -22,7 +22,8 @@ def log_chances(estimator: Any, method: str, X: Any) -> HostArray:
     e = fitted(estimator)
 
     def mean(raw: HostArray) -> HostArray:
-        return np.asarray(logsumexp(log_softmax(raw, axis=2), axis=0) - np.log(len(raw)))
+        # Normalised last, so that no rounding leaves a probability above 1.
+        return np.asarray(log_softmax(logsumexp(log_softmax(raw, axis=2), axis=0), axis=1))
 
     return _answer(e, method, X, mean, len(e.classes_))
 

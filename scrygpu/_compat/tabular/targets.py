@@ -33,7 +33,9 @@ def checked(
         if y.dtype.kind == "O" and None in set(y):
             raise ValueError(f"y{suffix} has missing values. Drop those rows.")
         check_classification_targets(y)
-    weights = common.check_sample_weight(on_host(weights), y, dtype=np.float64, ensure_non_negative=True)
+    weights = common.check_sample_weight(
+        on_host(weights), y, dtype=np.float64, ensure_non_negative=True
+    )
     return y, np.asarray(weights, np.float64)
 
 
