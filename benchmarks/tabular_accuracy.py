@@ -114,7 +114,7 @@ def measure(table: RealTable, fit: Fit) -> dict[str, float]:
 
 
 def summary(results: dict[str, dict[str, dict[str, float]]]) -> dict[str, tuple[float, int, float]]:
-    """Give each model's mean error ratio, its wins and its mean seconds. The means are geometric."""
+    """Give each model's error ratio, its wins and its seconds, with geometric means."""
     found = {}
     for name, own in results.items():
         ratios = np.array(

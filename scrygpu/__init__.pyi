@@ -55,6 +55,7 @@ from scrygpu.neighbors import (
 from scrygpu.neural_network import MLPClassifier, MLPRegressor
 from scrygpu.ops._array import Array, to_device
 from scrygpu.svm import SVC, SVR
+from scrygpu.tabular import TabularMLPClassifier, TabularMLPRegressor
 
 def __getattr__(name: str) -> Any: ...
 
@@ -95,6 +96,8 @@ __all__ = [
     "RandomizedSearchCV",
     "Ridge",
     "RidgeCV",
+    "TabularMLPClassifier",
+    "TabularMLPRegressor",
     "TruncatedSVD",
     "config_context",
     "cross_val_predict",

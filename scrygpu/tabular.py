@@ -47,7 +47,7 @@ class _TabularMLP(OnDevice, CallbackSupportMixin):
     validation_fraction : float, default=0.1
         The share of the rows that each network holds out. They hold out different ones.
 
-    categorical_features : "from_dtype", array-like of bool, int or str, or None, default="from_dtype"
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The columns whose numbers are categories: those of a categorical dtype, or a mask, or their
         places or names. Columns of strings are always categories.
 
@@ -58,8 +58,8 @@ class _TabularMLP(OnDevice, CallbackSupportMixin):
         Whether to print each epoch's losses.
 
     device : {"auto", "cpu", "gpu", "gpu:N"}, default="auto"
-        Where to fit and predict. "auto" follows the settings, then uses a hardware GPU for jobs that
-        are large enough to gain from it.
+        Where to fit and predict. "auto" follows the settings, then uses a hardware GPU for jobs
+        that are large enough to gain from it.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""The embeddings' kernels: their values, their gradients, and the step that is recorded with them."""
+"""The embeddings' kernels: their values, their gradients, and the recorded step."""
 
 import copy
 

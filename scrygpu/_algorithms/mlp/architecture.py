@@ -54,7 +54,7 @@ class Architecture:
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, ...]]:
-        """Those of the weight matrices, the biases, the normalisations' gains and the embeddings."""
+        """Those of the weights, the biases, the normalisations' gains and the embeddings."""
         rows = AFFINE_ROWS[self.normalization]
         affine = [(rows, width) for width in self.widths[1:-1] if rows]
         tables = self.embedding.shapes if self.embedding else []

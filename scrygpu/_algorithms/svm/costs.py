@@ -76,7 +76,7 @@ def expansion_costs(
         host_seconds=host,
     )
     if kernel.name == "linear":
-        flops = 4 * width * outputs * (vectors + queries * groups)
+        flops = 4.0 * width * outputs * (vectors + queries * groups)
         return on_gpu, Cost(flops, 8 * width * (queries + vectors), 4 * groups)
     flops = queries * vectors * (itemsize / 2 * (width + 60) + 4 * outputs)
     return on_gpu, Cost(flops, dispatches=8 * groups, host_seconds=host)

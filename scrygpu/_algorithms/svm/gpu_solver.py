@@ -50,7 +50,7 @@ def solve(gpu: GpuDevice, data: Data, duals: Sequence[Dual]) -> list[Solution]:
         capacity = min(wave.columns, room // wave.columns)
         return 0 if is_given and capacity < wave.columns else capacity
 
-    found = {}
+    found: dict[int, Solution] = {}
     for wave in waves(data, duals, capacity_for, smo.WORKING_SET):
         rows = _Rows(gpu, data, wave, capacity_for(wave))
         state_of_one = 8 * max(len(duals[i].target) for i in wave.numbers) + 6 * smo.WORKING_SET

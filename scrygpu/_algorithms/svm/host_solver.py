@@ -1,6 +1,7 @@
 """Solves dual problems on the CPU, in float64: BLAS fills the cache, and compiled loops iterate."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -40,7 +41,7 @@ def solve(data: Data, duals: Sequence[Dual], cache_bytes: float) -> list[Solutio
         rows = int(min(cache_bytes / 8 / wave.columns, 2**40)) - len(wave.places)
         return min(wave.columns, max(_LEAST_ROWS, rows))
 
-    found = {}
+    found: dict[int, Solution] = {}
     for wave in waves(data, duals, capacity_for, WORKING_SET // 2):
         cache = _Cache(data, wave, capacity_for(wave))
         size = cache.working_set
@@ -126,11 +127,14 @@ def _solve(cache: _Cache, duals: Sequence[Dual]) -> Iterator[Solution]:
     limits = np.array([dual.max_iter for dual in duals])
     shared = layouts, states, settings, statuses, sets, cache.values, cache.slots, cache.used
 
+    def advance(now: int, numbers: HostArray) -> None:
+        loops.advance(numbers, *shared, now)
+
     running = np.arange(len(duals), dtype=np.int64)
     for now in until_abandoned(cache.clock):
         parts = min(len(running), 4 * thread_count())
         shares = [running[first::parts].copy() for first in range(parts)]
-        parallel_map(lambda own, now=now: loops.advance(own, *shared, 2 * now), shares)  # type: ignore[misc]
+        parallel_map(partial(advance, 2 * now), shares)
         if (statuses[:, 1] > limits).any():
             raise Unsupported(STOPPED)
         if (statuses[:, 0] == loops.STALLED).any():

@@ -172,7 +172,7 @@ def _optimize(
             up[t], down[t] = _shifts(coef[t], low[t], high[t], epsilon)
         for t in range(count):
             residual[t] -= step * (with_i[t] - with_j[t])
-    return 100 * count
+    return int(100 * count)
 
 
 @subroutine("contract")

@@ -69,7 +69,7 @@ class Posed:
         classes, count = len(self._own), len(self._task.rows)
         dual_coef = np.zeros((max(1, classes - 1), count + 1))  # the last is for the other rows
         intercepts, iterations, sigmoids, duals = [], [], [], iter(self.duals)
-        for pair in list(combinations(range(classes), 2)) or [(0,)]:
+        for pair in combinations(range(classes), min(2, classes)):
             dual, found = next(duals), next(solutions)
             first = self._own[pair[0]]
             dual_coef[max(0, pair[-1] - 1), first] = found.coef[: len(first)]
@@ -79,7 +79,7 @@ class Posed:
             iterations.append(found.iterations)
             if self._task.seed is not None:
                 sigmoids.append(self._calibrate(dual, duals, solutions))
-        is_support = dual_coef.any(axis=0)
+        is_support = np.asarray(dual_coef.any(axis=0))
         support = [np.sort(rows[is_support[rows] & (rows >= 0)]) for rows in self._own]
         joined = np.concatenate(support)
         return Machine(

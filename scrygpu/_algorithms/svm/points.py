@@ -31,7 +31,7 @@ def centre_of(kernel: Kernel, X: HostArray, *, also_linear: bool = False) -> Hos
         return None
     # Medians, which an outlier cannot move away from the others.
     sample = X[:: max(1, len(X) // 32)]
-    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    return np.array(np.sort(sample, axis=0)[len(sample) // 2], np.float64)
 
 
 class Points:

@@ -45,7 +45,7 @@ class Refinement:
         """Return the GPU's ``Bounds``: each change's limits, its kink and its residual's offset."""
         moved = np.column_stack([self.dual.low, self.dual.high, np.zeros(len(self.coef))])
         moved = np.column_stack([moved - self.coef[:, None], self._offsets])
-        return np.clip(moved, -_UNBOUNDED, _UNBOUNDED).astype(np.float32)
+        return np.array(np.clip(moved, -_UNBOUNDED, _UNBOUNDED), np.float32)
 
     def variables(self) -> HostArray:
         """Return the GPU's starting state, whose residuals are less the intercept and offsets."""

@@ -56,7 +56,7 @@ def _solve(device: Device, K: HostArray, Y: HostArray, shift: HostArray) -> Host
 
 def _scaled(K: HostArray, shift: HostArray, scale: HostArray, dtype: type) -> HostArray:
     """Return the shifted matrix with a unit diagonal, as a lower triangle in Fortran's order."""
-    out = np.zeros(K.shape, dtype)
+    out: HostArray = np.zeros(K.shape, dtype)
     for own in spans(len(K), 64):
         out[own, own.start :] = _scaled_rows(K, shift, scale, own)
     return out.T

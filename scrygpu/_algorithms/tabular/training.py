@@ -43,7 +43,7 @@ def repays_compiling(cost: Cost, runs: Sequence[Run], max_iter: int) -> bool:
 
 
 class Training:
-    """The members on one device. All train as one batch, unless memory forces them to take turns."""
+    """The members on one device. All train as one batch, unless memory makes them take turns."""
 
     def __init__(
         self, device: Device, problem: Problem, runs: Sequence[Run], rate: float, max_iter: int

@@ -23,7 +23,7 @@ def joined(fits: Sequence[Fit], matrices: Sequence[HostArray]) -> tuple[HostArra
         return matrices[0], [np.arange(len(matrices[0]))] * len(fits)
     numbers = [np.asarray(fits[same[0]].train.numbers) for same in folds]
     every = np.unique(np.concatenate(numbers))
-    X, places = np.empty((len(every), matrices[0].shape[1])), {}
+    X, places = np.empty((len(every), matrices[0].shape[1])), dict[int, HostArray]()
     for same, own in zip(folds, numbers, strict=True):
         places |= dict.fromkeys(same, np.searchsorted(every, own))
         X[places[same[0]]] = matrices[same[0]]

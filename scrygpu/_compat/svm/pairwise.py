@@ -76,7 +76,7 @@ def used_params(metric: Any, params: dict[str, Any]) -> dict[str, Any]:
 def _own_kernel(metric: Any, params: dict[str, Any], width: int) -> Kernel | None:
     if not isinstance(metric, str) or KERNELS.get(metric, "precomputed") == "precomputed":
         return None
-    own = {"gamma": None, "degree": 3, "coef0": 1} | params
+    own: dict[str, Any] = {"gamma": None, "degree": 3, "coef0": 1} | params
     own["gamma"] = 1 / max(1, width) if own["gamma"] is None else own["gamma"]
     if params.keys() - KERNEL_PARAMS[metric] or not all(isinstance(x, Real) for x in own.values()):
         return None

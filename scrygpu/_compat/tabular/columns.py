@@ -1,4 +1,4 @@
-"""Reads a frame or an array as columns of numbers or of categories, and names any that is neither."""
+"""Reads a frame or an array as columns of numbers or categories, and names any that is neither."""
 
 import datetime
 import decimal
@@ -50,7 +50,7 @@ class Column(NamedTuple):
         if values.dtype.kind == "c" or any(issubclass(kind, complex) for kind in types):
             raise ValueError(f"Complex data not supported, as in column {self.name}.")
         if values.dtype.kind in "mM":
-            values = np.where(np.isnat(values), None, values.astype(f"{values.dtype.kind}8[us]"))
+            values = values.astype(f"{values.dtype.kind}8[us]").astype(object)
         elif values.dtype.kind != "O":
             distinct, codes = np.unique(values, return_inverse=True)
             return self._plain(distinct.tolist()), codes
@@ -132,7 +132,7 @@ def _as_matrix(e: Any, X: Any) -> HostArray:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, object)  # which leaves the numbers beside the strings as they are
     elif isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.array(X.tolist(), object)  # with None for what is masked
     X = check_array(X, dtype=None, ensure_all_finite=False, estimator=e, input_name="X")
     if X.dtype.kind in "UST":
         X = X.astype(str).astype(object) if X.dtype.kind == "S" else X.astype(object)

@@ -68,7 +68,7 @@ def _hidden_widths(e: Any) -> list[int]:
     widths = np.atleast_1d(e.hidden_layer_sizes)
     if widths.ndim != 1 or widths.dtype.kind not in "iu" or not len(widths) or widths.min() < 1:
         raise ValueError(
-            f"hidden_layer_sizes must hold one or more positive integers, got {e.hidden_layer_sizes}."
+            f"hidden_layer_sizes must hold positive integers, got {e.hidden_layer_sizes}."
         )
     return list(widths.tolist())
 

@@ -16,7 +16,7 @@ from scrygpu._runtime.program import HostArray
 def checked(
     e: Any, y: Any, weights: Any, rows: int, suffix: str = ""
 ) -> tuple[HostArray, HostArray]:
-    """Return the targets and the sample weights as vectors. ``suffix`` ends the arguments' names."""
+    """Return the targets and the weights as vectors. ``suffix`` ends the arguments' names."""
     if y is None:
         raise ValueError(
             f"{type(e).__name__} requires y{suffix} to be passed, but the target y is None"
