@@ -21,7 +21,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 WITH_PLOTS = ("fashion_mnist", "grid_search", "imbalanced_table", "map_and_cluster")
 # These are checked on each device, in the tests' own process.
 ON_OPS = ("time_series_features", "transformer_block")
-SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in WITH_PLOTS + ON_OPS)
+# .ci/run runs this one, since the package that has its table must stay out of .venv.
+_APART = (*WITH_PLOTS, *ON_OPS, "tabular_network")
+SHORT = sorted(path for path in EXAMPLES.glob("*.py") if path.stem not in _APART)
 
 
 def run_python(*args, cwd, **env):

@@ -72,7 +72,7 @@ def measurements(pack: Path, *, software: bool) -> list[Part]:
         benchmark("explore", 10, targets.TSNE, targets.HDBSCAN, torch=False),
         benchmark("forest", 10, targets.FOREST, torch=False),
         benchmark("tabular", 5, targets.TABULAR, torch=True),
-        benchmark("svm", 5, "svm.svc", "svm.svr", torch=False),
+        benchmark("svm", 5, "svm.svc", "svm.svr", targets.SVC, torch=False),
         benchmark("neighbors", 10, "neighbors.fashion-many", torch=True),
         benchmark("linear", 10, "linear.ridge-float32", "linear.pca-float32", torch=True),
         benchmark("ops", 5, *(f"ops.{name}" for name in _OPS), torch=True),

@@ -53,8 +53,8 @@ def jobs(settings: Settings) -> Iterator[Job]:
     table = Curves(8_000 // shrink, 20)
     ridge = partial(_fitting, "kernel_ridge.KernelRidge", {"kernel": "rbf"}, table)
     yield job("kernel-ridge", f"KernelRidge(kernel='rbf').fit on {table}", ridge, EXACT)
-    if settings.gpu and not settings.quick:
-        every = images(60_000)
+    if settings.gpu:
+        every = images(4_000 if settings.quick else 60_000)
         fitting = partial(_fitting, "svm.SVC", {}, every)
         yield job("svc-large", f"SVC.fit on {every}", fitting, TO_TOL, on_request=True)
 

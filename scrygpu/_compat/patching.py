@@ -1,6 +1,8 @@
 """Puts scrygpu's estimators in the place of scikit-learn's, for programs that cannot change."""
 
+import copyreg
 import importlib
+import pkgutil
 import sys
 from types import ModuleType
 from typing import Any
@@ -27,6 +29,23 @@ class _PatchedModule(ModuleType):
         return importlib.import_module, (self.__name__,)
 
 
+class _ByName:
+    """Stands in a pickle for a class whose own module now gives ours, as KernelRidge's does."""
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def __call__(self) -> Any:
+        return self._kind()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"{self._kind.__module__}:{self._kind.__name__}",)
+
+
+def _reduce_by_name(model: Any) -> tuple[Any, ...]:
+    return _ByName(type(model)), (), model.__getstate__()
+
+
 def patch_sklearn() -> None:
     """Make scikit-learn's public modules give scrygpu's estimators and functions.
 
@@ -47,7 +66,9 @@ def patch_sklearn() -> None:
             replacement = entry.ours
             for module in map(importlib.import_module, {f"sklearn.{entry.module}", entry.home}):
                 if hasattr(module, name):
-                    _originals.setdefault((module, name), getattr(module, name))
+                    original = _originals.setdefault((module, name), getattr(module, name))
+                    if isinstance(original, type) and original.__module__ == module.__name__:
+                        copyreg.pickle(original, _reduce_by_name)
                     module.__class__ = _PatchedModule
                     setattr(module, name, replacement)
 
@@ -67,4 +88,5 @@ def unpatch_sklearn() -> None:
         while _originals:
             (module, name), original = _originals.popitem()
             setattr(module, name, original)
+            copyreg.dispatch_table.pop(original, None)
             module.__class__ = ModuleType

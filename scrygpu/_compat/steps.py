@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 _ARRAYS = {
     *("coef_", "intercept_", "classes_", "feature_names_in_", "cluster_centers_", "mean_"),
     *("components_", "explained_variance_", "is_categorical_", "train_score_", "validation_score_"),
+    *("support_", "support_vectors_"),
 }
 _OPENMP = ThreadpoolController().select(user_api="openmp")
 

@@ -1,5 +1,6 @@
 """The links in the estimators' HTML diagrams."""
 
+import importlib
 import inspect
 import re
 
@@ -17,7 +18,7 @@ CLASSES = {name: entry for name, entry in REGISTRY.items() if inspect.isclass(en
 
 def made(entry):
     """What a program gets from scikit-learn's module, which a patch changes."""
-    kind = entry.plain
+    kind = getattr(importlib.import_module(entry.home), entry.name)
     parameters = inspect.signature(kind).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty]
     return kind(*(DummyRegressor() if name == "estimator" else {} for name in required))

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 import scrygpu
 from benchmarks.estimators import ESTIMATORS, TABLE, as_queries, find
 from estimator_cases import ANSWERING, Case, Data, answer, assert_close
-from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.registry import ADDED, REGISTRY
 from scrygpu._dispatch import execute
 
 pytestmark = pytest.mark.filterwarnings(
@@ -38,7 +38,7 @@ def test_the_table_has_a_row_for_each_registry_entry():
     # The cross-validation functions place no work, and tests/search covers them.
     assert TABLE.keys() == {name for name in REGISTRY if not name.startswith("cross_val")}
     public = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
-    assert ESTIMATORS.keys() == public
+    assert ESTIMATORS.keys() | ADDED.keys() == public
 
 
 def narrowed(value, dtype):

@@ -28,7 +28,9 @@ def test_a_module_has_every_name_of_its_namesake(name):
 
 def test_attributes_lead_to_the_same_objects():
     assert scrygpu.clone is sklearn.clone
-    assert scrygpu.svm.SVC is sklearn.svm.SVC
+    assert scrygpu.svm.NuSVC is sklearn.svm.NuSVC
+    assert scrygpu.metrics.pairwise.rbf_kernel is scrygpu.rbf_kernel
+    assert scrygpu.neural_network.TabularMLPRegressor is scrygpu.TabularMLPRegressor
     assert scrygpu.metrics.pairwise.pairwise_distances is scrygpu.pairwise_distances
     assert sklearn.metrics.pairwise.__spec__.name == "sklearn.metrics.pairwise"
 

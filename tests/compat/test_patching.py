@@ -16,7 +16,7 @@ from sklearn.manifold import Isomap
 from sklearn.preprocessing import KBinsDiscretizer
 
 import scrygpu
-from scrygpu._compat.registry import REGISTRY
+from scrygpu._compat.registry import ADDED, REGISTRY
 from support import run_python
 
 X = np.random.default_rng(0).standard_normal((60, 4))
@@ -37,7 +37,8 @@ def in_sklearn(name):
 def test_every_name_is_swapped_and_restored_however_often_it_is_asked():
     originals = {name: in_sklearn(name) for name in REGISTRY}
     ours = {name: getattr(scrygpu, name) for name in REGISTRY}
-    assert {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")} < set(ours)
+    estimators = {name for name in scrygpu.__all__ if hasattr(getattr(scrygpu, name), "fit")}
+    assert estimators - ADDED.keys() < set(ours)
     patch, unpatch = (scrygpu.patch_sklearn, ours), (scrygpu.unpatch_sklearn, originals)
     for call, expected in (unpatch, patch, patch, unpatch, unpatch, patch, unpatch):
         call()

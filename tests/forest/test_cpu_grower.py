@@ -6,14 +6,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from grower_support import check_tree, grown, problem_of
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from test_ranks import awkward_columns
 
 from scrygpu._algorithms.forest.grow import grow
 from scrygpu._algorithms.forest.problem import LEAF
 from scrygpu._algorithms.forest.ranks import rank_features
 from scrygpu._runtime.cpu import CPU
-from tests.forest.grower_support import check_tree, grown, problem_of
-from tests.forest.test_ranks import awkward_columns
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
 LIMITS = [

@@ -41,7 +41,7 @@ def test_tune_compiles_every_loop_for_later_processes(tmp_path):
     with_loops = [path for path in sources if re.search(r"\bcompiled\(", path.read_text("utf-8"))]
     assert [path for path in with_loops if not path.match("_algorithms/*/*loops.py")] == []
     report = run_python("from scrygpu._commands.tune import tune; tune(None)", env=env)
-    assert "host loops of: density, forest, lasso, mlp, tsne" in report
+    assert "host loops of: density, forest, lasso, mlp, svm, tsne" in report
     code = """
         import gc, numba
         from scrygpu._commands.tune import _compile_host_loops

@@ -38,6 +38,8 @@ def moved_to(device, model):
 def output(model, X):
     if hasattr(model, "embedding_"):
         return model.embedding_
+    if hasattr(model, "decision_function_shape"):
+        return model.decision_function(X)
     for method in ("predict_proba", "transform", "predict"):
         if hasattr(model, method):
             return getattr(model, method)(as_queries(model, X))

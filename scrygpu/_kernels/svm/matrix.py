@@ -47,9 +47,10 @@ class Kernel(NamedTuple):
         return self.name != "sigmoid" and (self.coef0 >= 0 or self.degree == 0)
 
     @property
-    def form(self) -> str:
+    def variant(self) -> dict[str, Any]:
         """Differences, unlike products, keep their digits in a steep kernel."""
-        return "squares" if self.name == "rbf" else "product"
+        form = "squares" if self.name == "rbf" else "product"
+        return {"form": form, "activation": "identity", "slope_of": None}
 
     def params(self, *, less_one: bool) -> dict[str, Any]:
         name = "rbf less one" if less_one and self.name == "rbf" else self.name
@@ -97,7 +98,7 @@ def entry_bounds(
 
 
 def matrix_cost(kernel: Kernel, m: float, n: float, width: int) -> Cost:
-    flops = m * n * ((3 if kernel.form == "squares" else 2) * width + 20)
+    flops = m * n * ((3 if kernel.name == "rbf" else 2) * width + 20)
     return Cost(flops, 4 * (m * n + (m + n) * width), dispatches=1)
 
 
@@ -107,7 +108,7 @@ def kernel_matrix(
     """Record the kernel of each row of ``a`` with each of ``b``, both scaled by √gamma."""
     (m, k), n = a.shape, b.shape[0]
     loaders, operands = load_operands(program, MEDIUM, a[None], b.mT[None], b_along_depth=True)
-    variant = {"operands": loaders, "form": kernel.form, "aligned_out": is_aligned(out)}
+    variant = kernel.variant | {"operands": loaders, "aligned_out": is_aligned(out)}
     dispatch_tiles(
         program,
         shader("kernel_matrix", tile=MEDIUM, **variant),

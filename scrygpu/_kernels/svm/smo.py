@@ -66,7 +66,7 @@ class State(NamedTuple):
     def put(
         cls, gpu: GpuDevice, problems: HostArray, bounds: HostArray, variables: HostArray
     ) -> "State":
-        count, groups = len(problems), -(-problems["size"] // _UPDATED_BY_A_GROUP)
+        count, groups = len(problems), 1 + (problems["size"] - 1) // _UPDATED_BY_A_GROUP
         owners = np.repeat(np.arange(count), groups)
         firsts = _UPDATED_BY_A_GROUP * (np.arange(len(owners)) - (groups.cumsum() - groups)[owners])
         return cls(
@@ -108,7 +108,7 @@ def load_rows(
     strips = cache.strips.shape[0]
     dispatch_tiles(
         program,
-        shader("svm_fill", tile=MEDIUM, operands=loaders, form=kernel.form, aligned_out=False),
+        shader("svm_fill", tile=MEDIUM, operands=loaders, aligned_out=False, **kernel.variant),
         operands | {"out": cache.values, "strips": cache.strips, "fresh": cache.fresh},
         strips * ceil_div(most, MEDIUM.rows),
         matrix_cost(kernel, most, cache.rows, points.shape[1]),

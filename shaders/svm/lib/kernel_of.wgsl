@@ -15,8 +15,6 @@ fn kernel_of(sums: vec4<f32>) -> vec4<f32> {
     return exp(-min(sums, vec4(110.0)));
 }
 {% else %}
-{% set activation = "identity" %}
-{% set slope_of = none %}
 {% include "lib/activations.wgsl" %}
 
 const POLYNOMIAL = 1u;
