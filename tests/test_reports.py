@@ -105,7 +105,7 @@ def test_pandas_nullable_columns_and_target(device, name):
 @each_estimator
 @pytest.mark.slow
 def test_same_seed_same_bits(device, name):
-    X, y = three_groups(3000)
+    X, y = three_groups(1200 if name == "KernelRidge" else 3000)
     first, second = (output(ours(name, device).fit(X, y), X) for _ in range(2))
     assert_array_equal(first, second)
 

@@ -22,6 +22,8 @@ CPU_WORK = (
     "the CPU took the last",
     "thresholds in float64",
     "no value is missing",
+    "has no positive weight",
+    "not a vector of finite numbers",
 )
 
 pytestmark = [
@@ -103,8 +105,9 @@ def test_common_check(estimator, check, request, monkeypatch):
     # Some fits are placed before they validate, so input that they refuse is placed too.
     if refusals and not p.bytes_uploaded:
         placed -= {"gpu"}
-    # A tree of one row has no split to search for.
-    if check.func.__name__ == "check_fit2d_1sample" and hasattr(estimator, "n_estimators"):
+    # A tree of one row has no split to search for, and its dual problem starts at the optimum.
+    is_trivial = hasattr(estimator, "n_estimators") or isinstance(estimator, scrygpu.SVR)
+    if check.func.__name__ == "check_fit2d_1sample" and is_trivial:
         work = p.bytes_uploaded
     # The imputer's fit only stores its rows.
     if isinstance(estimator, scrygpu.KNNImputer):

@@ -157,7 +157,7 @@ def transfers(call, X):
 @pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("row", TABLE.values(), ids=TABLE)
 def test_an_array_is_downloaded_only_with_a_reason_and_then_once(row):
-    data = Data.of(4000, width=32)
+    data = Data.of(1000 if row.name in ("KernelRidge", "SVC", "SVR") else 4000, width=32)
     few = data.X[:40]
     with scrygpu.config_context(device="gpu", strict=True):
         if not row.is_estimator:

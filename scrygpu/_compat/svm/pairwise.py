@@ -11,7 +11,7 @@ from scrygpu._algorithms.neighbors.pairwise import check_matrix_fits
 from scrygpu._algorithms.svm import costs
 from scrygpu._algorithms.svm.matrix import whole_matrix
 from scrygpu._compat.private import common
-from scrygpu._compat.steps import on_host, why_sklearn
+from scrygpu._compat.steps import note_download, on_host, why_sklearn
 from scrygpu._compat.svm.prediction import dtype_of
 from scrygpu._compat.svm.ridge import KERNELS
 from scrygpu._dispatch.execute import execute
@@ -33,6 +33,8 @@ def kernels(
     device: str,
 ) -> Any:
     """Return the matrix. ``plain`` is scikit-learn's function, with all but X and Y bound."""
+    for x in (X, Y):
+        note_download(x, "its rows are centred on the CPU")
     given = [on_host(x) for x in ([X] if Y is None or Y is X else [X, Y])]
     X, Y = given[0], None if Y is None else given[-1]
     shapes = [_shape(x) for x in given]

@@ -9,7 +9,15 @@ from sklearn.base import is_classifier
 
 from scrygpu._algorithms.svm import answers, calibration, costs
 from scrygpu._algorithms.svm.expansion import Expansion
-from scrygpu._compat.steps import copy_with, fitted, leave_to_sklearn, on_host, plain_class, run
+from scrygpu._compat.steps import (
+    copy_with,
+    fitted,
+    leave_to_sklearn,
+    note_download,
+    on_host,
+    plain_class,
+    run,
+)
 from scrygpu._compat.svm.private import kernel_of, why_plain
 from scrygpu._dispatch.route import SPARSE, Route, by_sklearn, refusal, stays_as_it_is
 from scrygpu._runtime.cost import CPU_RATES, Cost
@@ -30,6 +38,7 @@ def answer(estimator: Any, method: str, X: Any) -> Any:
         return plain(e, X)
     if reason := why_plain(e, X) or (SPARSE if e._sparse else None):
         return leave_to_sklearn(e, method, reason, lambda: plain(e, on_host(X)))
+    note_download(X, "its rows are centred on the CPU")
     steps = {step: partial(_serve, e, method, step, X) for step in _STEPS}
     return plain(copy_with(e, **steps), on_host(X))
 

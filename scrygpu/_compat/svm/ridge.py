@@ -83,6 +83,7 @@ def fit(
 
 
 def predict(estimator: Any, X: Any) -> Any:
+    note_download(X, "its rows are centred on the CPU")
     e, X = fitted(estimator), on_host(X)
     if reason := _why_plain(e, X) or (SPARSE if issparse(e.X_fit_) else None):
         return leave_to_sklearn(e, "predict", reason, partial(KernelRidge.predict, e, X))

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from scrygpu._algorithms.mlp.architecture import Architecture
 from scrygpu._algorithms.tabular.prediction import predict
-from scrygpu._compat.steps import fitted, run
+from scrygpu._compat.steps import fitted, note_download, run
 from scrygpu._compat.tabular import encoding
 from scrygpu._compat.tabular.columns import read_columns
 from scrygpu._dispatch.route import gpu_or_cpu
@@ -37,6 +37,7 @@ def mean_and_spread(estimator: Any, X: Any) -> tuple[HostArray, HostArray]:
 def _answer(
     e: Any, method: str, X: Any, combine: Callable[[HostArray], HostArray], width: int
 ) -> HostArray:
+    note_download(X, "X is encoded on the CPU")
     rows = encoding.encode(e, read_columns(e, X, reset=False))
     widths = e.coefs_[0].shape[1], *(weights.shape[2] for weights in e.coefs_)
     loss = "softmax" if is_classifier(e) else "squared"
