@@ -386,6 +386,7 @@ _ROWS = [
         "KernelRidge",
         {"kernel": "rbf"},
         streams=False,
+        failed_checks_on_gpu={_DENSE_WEIGHTS: _FLOAT32_SUMS},
         stored=_in_both_precisions("kernel_ridge", {"kernel": "rbf"} | _GPU),
         stays=(300, 20),
         goes=(20_000, 20),

@@ -102,7 +102,7 @@ class _TabularMLP(OnDevice, CallbackSupportMixin):
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "learning_rate_init": [Interval(Real, 0, 1, closed="right")],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "weight_decay": [Interval(Real, 0, 100, closed="both")],
         "batch_size": [StrOptions({"auto"}), Interval(Integral, 1, LARGEST_BATCH, closed="both")],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],

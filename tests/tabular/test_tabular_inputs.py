@@ -88,6 +88,13 @@ BAD = {
     "date objects": ([datetime.date(2020, 1, 1)] * ROWS, "dates"),
     "dates as text": (pd.date_range("2020", periods=ROWS).astype(str), "dates"),
     "text": ([f"the parcel came {i} days late" for i in range(ROWS)], "free text"),
+    "short dates": (pd.date_range("2020", periods=ROWS).strftime("%d-%b-%y"), "dates"),
+    "sparse text": (
+        [None if i % 3 else f"it came {i} days late" for i in range(ROWS)],
+        "free text",
+    ),
+    "a stray string": (["?", *np.linspace(0, 1, ROWS - 1)], r"numbers as text, and '\?'"),
+    "huge": (pd.Series([10**400] * ROWS, dtype=object), "range"),
     "lists": ([[1, 2]] * ROWS, "collections"),
     "complex": (np.ones(ROWS) * 1j, "Complex"),
 }
@@ -102,6 +109,43 @@ def test_a_bad_column_is_named_and_the_earlier_fit_stays(case):
         model.fit(X.assign(odd=values), y)
     assert "'odd'" in str(caught.value)
     assert_array_equal(model.predict(X), before)
+
+
+def test_numbered_columns_must_keep_their_order_too():
+    X, y = table(ROWS)
+    model = TabularMLPRegressor(**TINY).fit(X := X.set_axis(range(5), axis=1), y)
+    with pytest.raises(ValueError, match="Column 4 is where 0 was"):
+        model.predict(X.iloc[:, ::-1])
+
+
+def test_identifiers_give_a_warning_and_a_duration_as_target_an_error():
+    X, y = table(ROWS)
+    with pytest.warns(UserWarning, match="'id' is of no use"):
+        predictions(X.assign(id=[f"n{i}" for i in range(ROWS)]), y)
+    with pytest.raises(ValueError, match="y holds dates or times"):
+        predictions(X, pd.to_timedelta(y, "D"))
+
+
+@pytest.mark.parametrize(
+    ("hold", "levels", "others"),
+    [
+        (lambda v: pd.DataFrame({"c": pd.array(v, "Int64")}), [2**60, 2**60 + 1], [None]),
+        (lambda v: pl.DataFrame({"c": v}), [2**60, 2**60 + 1], [None]),
+        (lambda v: np.array(v)[:, None], ["1", "2"], ["3+"]),
+        (lambda v: np.array(v, "f4" if len(v) == 2 else "f8")[:, None], [0.1, 0.2], [0.3]),
+    ],
+)
+def test_a_level_is_the_same_whatever_rows_come_with_it(hold, levels, others):
+    model = TabularMLPRegressor(**TINY, categorical_features=[0])
+    alone = model.fit(hold(levels * 60), [0, 1] * 60).predict(hold(levels))
+    assert alone[1] > alone[0]
+    assert_allclose(model.predict(hold(levels + others))[:2], alone)
+
+
+def test_a_column_that_was_empty_in_the_fit_may_hold_anything():
+    X, y = table(ROWS)
+    model = TabularMLPRegressor(**TINY).fit(X.assign(note=None), y)
+    assert_array_equal(model.predict(X.assign(note="late")), model.predict(X.assign(note=None)))
 
 
 def test_a_polars_date_is_named():
@@ -120,6 +164,7 @@ def test_a_polars_date_is_named():
         (lambda X: X.assign(colour=1), "'colour' held text"),
         (lambda X: X.assign(size=np.inf), "'size' contains infinity"),
         (lambda X: X.assign(size=pd.Timestamp(0)), "'size' holds dates"),
+        (lambda X: X.assign(colour=pd.Timestamp(0)), "'colour' holds dates"),
     ],
 )
 def test_columns_that_differ_from_the_fits_are_named(change, words):
@@ -138,6 +183,8 @@ def test_columns_that_differ_from_the_fits_are_named(change, words):
         ({"hidden_layer_sizes": (8, 0)}, {}, "hidden_layer_sizes"),
         ({}, {"X_val": table(9)[0]}, "together"),
         ({}, {"X_val": table(9)[0], "y_val": np.full(9, 5)}, "classes that y lacks"),
+        ({}, {"y": pd.Series(["a", None] * (ROWS // 2), dtype="string")}, "missing"),
+        ({}, {"X": pl.LazyFrame({"a": [1]})}, "Collect"),
         ({}, {"sample_weight": -np.ones(ROWS)}, "Negative"),
         ({"class_weight": {0: 0, 1: 0}}, {}, "weight is zero"),
         ({}, {"X": csr_array(np.eye(ROWS))}, "dense"),

@@ -78,6 +78,16 @@ def test_members_hold_out_different_rows_of_every_class():
     splits = rotating_splits(labels, 10, 0.1, np.random.RandomState(0))
     assert_array_equal(np.sort(np.concatenate([split.held for split in splits])), range(1000))
     assert {(labels[split.held].sum(), len(split.train)) for split in splits} == {(10, 900)}
+    many = rotating_splits(np.arange(1000.0), 32, 0.2, np.random.RandomState(0))
+    assert len({split.held.tobytes() for split in many}) == 32
+
+
+def test_a_handful_of_heavy_rows_get_their_whole_weight():
+    model = TabularMLPClassifier(
+        **TINY | {"max_iter": 8}, class_weight="balanced", early_stopping=False
+    )
+    model.fit(np.zeros((3000, 1)), np.arange(3000) < 6)
+    assert_allclose(model.predict_proba([[0.0]]), 0.5, atol=0.03)
 
 
 def test_weights_move_the_probabilities_and_a_weightless_row_has_no_say():
@@ -89,7 +99,7 @@ def test_weights_move_the_probabilities_and_a_weightless_row_has_no_say():
 
     assert_allclose(chance(X, y).mean(), 0.25, atol=0.05)
     assert_allclose(chance(X, y, class_weight="balanced").mean(), 0.5, atol=0.05)
-    assert_allclose(chance(X, y, np.where(y, 9e30, 1e30)).mean(), 0.75, atol=0.05)
+    assert_allclose(chance(X, y, np.where(y, 9e307, 1e307)).mean(), 0.75, atol=0.05)
     more = pd.concat([X, X.assign(size=-1.0, colour="mauve")]), np.r_[y, ~y], np.repeat([1, 0], 400)
     assert_array_equal(chance(*more), chance(X, y))
 

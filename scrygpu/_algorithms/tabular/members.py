@@ -35,15 +35,31 @@ def rotating_splits(
     """Hold out another stratified share of the rows for each member, so that all rows train."""
     count = len(strata)
     held = min(count - 1, max(1, round(fraction * count)))
-    order = rng.permutation(count)
-    order = order[np.argsort(strata[order], kind="stable")]
+    ranks = np.searchsorted(np.sort(strata), strata) // (count // held)
     splits = []
     for member in range(members):
+        # Once the rows have all had their turn they are dealt anew, with close strata mixed.
+        if not (turn := member % (count // held)):
+            order = rng.permutation(count)
+            order = order[np.argsort(ranks[order], kind="stable")]
         is_held = np.zeros(count, bool)
         # Evenly spaced along the sorted rows, each member's one further on.
-        is_held[order[(np.arange(held) * count // held + member) % count]] = True
+        is_held[order[(np.arange(held) * count // held + turn) % count]] = True
         splits.append(Split(np.flatnonzero(~is_held), np.flatnonzero(is_held)))
     return splits
+
+
+def with_repeats(splits: list[Split], copies: HostArray, filler: int) -> list[Split]:
+    """Repeat each row ``copies`` times, and even out the members' lengths with ``filler``."""
+    trains = [np.repeat(split.train, copies[split.train]) for split in splits]
+    length = max(map(len, trains))
+    return [
+        Split(
+            np.pad(train, (0, length - len(train)), constant_values=filler),
+            None if split.held is None else np.repeat(split.held, copies[split.held]),
+        )
+        for split, train in zip(splits, trains, strict=True)
+    ]
 
 
 def batch_size_for(rows: int, wanted: int | None) -> int:

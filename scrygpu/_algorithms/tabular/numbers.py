@@ -13,7 +13,7 @@ _LIMIT = 3.0
 
 class Knots(NamedTuple):
     values: HostArray
-    """Distinct quantiles, the least and the greatest value among them."""
+    """Distinct quantiles, from the least value to the greatest. None if all are missing."""
     median: float
     spread: float
 
@@ -22,7 +22,7 @@ def knots_of(column: HostArray, weights: HostArray) -> Knots:
     """Find a column's weighted quantiles. NaN marks a missing value."""
     is_present = ~np.isnan(column)
     if not is_present.any():
-        return Knots(np.zeros(1), 0.0, 0.0)
+        return Knots(np.zeros(0), 0.0, 0.0)
     distinct, places = np.unique(column[is_present], return_inverse=True)
     totals = np.bincount(places, weights[is_present]).cumsum()
 
@@ -40,7 +40,7 @@ def knots_of(column: HostArray, weights: HostArray) -> Knots:
 def place(column: HostArray, knots: Knots) -> tuple[HostArray, HostArray]:
     """Return each number's position and scaled value, as ``_kernels/mlp/embedding.py`` wants."""
     is_missing, halves = np.isnan(column), knots.values / 2
-    if not knots.spread or len(halves) == 1:
+    if not knots.spread or len(halves) < 2:
         return np.where(is_missing, -1.0, MEDIAN), np.zeros(len(column))
     x = np.where(is_missing, knots.median, column) / 2
     below = np.clip(np.searchsorted(halves, x, "right") - 1, 0, len(halves) - 2)

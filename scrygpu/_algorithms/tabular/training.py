@@ -106,7 +106,7 @@ class Training:
                     self.losses[run].append(math.nan if value is None else float(value))
                     if outputs is None or (rows := run.samples.held_rows) is None:
                         improved.add(run)
-                    elif self._is_best(run, mean_loss(loss, outputs, rows)):
+                    elif self._is_best(run, mean_loss(loss, outputs[: len(rows)], rows)):
                         run.is_best = run.improved = True
                         improved.add(run)
                 for run in trainer.runs if epoch == length - 1 else ():

@@ -8,6 +8,7 @@ import numpy as np
 
 from scrygpu._algorithms.tabular.numbers import Knots, knots_of, place
 from scrygpu._compat.tabular.columns import Column
+from scrygpu._compat.tabular.text import check_is_category
 from scrygpu._kernels.mlp.embedding import Embedding
 from scrygpu._runtime.program import HostArray
 
@@ -24,17 +25,18 @@ def learn(e: Any, columns: Sequence[Column], weights: HostArray) -> None:
     is_inferred = isinstance(e.categorical_features, str)
     declared = listed | [is_inferred and column.has_category_dtype for column in columns]
     e.is_categorical_ = declared | [not column.is_numeric() for column in columns]
-    e.categories_, e._knots, e._vectors = [], [], []
+    e.categories_, e._knots, e._vectors, e._kinds = [], [], [], []
     for column, is_category, is_declared in zip(columns, e.is_categorical_, declared, strict=True):
         if not is_category:
             e._knots.append(tuple(knots_of(column.numbers()[used], weights[used])))
             continue
         levels, codes = column.levels(takes_dates=is_declared)
-        if not (is_declared or column.has_category_dtype):
-            column.check_is_category(levels)
         counts = dict.fromkeys(levels, 0)
         for level, count in zip(levels, np.bincount(codes, used).tolist(), strict=True):
             counts[level] += count
+        if not (is_declared or column.has_category_dtype):
+            check_is_category(column, counts)
+        e._kinds.append(_kinds_of(levels) | ({"dates"} if is_declared else set()))
         kept = sorted((level for level in counts if counts[level] >= _LEAST_ROWS), key=_order)
         e.categories_.append(np.array(kept, object))
         e._vectors.append(1 + (len(kept) > _LEVELS_FOR_ONE_VECTOR))
@@ -55,24 +57,33 @@ def encode(e: Any, columns: Sequence[Column]) -> HostArray:
     out = np.empty((kind.columns, len(columns[0].values)), np.float32)
     numeric = (column for column, own in zip(columns, e.is_categorical_, strict=True) if not own)
     for feature, (column, knots) in enumerate(zip(numeric, e._knots, strict=True)):
-        out[2 * feature], out[2 * feature + 1] = place(column.numbers(), Knots(*knots))
+        # A column that was empty in the fit may now hold anything, which can teach nothing.
+        numbers = column.numbers() if len(knots[0]) else np.full(out.shape[1], np.nan)
+        out[2 * feature], out[2 * feature + 1] = place(numbers, Knots(*knots))
     others = (column for column, own in zip(columns, e.is_categorical_, strict=True) if own)
     slot, first = 2 * kind.numbers, 0
-    for column, known, vectors in zip(others, e.categories_, e._vectors, strict=True):
-        codes = _codes(column, known)
+    for column, known, kinds, vectors in zip(
+        others, e.categories_, e._kinds, e._vectors, strict=True
+    ):
+        codes = _codes(column, known, kinds)
         for start in accumulate([len(known) + 1] * (vectors - 1), initial=first):
             out[slot], slot = start + codes, slot + 1
         first += vectors * (len(known) + 1)
     return np.ascontiguousarray(out.T)
 
 
-def _codes(column: Column, known: HostArray) -> HostArray:
+def _kinds_of(levels: list[Any]) -> set[str]:
+    return {"text" if isinstance(x, str) else "numbers" for x in levels if x is not None}
+
+
+def _codes(column: Column, known: HostArray, kinds: set[str]) -> HostArray:
     """Number each row's level from 1, with 0 for one that is rare or unseen."""
-    levels, codes = column.levels(takes_dates=True)
-    before, now = ({isinstance(x, str) for x in own if x is not None} for own in (known, levels))
+    levels, codes = column.levels(takes_dates="dates" in kinds)
+    before, now = kinds - {"dates"}, _kinds_of(levels)
     if before and now and before.isdisjoint(now):
-        held, holds = ("text", "numbers") if True in before else ("numbers", "text")
-        raise ValueError(f"Column {column.name} held {held} in fit, but now holds {holds}.")
+        raise ValueError(
+            f"Column {column.name} held {min(before)} in fit, but now holds {min(now)}."
+        )
     numbers = {level: number for number, level in enumerate(known, 1)}
     return np.array([numbers.get(level, 0) for level in levels])[codes]
 
@@ -84,7 +95,7 @@ def _order(level: Any) -> tuple[int, Any]:
 def _listed(e: Any, count: int) -> HostArray:
     """Return the mask that ``categorical_features`` gives by names, by places or as a mask."""
     given, mask = e.categorical_features, np.zeros(count, bool)
-    if given is None or isinstance(given, str) or not len(given := np.asarray(given)):
+    if given is None or isinstance(given, str) or not len(given := np.asarray(list(given))):
         return mask
     if given.dtype.kind == "b":
         if given.shape != mask.shape:

@@ -20,6 +20,8 @@ from scrygpu._runtime.program import HostArray
 # With fewer rows, held-out ones would be missed more than they would tell.
 _FEWEST_TO_SPLIT = 100
 _EPOCHS_UNWATCHED = 56
+# Of the mean weight.
+_HEAVIEST = 2.0
 
 
 class _Rows(NamedTuple):
@@ -50,7 +52,7 @@ def prepare(
     architecture = Architecture(
         (WIDTH * kind.slots, *hidden, outputs), "relu", loss, embedding=kind
     )
-    problem = _problem(architecture, [train] if held is None else [train, held])
+    problem, splits = _problem(architecture, [train] if held is None else [train, held], splits)
     runs = _runs(e, problem, splits, train, rng)
     is_unwatched = is_small and e.early_stopping and held is None
     max_iter = min(e.max_iter, _EPOCHS_UNWATCHED) if is_unwatched else e.max_iter
@@ -104,15 +106,23 @@ def _splits(e: Any, train: _Rows, held: _Rows | None, rng: np.random.RandomState
     return [Split(np.arange(count), given)] * int(e.n_estimators)
 
 
-def _problem(architecture: Architecture, parts: Sequence[_Rows]) -> Problem:
-    X, y = (
-        np.concatenate(own) if parts[1:] else own[0] for own in list(zip(*parts, strict=True))[:2]
-    )
+def _problem(
+    architecture: Architecture, parts: Sequence[_Rows], splits: list[Split]
+) -> tuple[Problem, list[Split]]:
+    """Join the training and validation rows, and spread a heavy row's weight over several visits.
+
+    In one visit it could outweigh only its own minibatch, and Adam would damp its step.
+    """
     relative = [part.weights / part.weights.max() for part in parts]
-    weights = np.concatenate([own / own.mean() for own in relative]).astype(np.float32)
-    # So that a minibatch's total weight has a reciprocal in float32.
-    own = None if (weights == 1).all() else np.maximum(weights, np.float32(1e-20))
-    return Problem(architecture, X, y, own, np.dtype(np.float32))
+    weights = np.concatenate([own / own.mean() for own in relative])
+    X, y = (np.concatenate([*own, own[0][:1]]) for own in list(zip(*parts, strict=True))[:2])
+    if (weights == 1).all():
+        return Problem(architecture, X, y, None, np.dtype(np.float32)), splits
+    copies = np.ceil(weights / _HEAVIEST).clip(1).astype(np.intp)
+    # The floor leaves a minibatch's total a reciprocal in float32. The last row is the filler.
+    shares = np.r_[np.maximum(weights / copies, 1e-20), 0].astype(np.float32)
+    problem = Problem(architecture, X, y, shares, np.dtype(np.float32))
+    return problem, members.with_repeats(splits, copies, len(weights))
 
 
 def _runs(

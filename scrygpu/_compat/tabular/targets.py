@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from scrygpu._compat.private import common
 from scrygpu._compat.steps import on_host
+from scrygpu._compat.tabular.columns import is_missing
 from scrygpu._runtime.program import HostArray
 
 
@@ -22,7 +23,12 @@ def checked(
             f"{type(e).__name__} requires y{suffix} to be passed, but the target y is None"
         )
     dtype = None if is_classifier(e) else np.float64
-    y = check_array(on_host(y), ensure_2d=False, dtype=dtype, input_name="y", estimator=e)
+    y, name = on_host(y), f"y{suffix}"
+    if (given := np.asarray(y)).dtype.kind in "mM" and not is_classifier(e):
+        raise ValueError(f"{name} holds dates or times. Turn them into numbers, such as days.")
+    if given.dtype.kind == "O" and any(map(is_missing, given.ravel())):
+        raise ValueError(f"Input {name} contains NaN or missing values. Drop those rows.")
+    y = check_array(y, ensure_2d=False, dtype=dtype, input_name=name, estimator=e)
     y = column_or_1d(y, warn=True)
     if len(y) != rows:
         raise ValueError(
@@ -30,13 +36,18 @@ def checked(
             f"rows, and y{suffix} has {len(y):,}."
         )
     if is_classifier(e):
-        if y.dtype.kind == "O" and None in set(y):
-            raise ValueError(f"y{suffix} has missing values. Drop those rows.")
         check_classification_targets(y)
+    if suffix and np.shape(weights) not in ((), y.shape):
+        raise ValueError(f"sample_weight{suffix} has the shape {np.shape(weights)}, not {y.shape}.")
     weights = common.check_sample_weight(
         on_host(weights), y, dtype=np.float64, ensure_non_negative=True
     )
-    return y, np.asarray(weights, np.float64)
+    return y, _below_one(np.asarray(weights, np.float64))
+
+
+def _below_one(weights: HostArray) -> HostArray:
+    """Scale by a power of two, which is exact, so that no sum or product can overflow."""
+    return np.asarray(np.ldexp(weights, -np.frexp(weights.max())[1]))
 
 
 def learn(e: Any, y: HostArray, weights: HostArray) -> None:
@@ -73,4 +84,4 @@ def encode(e: Any, y: HostArray, weights: HostArray) -> tuple[HostArray, HostArr
     if len(unknown := np.setdiff1d(y, e.classes_)):
         raise ValueError(f"y_val has classes that y lacks: {unknown.tolist()}.")
     labels = np.searchsorted(e.classes_, y)
-    return labels, weights * e._class_weights[labels]
+    return labels, weights * _below_one(e._class_weights)[labels]
