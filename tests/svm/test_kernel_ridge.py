@@ -25,7 +25,10 @@ def both(device, X, y, weights=None, **params):
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid", "precomputed"])
 def test_each_target_has_its_alpha(device, kernel):
     X, y = curve(150)
-    X, Y = X @ X.T if kernel == "precomputed" else X, np.column_stack([y, 1e9 * y, 0 * y])
+    X, Y = (
+        X @ X.T + np.tri(150, k=-1) / 99 if kernel == "precomputed" else X,
+        np.column_stack([y, 1e9 * y, 0 * y]),
+    )
     weights, gamma = np.arange(150) % 4 * 0.7, 0.002 if kernel == "sigmoid" else None
     got, want = both(device, X, Y, weights, kernel=kernel, gamma=gamma, alpha=[0.5, 3, 0.5])
     scale = [1, 1e9, 1]

@@ -216,3 +216,18 @@ def test_an_unsolvable_problem_gives_scikit_learns_error(params):
     X, y = groups(60)
     with pytest.raises(ValueError, match="not finite"):
         scrygpu.SVC(**params, device="cpu").fit(X, y)
+
+
+def test_an_outlying_target_does_not_stall_the_solver(device):
+    X, y = curve(200)
+    y[0] = 3e9
+    assert_optimal(fit("SVR", X, y, device), X, y)
+
+
+def test_an_indefinite_precomputed_kernel_is_libsvms_with_its_rows_numbered_right():
+    (X, y), weights = groups(200), np.arange(200) % 3 * 1.0
+    K, used = np.tanh(X @ X.T), np.flatnonzero(weights)
+    got = scrygpu.SVC(kernel="precomputed").fit(K, y, weights)
+    want = svm.SVC(kernel="precomputed").fit(K[np.ix_(used, used)], y[used], weights[used])
+    assert_array_equal(got.support_, used[want.support_])
+    assert_allclose(outputs(got, K), outputs(want, K[:, used]))

@@ -112,8 +112,8 @@ def _solve(cache: _Cache, duals: Sequence[Dual]) -> Iterator[Solution]:
     from scrygpu._algorithms.svm import loops
 
     layouts = cache.wave.layout(duals)
-    # With the targets' middle taken off, a far offset costs the residuals no digits.
-    middles = [(dual.target.min() + dual.target.max()) / 2 for dual in duals]
+    # With the targets' median taken off, a far offset costs the residuals no digits.
+    middles = [np.median(dual.target) if len(dual.classes) == 1 else 0 for dual in duals]
     states = np.concatenate(
         [
             field

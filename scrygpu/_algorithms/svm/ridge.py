@@ -20,7 +20,7 @@ _MOST_STEPS = 30
 _LEAST_ROWS, _ROWS_FOR_A_TARGET = 1500, 100
 # Of the matrix's trace: with less on the diagonal, float32 seldom gets anywhere.
 _LEAST_SHIFT = 1e-7
-_ROUGH = "alpha is too small beside the kernel's values for float32; raise it to use the GPU"
+_ROUGH = "float32 cannot factor this kernel, or alpha is too small; scale X, or raise alpha"
 _SINGULAR = "the kernel matrix is singular or indefinite; raise alpha"
 
 

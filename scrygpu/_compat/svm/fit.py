@@ -90,6 +90,9 @@ class Request(NamedTuple):
     def by_libsvm(self) -> None:
         weights = np.ascontiguousarray(self.sample_weight)
         names.dense_fit(self.e, self.X, self.y, weights, *self[4:])
+        if len(weights):
+            # libsvm numbers only the rows that have weight, and then misreads a precomputed kernel.
+            self.e.support_ = np.flatnonzero(weights > 0)[self.e.support_].astype(np.int32)
 
     def store(self, machine: Machine, vectors: HostArray | None = None) -> None:
         """Set what libsvm would. ``vectors`` stand in for the support vectors."""
@@ -168,11 +171,14 @@ def solve(
         return CPU_RATES.seconds(ours) + ours.host_seconds < theirs.host_seconds
 
     least, share, most = _SHARES
-    if is_gain := kernel.is_definite and gains(most):
+    is_definite = kernel.is_definite
+    if kernel.name == "precomputed" and gains(most):
+        is_definite = _seems_definite(X)
+    if is_gain := is_definite and gains(most):
         share = share if gains(least) else _probed_share(requests[0])
         is_gain = gains(share)
     on_gpu, on_cpu, theirs = estimates(share)
-    refused = refusal(kernel.gpu_problem(width), slower=None if kernel.is_definite else _INDEFINITE)
+    refused = refusal(kernel.gpu_problem(width), slower=None if is_definite else _INDEFINITE)
     routes: list[Route[list[Machine] | None]] = [Route("gpu", on_gpu, by_us, refusal=refused)]
     routes += [Route("cpu", on_cpu, by_us)] * is_gain + [by_sklearn(otherwise, theirs)]
     method = "fit" if len(requests) == 1 else f"fit (batch of {len(requests)})"
@@ -202,30 +208,38 @@ def _cache_bytes(requests: Sequence[Request]) -> float:
     return min(sum(sizes), max(*sizes, _SHARE_OF_MEMORY * memory_bytes()), memory_bytes() / 2)
 
 
+def _seems_definite(K: HostArray) -> bool:
+    """Whether a sample of a precomputed kernel is positive semidefinite, to float32's rounding."""
+    every = 1 + len(K) // _PROBED_ROWS
+    values = np.linalg.eigvalsh(K[::every, ::every])
+    return bool(values[0] >= -1e-5 * values[-1])
+
+
 def _probed_share(request: Request) -> float:
     """Estimate the support vectors' share from libsvm's fit of a few rows.
 
     An easy problem has so few that libsvm is done before our loops have loaded.
     """
-    e, count, classes = request.e, len(request.y), request.classes
+    e, limits = request.e, request.limits()
     # Evenly through the classes, or the targets.
-    rows = np.argsort(request.y, kind="stable")[:: max(1, count // _PROBED_ROWS)]
-    is_given = request.kernel == "precomputed"
+    used = np.flatnonzero(limits)
+    rows = used[np.argsort(request.y[used], kind="stable")][:: max(1, len(used) // _PROBED_ROWS)]
     kernel = kernel_of(e)._asdict() | {"degree": e.degree}
     names.set_verbosity(0)
-    dual_coef = names.libsvm_fit(
-        request.X[np.ix_(rows, rows)] if is_given else request.X[rows],
+    support, _, _, dual_coef, *_ = names.libsvm_fit(
+        request.X[np.ix_(rows, rows)] if request.kernel == "precomputed" else request.X[rows],
         request.y[rows],
         svm_type=request.solver_type,
         kernel=kernel.pop("name"),
-        C=e.C,
+        sample_weight=limits[rows],
         epsilon=e.epsilon,
         max_iter=20 * _PROBED_ROWS,
         **kernel,
-    )[3]
-    size = len(rows) * max(1, classes - 1)
-    bounded = np.count_nonzero(np.abs(dual_coef) >= e.C) / size
+    )
+    size, sampled = len(rows) * max(1, len(dual_coef)), len(rows) / len(used)
+    bounded = np.count_nonzero(np.abs(dual_coef) >= limits[rows][support]) / size
     free = np.count_nonzero(dual_coef) / size - bounded
-    # Misfits keep their share as rows are added, and the vectors on the margin grow more slowly.
-    thinning = (len(rows) / count) ** (0.5 * (1 - free - bounded))
-    return float(np.clip((bounded + free) * thinning, _SHARES[0], _SHARES[-1]))
+    # Misfits keep most of their share as rows are added. The vectors on the margin thin out.
+    rest = 1 - bounded - free
+    share = bounded * sampled ** (0.15 * rest) + free * sampled ** (0.5 * rest)
+    return float(np.clip(share, _SHARES[0], _SHARES[-1]))

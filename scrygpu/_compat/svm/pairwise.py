@@ -47,7 +47,12 @@ def kernels(
 
     kernel, reason = _own_kernel(metric, params, width), why_sklearn(common, *given)
     if kernel is None or reason or not m * n * width:
-        reason = reason or f"metric={metric!r}, as given, is CPU-only; metric='rbf' can use the GPU"
+        is_known = isinstance(metric, str) and KERNELS.get(metric, "precomputed") != "precomputed"
+        reason = reason or (
+            "such shapes or parameters are CPU-only; pass matrices, and a gamma of 0 or more"
+            if is_known
+            else f"metric={metric!r} is CPU-only; metric='rbf' can use the GPU"
+        )
         return execute(Op(op, "kernels"), [no_gpu(reason), by_sklearn(theirs)], device)[0]
 
     def ours(chosen: Any) -> HostArray:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import issymmetric
 from scipy.sparse import issparse
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.utils.validation import validate_data
@@ -40,7 +41,7 @@ KERNELS = {name: name for name in ("linear", "poly", "rbf", "sigmoid", "precompu
 KERNELS["polynomial"] = "poly"
 # The matrix and its factor, in float64 if float32 will not do.
 _BYTES_FOR_AN_ENTRY = 16
-_ODD = "alpha or sample_weight is negative, or does not suit y; correct it to use the GPU"
+_ODD = "negative weights or alphas, and odd shapes, are CPU-only; pass an alpha for each target"
 
 Matrix = Callable[[Kernel, HostArray], HostArray]
 
@@ -130,7 +131,9 @@ def _kernel_of(e: Any, X: HostArray) -> Kernel:
 
 def _matrix(kernel: Kernel, X: HostArray) -> HostArray:
     if kernel.name == "precomputed":
-        return np.asarray(X, np.float64)
+        K = np.asarray(X, np.float64)
+        # scikit-learn reads only the upper triangle.
+        return K if issymmetric(K) else np.where(np.tri(len(K), dtype=bool), K.T, K)
     return whole_matrix(CPU, kernel, X, X, np.float64)
 
 
