@@ -39,4 +39,4 @@ def check_is_category(column: Column, counts: dict[Any, int]) -> None:
             f"Convert it, with NaN for what is missing, {_DECLARE}."
         )
     if lone > 0.95:
-        warn(f"Column {column.name} is of no use as a category, since its values do not recur.")
+        warn(f"Column {column.name} is of no use, since its values do not recur; drop it.")
