@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -22,8 +23,11 @@ _ALWAYS_FITS = 2**28
 # A thread's stack, its arena in malloc and its buffer in OpenBLAS, which exits if refused one.
 _THREAD_ADDRESS_SPACE = 2**27
 
+# Where SciPy's wheels keep their libraries.
+_IN_SCIPY = re.compile(r"scipy(\.libs|[/\\]\.dylibs)[/\\]")
+
 _lock = fork.new_lock()
-_maps_running = 0
+_holders = {"all": 0, "scipy": 0}
 _blas_limit: Any = None
 _worker = threading.local()
 
@@ -48,7 +52,7 @@ def parallel_map(
     :func:`until_abandoned`.
     """
     todo = list(items)
-    workers = 1 if len(todo) < 2 or _maps_running else min(len(todo), threads or thread_count())
+    workers = 1 if len(todo) < 2 or _holders["all"] else min(len(todo), threads or thread_count())
     if workers > 1:
         workers = min(workers, address_space_left() // _THREAD_ADDRESS_SPACE)
     if workers <= 1:
@@ -132,18 +136,41 @@ def _loaded_blas(_with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def single_threaded_blas() -> contextlib.AbstractContextManager[None]:
+    return _limiting("all")
+
+
+def one_blas_pool() -> contextlib.AbstractContextManager[None]:
+    """Keep SciPy's own BLAS to one thread, for code that takes turns between it and NumPy's.
+
+    Each one's idle threads spin on the cores that the other's need, which can triple the time.
+    """
+    return _limiting("scipy")
+
+
 @contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """The limit is process-wide, so only the last of several callers may lift it."""
-    global _maps_running, _blas_limit
+def _limiting(which: str) -> Iterator[None]:
+    """The limits are process-wide, so only the last of several callers may lift one."""
     with _lock:
-        if not _maps_running:
-            _blas_limit = _blas().limit(limits=1)
-        _maps_running += 1
+        _holders[which] += 1
+        if _holders[which] == 1:
+            _apply_limits()
     try:
         yield
     finally:
         with _lock:
-            _maps_running -= 1
-            if not _maps_running:
-                _blas_limit.restore_original_limits()
+            _holders[which] -= 1
+            if not _holders[which]:
+                _apply_limits()
+
+
+def _apply_limits() -> None:
+    global _blas_limit
+    if _blas_limit is not None:
+        _blas_limit.restore_original_limits()
+    blas, _blas_limit = _blas(), None
+    if _holders["all"]:
+        _blas_limit = blas.limit(limits=1)
+    elif _holders["scipy"] and len(blas.lib_controllers) > 1:
+        paths = [library.filepath for library in blas.lib_controllers]
+        _blas_limit = blas.select(filepath=list(filter(_IN_SCIPY.search, paths))).limit(limits=1)

@@ -139,3 +139,22 @@ def test_entries_say_which_are_one_card(records_folder, monkeypatch, capsys, nam
     for adapter in scrygpu.devices():
         said = f"gpu:{adapter.index}  {adapter}\n       the same card as gpu:{adapter.same_card_as}"
         assert (said in printed) == (adapter.same_card_as is not None)
+
+
+def test_limits_on_blas_may_end_in_any_order():
+    import scipy.linalg  # noqa: F401 (it loads SciPy's BLAS)
+
+    blas = ThreadpoolController().select(user_api="blas")
+
+    def threads():
+        return sorted(library.num_threads for library in blas.lib_controllers)
+
+    with blas.limit(limits=2):
+        before, first, second = threads(), _host.one_blas_pool(), _host.single_threaded_blas()
+        first.__enter__()
+        assert threads() == [1] * (len(before) - 1) + before[-1:]
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert set(threads()) <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -27,6 +27,7 @@ from scrygpu._dispatch.rows import DeviceMatrix
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.cpu import CPU
 from scrygpu._runtime.errors import DeviceError, Unsupported
+from scrygpu._runtime.host import one_blas_pool
 from scrygpu._runtime.profile import note_float64_step
 from scrygpu._runtime.program import Device, HostArray
 
@@ -168,7 +169,8 @@ class _Fit:
         respelt = parameters.without_deprecations(e) if self.is_checked else {}
         given = {name: getattr(e, name) for name in respelt}
         vars(e).update(respelt)
-        _fit_by_sklearn(e, X.astype(np.float64) if widen else X, self.y, self.sample_weight)
+        with one_blas_pool():
+            _fit_by_sklearn(e, X.astype(np.float64) if widen else X, self.y, self.sample_weight)
         vars(e).update(given)
         if widen:
             set_floats(e, np.dtype(np.float32), coef_=e.coef_, intercept_=e.intercept_)
