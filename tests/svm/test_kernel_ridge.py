@@ -86,7 +86,7 @@ def test_a_matrix_that_cannot_fit_is_refused_at_once(kernel):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("metric", ["rbf", "linear", "polynomial", "sigmoid"])
 def test_matrices_are_scikit_learns(device, metric, dtype):
-    X, Y = curve(500, 7)[0].astype(dtype), curve(67, 7, 1)[0].astype(dtype)
+    X, Y = curve(730, 7)[0].astype(dtype), curve(67, 7, 1)[0].astype(dtype)
     options = {"metric": metric, "filter_params": True, "gamma": 0.3, "degree": 5, "coef0": -1}
     close = 1e-12 if (device, dtype) == ("cpu", "f8") else 2e-6
     for other in (None, Y):
@@ -96,7 +96,7 @@ def test_matrices_are_scikit_learns(device, metric, dtype):
 
 
 def test_an_rbf_far_from_the_origin_keeps_its_digits(device):
-    X = curve(450)[0] + 1e8
+    X = curve(730)[0] + 1e8
     got = scrygpu.rbf_kernel(X, gamma=0.5, device=device)
     assert_allclose(
         got, np.exp(-0.5 * cdist(X, X, "sqeuclidean")), 0, 1e-6 if device == "gpu" else 1e-13

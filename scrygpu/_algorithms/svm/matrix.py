@@ -15,7 +15,7 @@ from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.program import Device, HostArray, Program
 from scrygpu._runtime.tensor import Tensor
 
-_HOST_SIDE = 384
+_HOST_SIDE = 256
 _GPU_SIDE = 4096
 # Of the largest value that an entry in its row could have.
 _GPU_TOLERANCE = 1e-4
@@ -48,7 +48,7 @@ def _fill_on_host(left: Points, right: Points, out: HostArray) -> None:
             np.minimum(arguments, 0, out=arguments)
         values = apply(left.kernel, arguments.astype(out.dtype, copy=False))
         if left is right and rows == columns:
-            values = np.triu(values) + np.triu(values, 1).T
+            values = np.minimum(values, values.T)  # which differ by rounding at most
         out[rows, columns] = values
         if left is right and rows != columns:
             out[columns, rows] = values.T

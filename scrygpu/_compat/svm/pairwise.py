@@ -21,6 +21,7 @@ from scrygpu._runtime.program import HostArray
 
 # With fewer rows on either side, preparing the other takes longer than our blocks save.
 _LEAST_SIDE = 64
+_LEAST_ENTRIES = 2**19
 
 
 def kernels(
@@ -67,7 +68,7 @@ def kernels(
     routes = [Route("gpu", on_gpu, ours, refusal=refusal(kernel.gpu_problem(width), slower=slower))]
     # For the others scikit-learn is little more than one product, in the input's own dtype.
     gains = kernel.name == "rbf" or (kernel.name == "poly" and dtype == np.float64)
-    if gains and min(m, n) >= _LEAST_SIDE:
+    if gains and min(m, n) >= _LEAST_SIDE and m * n >= _LEAST_ENTRIES:
         routes.append(Route("cpu", on_cpu, ours))
     else:
         routes.append(by_sklearn(theirs, on_cpu * (dtype.itemsize / 8)))
