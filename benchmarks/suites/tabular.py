@@ -28,7 +28,7 @@ def jobs(settings: Settings) -> Iterator[Job]:
         ]
         yield Job("defaults", f"TabularMLPClassifier().fit on {data}", contenders, repeats=1)
         # One cycle is the same work for all, however their members would stop.
-        params |= {"max_iter": 15}
+        params = params | {"max_iter": 15}
     ours = partial(_scrygpu, data, params)
     contenders = [
         *settings.torch(partial(_torch, data, params), tolerance=OTHER_DRAWS),

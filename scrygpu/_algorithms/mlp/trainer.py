@@ -1,5 +1,6 @@
 """Trains one or more models by SGD or Adam, an epoch to a readback."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ from scrygpu._kernels.mlp.minibatch import StepPlan, set_dropout_keys
 from scrygpu._kernels.products.activations import slope_dtype
 from scrygpu._runtime.cost import Cost
 from scrygpu._runtime.gpu import SUBMIT_SECONDS
-from scrygpu._runtime.host import until_abandoned
+from scrygpu._runtime.host import single_threaded_blas, until_abandoned
 from scrygpu._runtime.interrupts import hold_interrupts
 from scrygpu._runtime.memory import spans
 from scrygpu._runtime.profile import note_decision
@@ -167,7 +168,9 @@ class Trainer:
             self._run_steps(samples, totals[:, part], part)
             steps = part.stop - part.start
             if self.validation is not None and part.stop == len(self._batches):
-                raw, *logs = self.validation.outputs(*self.plan.logs(steps))
+                # BLAS's threads would go on spinning on the cores that the compiled steps need.
+                with single_threaded_blas() if self._compiled else contextlib.nullcontext():
+                    raw, *logs = self.validation.outputs(*self.plan.logs(steps))
             else:
                 logs = self.device.read(*self.plan.logs(steps))
             sums[:, part] = self.plan.sums(steps, *logs)
