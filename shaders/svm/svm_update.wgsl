@@ -18,8 +18,8 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> variables: array<Variable>;
 
 const ROUNDING = 5.97e-8;
-// Those of a change, of its product, and of the 64 + 2 additions that follow.
-const ROUNDINGS = 70.0;
+// Those of a change, of its product, and of the 7 + 7 + 2 additions that follow.
+const ROUNDINGS = 19.0;
 
 // Each thread's sum, and the sum of its terms' magnitudes.
 var<workgroup> sums: array<vec2<f32>, 256>;
@@ -32,13 +32,17 @@ fn work(group: u32, thread: u32) {
     let first = share.x * WORKING_SET + thread / 64u * 64u;
 
     var sum = vec2(0.0);
-    for (var place = first; place < first + 64u; place++) {
-        let change = changes[place];
-        if change.x != 0u {
-            let start = select(change.z, change.y, variable < problem.first_size);
-            let term = bitcast<f32>(change.x) * cache[start + column];
-            sum += vec2(term, abs(term));
+    for (var run = first; run < first + 64u; run += 8u) {
+        var run_sum = vec2(0.0);
+        for (var place = run; place < run + 8u; place++) {
+            let change = changes[place];
+            if change.x != 0u {
+                let start = select(change.z, change.y, variable < problem.first_size);
+                let term = bitcast<f32>(change.x) * cache[start + column];
+                run_sum += vec2(term, abs(term));
+            }
         }
+        sum += run_sum;
     }
     sums[thread] = sum;
     workgroupBarrier();

@@ -231,3 +231,12 @@ def test_an_indefinite_precomputed_kernel_is_libsvms_with_its_rows_numbered_righ
     want = svm.SVC(kernel="precomputed").fit(K[np.ix_(used, used)], y[used], weights[used])
     assert_array_equal(got.support_, used[want.support_])
     assert_allclose(outputs(got, K), outputs(want, K[:, used]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_large_array_gets_scikit_learns_gamma(dtype):
+    X, y = curve(20, 30_000)
+    X = (X + 1e3).astype(dtype)
+    got = fit("SVR", X, y, "cpu")
+    assert got.gamma == "scale"
+    assert_allclose(got._gamma, svm.SVR().fit(X, y)._gamma, 1e-13)

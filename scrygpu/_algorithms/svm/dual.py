@@ -121,10 +121,12 @@ def slopes(
 
     At the optimum no gain is above any loss. Within ``margin`` of a bound counts as on it.
     """
-    up = residual + np.where(coef >= -margin, -dual.epsilon, dual.epsilon)
-    down = residual + np.where(coef <= margin, dual.epsilon, -dual.epsilon)
-    up[coef >= dual.high - margin], down[coef <= dual.low + margin] = -np.inf, np.inf
-    return up, down
+    up = down = residual
+    if dual.epsilon:
+        up = residual + np.where(coef >= -margin, -dual.epsilon, dual.epsilon)
+        down = residual + np.where(coef <= margin, dual.epsilon, -dual.epsilon)
+    may_rise, may_fall = coef < dual.high - margin, coef > dual.low + margin
+    return np.where(may_rise, up, -np.inf), np.where(may_fall, down, np.inf)
 
 
 def solution(dual: Dual, coef: HostArray, residual: HostArray, iterations: int) -> Solution:

@@ -15,24 +15,26 @@ from scrygpu._algorithms.svm.dual import (
     uncentred,
     waves,
 )
-from scrygpu._algorithms.svm.expansion import Expansion, exact_sums
 from scrygpu._algorithms.svm.points import Points, centre_of
 from scrygpu._algorithms.svm.refinement import Refinement
-from scrygpu._kernels.products.padding import row_pitch
+from scrygpu._kernels.products.padding import padded_zeros, row_pitch
 from scrygpu._kernels.svm import smo
-from scrygpu._kernels.svm.matrix import ROUNDING
+from scrygpu._kernels.svm.matrix import ROUNDING, entry_bounds, sum_roundings
 from scrygpu._runtime.errors import PrecisionLost, Unsupported
 from scrygpu._runtime.gpu import GpuDevice
-from scrygpu._runtime.host import parallel_map
+from scrygpu._runtime.host import parallel_map, repeatable_map, until_abandoned
 from scrygpu._runtime.memory import largest_that_fits, spans
 from scrygpu._runtime.precision import largest_magnitude
 from scrygpu._runtime.program import HostArray, Program
+from scrygpu._runtime.tensor import Tensor
 
 _MOST_REFINEMENTS = 8
 _ROUNDS_TO_A_READBACK = (4, 32)
 # The GPU aims below tol, so that its rounding seldom calls for another refinement.
 _AIM = 0.75
 _RANGE = 1e16
+_CHECKED_SIDE = 384
+_UPLOADED_VALUES = 2**18
 _SLOW = "its iterations are too many to gain from a GPU; scale X, or lower C"
 _ROUGH = "float32 cannot reach tol with this C and kernel; scale X, lower C or raise tol"
 
@@ -73,10 +75,11 @@ class _Rows:
             self._magnitudes = self._upload_matrix()
             self._errors = ROUNDING * self._magnitudes
         else:
-            points = Points(kernel, data.X, self._centre, np.float32, self._numbers)
-            points.check_range()
-            self._errors, self._magnitudes = points.gpu_bounds(points)
-            self._points = points.put(gpu)
+            width = data.X.shape[1]
+            self._points = padded_zeros(gpu, (wave.columns, width))
+            norms = self._upload_rows(self._points)
+            bounds = entry_bounds(kernel, norms, norms.max(), sum_roundings(width))
+            self._errors, self._magnitudes = bounds
             self.cache = largest_that_fits(partial(smo.Cache, gpu, wave.edges), capacity, least)
 
     def solve(self, duals: Sequence[Dual]) -> list[Solution]:
@@ -93,6 +96,16 @@ class _Rows:
         return [
             uncentred(s, self._data.X, r, self._centre) for s, r in zip(found, rows, strict=True)
         ]
+
+    def _upload_rows(self, target: Tensor) -> HostArray:
+        """Prepare and upload the rows a piece at a time, and return their norms."""
+        (kernel, X, _), squares = self._data, []
+        for own in spans(len(self._numbers), 1 + _UPLOADED_VALUES // X.shape[1]):
+            points = Points(kernel, X, self._centre, np.float32, self._numbers[own])
+            points.check_range()
+            points.put(self._gpu, room=target[own])
+            squares.append(points.squares)
+        return np.sqrt(np.concatenate(squares))
 
     def _upload_matrix(self) -> HostArray:
         """Fill the cache with a precomputed kernel, and return each row's largest magnitude."""
@@ -118,12 +131,22 @@ class _Rows:
         self, rows: HostArray, wanted: HostArray, support: HostArray, weights: HostArray
     ) -> HostArray:
         kernel, X, _ = self._data
-        vectors = rows[support] if kernel.name == "precomputed" else X[rows[support]]
-        queries = X[rows[wanted]]
-        if kernel.name == "linear":
-            vectors, queries = vectors - self._centre, queries - self._centre
-        model = Expansion(kernel, vectors, weights, np.array([0, len(support)]))
-        return exact_sums(model, queries)[:, 0]
+        if kernel.name == "precomputed":
+            return np.asarray(X[np.ix_(rows[wanted], rows[support])] @ weights.T)
+        # Most of the wanted rows are support vectors, and are prepared once.
+        listed = np.r_[support, np.setdiff1d(wanted, support)]
+        places = np.empty(len(rows), np.intp)
+        places[listed] = np.arange(len(listed))
+        points = Points(kernel, X, self._centre, rows=rows[listed])
+        out = np.zeros((len(wanted), len(weights)))
+
+        def add_up(own: slice) -> None:
+            left = points.as_left(places[wanted[own]])
+            for columns in until_abandoned(spans(len(support), _CHECKED_SIDE)):
+                out[own] += points.block(left, columns) @ weights[:, columns].T
+
+        repeatable_map(add_up, spans(len(wanted), _CHECKED_SIDE))
+        return out
 
     def _refine(self, problems: Sequence[Refinement]) -> None:
         layout = self._wave.layout([problem.dual for problem in problems])

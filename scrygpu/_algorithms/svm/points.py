@@ -19,7 +19,7 @@ from scrygpu._runtime.tensor import Tensor
 # From this squared norm, a product loses over 1e-12 of an RBF's exponent.
 _FAR = 2.0**12
 _VANISHING_EXPONENT = -750.0
-_PIECE = 2**16
+_PIECE = 2**15
 _WORTH_THREADS = 2**21
 # Squares and sums of values below this stay within float32's range.
 _LARGEST = 1e16
@@ -57,10 +57,11 @@ class Points:
         def fill(share: slice) -> None:
             for piece in spans(share.stop - share.start, max(1, _PIECE // self.width)):
                 own = slice(share.start + piece.start, share.start + piece.stop)
-                x = X[own] if rows is None else X[rows[own]]
-                x = np.subtract(x, 0.0 if centre is None else centre, dtype=np.float64)
-                x *= math.sqrt(kernel.gamma)
-                self.values[own, : self.width], self.squares[own] = x, np.vecdot(x, x)
+                x = np.array(X[own], float) if rows is None else np.asarray(X[rows[own]], float)
+                if centre is not None:
+                    x -= centre
+                self.squares[own] = kernel.gamma * np.vecdot(x, x)
+                np.multiply(x, math.sqrt(kernel.gamma), out=self.values[own, : self.width])
                 if kernel.name == "rbf":
                     self.values[own, -2], self.values[own, -1] = -self.squares[own], 1
 

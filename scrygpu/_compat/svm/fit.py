@@ -24,7 +24,7 @@ from scrygpu._compat.svm.private import kernel_of, names, replacing, why_plain
 from scrygpu._dispatch.route import Route, by_sklearn, no_gpu, refusal
 from scrygpu._runtime import jit
 from scrygpu._runtime.cost import CPU_RATES, Cost
-from scrygpu._runtime.memory import memory_bytes
+from scrygpu._runtime.memory import memory_bytes, spans
 from scrygpu._runtime.program import HostArray
 
 _INDEFINITE = (
@@ -34,6 +34,8 @@ _INDEFINITE = (
 # The share of a problem's rows that are support vectors: the least, the usual and the most.
 _SHARES = 0.01, 0.3, 1.0
 _PROBED_ROWS = 256
+# BLAS keeps a dot product of this length on one thread, and so to one rounding.
+_PIECE = 2**13
 _CALIBRATION_REPEATS = 4.2
 _SHARE_OF_MEMORY = 1 / 8
 
@@ -98,7 +100,11 @@ class Request(NamedTuple):
         """Set what libsvm would. ``vectors`` stand in for the support vectors."""
         e = self.e
         if vectors is None:
-            vectors = np.empty((0, 0)) if self.kernel == "precomputed" else self.X[machine.support]
+            vectors = (
+                np.empty((0, 0))
+                if self.kernel == "precomputed"
+                else self.X.take(machine.support, 0)
+            )
         e.support_, e.support_vectors_ = machine.support.astype(np.int32), vectors
         e._n_support = np.resize(machine.counts, max(2, self.classes)).astype(np.int32)
         e.dual_coef_, e.intercept_ = machine.dual_coef, machine.intercept
@@ -125,8 +131,11 @@ def intercepted_fit(
 ) -> None:
     """Run scikit-learn's ``fit`` on a working copy, with ``then`` in the place of libsvm."""
     note_download(X, "the optimum is checked on the CPU")
+    given = e.gamma
+    e.gamma = _scaled_gamma(e, X) or given
     with replacing(e, _dense_fit=lambda *args, **more: then(Request(e, *args, **more))):
         _plain_fit(e, X, y, sample_weight)
+    e.gamma = given
 
 
 def solve(
@@ -194,6 +203,19 @@ def _fit_alone(request: Request) -> None:
         request.store(found[0])
 
 
+def _scaled_gamma(e: Any, X: Any) -> Any:
+    """Return what gamma="scale" comes to on a large array, without a copy of it. Or else None."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.flags.forc
+    if not (is_plain and X.size > 64 * _PIECE and isinstance(e.gamma, str) and e.gamma == "scale"):
+        return None
+    flat = X.ravel("K")
+    with np.errstate(all="ignore"):
+        mean = flat.mean(dtype=np.float64)
+        offsets = (flat[own] - mean for own in spans(flat.size, _PIECE))
+        gamma = len(X) / np.sum([x @ x for x in offsets])
+    return gamma if 0 < gamma < np.inf else None
+
+
 def _plain_fit(e: Any, *data: Any) -> None:
     plain_class(type(e)).fit(e, *map(on_host, data))
 
@@ -222,8 +244,8 @@ def _probed_share(request: Request) -> float:
     """
     e, limits = request.e, request.limits()
     # Evenly through the classes, or the targets.
-    used = np.flatnonzero(limits)
-    rows = used[np.argsort(request.y[used], kind="stable")][:: max(1, len(used) // _PROBED_ROWS)]
+    used, count = np.flatnonzero(limits), _PROBED_ROWS // (1 + (request.X.shape[1] > _PROBED_ROWS))
+    rows = used[np.argsort(request.y[used], kind="stable")][:: max(1, len(used) // count)]
     kernel = kernel_of(e)._asdict() | {"degree": e.degree}
     names.set_verbosity(0)
     support, _, _, dual_coef, *_ = names.libsvm_fit(

@@ -19,8 +19,8 @@ from scrygpu._runtime.tensor import Tensor
 ROUNDING = 2.0**-24
 MOST_FEATURES = 2**16
 _KINDS = ("linear", "poly", "sigmoid", "rbf", "rbf less one")
-# Of WGSL's exp, and of the tanh and expm1 that are built on it.
-_FUNCTION_ROUNDINGS = 32
+# Of the tanh that is built on WGSL's exp.
+_TANH_ROUNDINGS = 32
 # What flushing products to zero can lose.
 _UNDERFLOW = 1e-32
 
@@ -85,13 +85,14 @@ def entry_bounds(
     if kernel.name == "rbf":
         reach = norms + other_norm
         magnitude = np.minimum(1, reach**2)
-        arithmetic = roundings * np.minimum(1 / math.e, reach**2) + _FUNCTION_ROUNDINGS * magnitude
+        # WGSL's exp(-x) is within 3 + 2x steps, and small arguments take a series.
+        arithmetic = roundings * np.minimum(1 / math.e, reach**2) + np.minimum(8, 24 * reach**2)
         return ROUNDING * (arithmetic + 2 * reach * np.minimum(1, reach)) + _UNDERFLOW, magnitude
     reach = norms * other_norm + abs(kernel.coef0)
     error = roundings * ROUNDING * reach + _UNDERFLOW
     if kernel.name == "sigmoid":
         magnitude = np.minimum(1, reach)
-        return error + _FUNCTION_ROUNDINGS * ROUNDING * magnitude, magnitude
+        return error + _TANH_ROUNDINGS * ROUNDING * magnitude, magnitude
     degree, reach = kernel.degree, reach + error
     magnitude = reach**degree
     return degree * magnitude * (error / reach + ROUNDING) + _UNDERFLOW, magnitude
