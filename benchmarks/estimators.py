@@ -38,6 +38,8 @@ class Row:
     """Whether a fitted model runs shaders on float32 rows."""
     streams: bool = True
     """Whether it fits on a GPU that cannot hold a quarter of X."""
+    shards: bool = True
+    """Whether it fits on a GPU whose largest buffer holds a quarter of X."""
     own_draws: bool = False
     """Whether a seed gives another model than scikit-learn's, though one on both devices."""
     takes_labels: bool = False
@@ -199,6 +201,7 @@ _SILHOUETTE: Params = {
 # The rows and their working sets' kernel rows must stay on the device.
 _MACHINE: Params = {
     "streams": False,
+    "shards": False,
     "checks": {},
     "failed_checks": dict.fromkeys(_WEIGHTS, _SCALED_GAMMA),
     "placed": {},
@@ -386,6 +389,7 @@ _ROWS = [
         "KernelRidge",
         {"kernel": "rbf"},
         streams=False,
+        shards=False,
         failed_checks_on_gpu={_DENSE_WEIGHTS: _FLOAT32_SUMS},
         stored=_in_both_precisions("kernel_ridge", {"kernel": "rbf"} | _GPU),
         stays=(300, 20),

@@ -70,7 +70,8 @@ fn work(group: u32, thread: u32) {
     workgroupBarrier();
 
     var coef = before.coef;
-    var residual = before.residual;
+    // Near zero, a key's few digits can tell the steepest slopes apart.
+    var residual = before.residual - statuses[group].middle;
     var goal = 0.5 * problem.tol;
     var iteration = 0u;
     for (; iteration < MOST_ITERATIONS; iteration++) {

@@ -1,12 +1,14 @@
 // Replaces the older half of each problem's working set, or finds that the problem is solved.
 //
-// A workgroup scans one problem. Its variables fall into 64 stripes, and each stripe gives the one
+// A workgroup scans one problem. Its variables fall into up to 64 stripes, and each gives the one
 // that gains most by rising and the one that gains most by falling.
 
 {% include "lib/common.wgsl" %}
 {% include "lib/dual.wgsl" %}
 
 struct Params {
+    // A power of two.
+    stripes: u32,
     groups: u32,
 }
 
@@ -17,7 +19,7 @@ struct Params {
 @group(0) @binding(4) var<storage, read_write> chosen: array<u32>;
 @group(0) @binding(5) var<storage, read_write> statuses: array<Status>;
 
-const STRIPES = 64u;
+const MOST_STRIPES = 64u;
 
 // Each thread's best merits and their variables, for rising and for falling.
 var<workgroup> merits: array<vec2<f32>, 256>;
@@ -27,9 +29,9 @@ var<workgroup> extremes: array<atomic<u32>, 3>;
 fn work(group: u32, thread: u32) {
     let problem = problems[group];
     let status = statuses[group];
-    let fresh = group * WORKING_SET + status.rounds % 2u * 2u * STRIPES;
-    let kept = group * WORKING_SET + (status.rounds + 1u) % 2u * 2u * STRIPES + thread % STRIPES;
-    let kept_pair = vec2(chosen[kept], chosen[kept + STRIPES]);
+    let fresh = group * WORKING_SET + status.rounds % 2u * 2u * MOST_STRIPES;
+    let kept = group * WORKING_SET + (status.rounds + 1u) % 2u * 2u * MOST_STRIPES + thread % p.stripes;
+    let kept_pair = vec2(chosen[kept], chosen[kept + MOST_STRIPES]);
     if thread < 3u {
         atomicStore(&extremes[thread], 0u);
     }
@@ -56,24 +58,24 @@ fn work(group: u32, thread: u32) {
     atomicMax(&extremes[2], ordered(largest));
     workgroupBarrier();
 
-    let half_gap = 0.5 * float_from(atomicLoad(&extremes[0])) + 0.5 * float_from(atomicLoad(&extremes[1]));
+    let halves = 0.5 * vec2(float_from(atomicLoad(&extremes[0])), float_from(atomicLoad(&extremes[1])));
     let noise = problem.noise + problem.noise_factor * float_from(atomicLoad(&extremes[2]));
-    let is_done = status.is_done != 0u || !(half_gap >= 0.5 * max(problem.tol, noise));
-    if thread < STRIPES {
-        for (var other = thread + STRIPES; other < 256u; other += STRIPES) {
+    let is_done = status.is_done != 0u || !(halves.x + halves.y >= 0.5 * max(problem.tol, noise));
+    if thread < p.stripes {
+        for (var other = thread + p.stripes; other < 256u; other += p.stripes) {
             let wins = merits[other] > best;
             best = select(best, merits[other], wins);
             pick = select(pick, picks[other], wins);
         }
         chosen[fresh + thread] = select(pick.x, NONE, is_done);
-        chosen[fresh + thread + STRIPES] = select(pick.y, NONE, is_done || pick.x == pick.y);
+        chosen[fresh + thread + MOST_STRIPES] = select(pick.y, NONE, is_done || pick.x == pick.y);
         if is_done {
             chosen[kept] = NONE;
-            chosen[kept + STRIPES] = NONE;
+            chosen[kept + MOST_STRIPES] = NONE;
         }
     }
     if thread == 0u {
-        statuses[group] = Status(status.rounds + 1u, status.iterations, u32(is_done));
+        statuses[group] = Status(status.rounds + 1u, status.iterations, u32(is_done), halves.x - halves.y);
     }
 }
 

@@ -27,7 +27,9 @@ def too_much_data(bound, names):
     rounded = Data(np.round(64 * usual.X), usual.labels, usual.values)
     # As many values in fewer rows, for the work that grows as rows squared.
     wide = Data.of(500, width=256)
-    inputs = {"forest": rounded} | dict.fromkeys(("tsne", "impute", "hdbscan"), wide)
+    inputs = {"forest": rounded} | dict.fromkeys(
+        ("tsne", "impute", "hdbscan", "svm", "kernel_ridge"), wide
+    )
     quarter = usual.X.nbytes // 4
     if bound == "binding":
         the_gpu().max_elements = quarter // 4
@@ -55,6 +57,9 @@ def too_much_data(bound, names):
         if limit and not TABLE[name].streams:
             (warning,) = caught
             assert f"memory_limit={limit}" in str(warning.message)
+        elif not TABLE[name].shards:
+            (warning,) = caught
+            assert "addresses at most" in str(warning.message)
         else:
             assert not caught, (name, [w.message for w in caught])
             assert p.dispatches, name

@@ -240,3 +240,19 @@ def test_a_large_array_gets_scikit_learns_gamma(dtype):
     got = fit("SVR", X, y, "cpu")
     assert got.gamma == "scale"
     assert_allclose(got._gamma, svm.SVR().fit(X, y)._gamma, 1e-13)
+
+
+@pytest.mark.slow
+def test_a_cache_of_a_few_rows_still_reaches_the_optimum(gpu):
+    X, y = curve(1000)
+    with scrygpu.config_context(memory_limit=gpu.held_bytes + 300_000):
+        assert_optimal(fit("SVR", X, y, "gpu"), X, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tight_tol_is_met_where_the_intercept_is_far_from_the_targets_middle(device, seed):
+    X, y = curve(200, 20, seed)
+    y[0] = 30
+    model = fit("SVR", X, y, device, kernel="poly", coef0=1, tol=1e-7)
+    assert_optimal(model, X, y)
+    assert model.n_iter_ < 10_000

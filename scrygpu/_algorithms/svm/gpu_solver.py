@@ -57,7 +57,7 @@ def solve(gpu: GpuDevice, data: Data, duals: Sequence[Dual]) -> list[Solution]:
         rows = _Rows(gpu, data, wave, capacity_for(wave))
         state_of_one = 8 * max(len(duals[i].target) for i in wave.numbers) + 6 * smo.WORKING_SET
         most = min(smo.MOST_PROBLEMS, max(1, gpu.free_elements() // state_of_one))
-        for batch in wave.batches(duals, rows.cache.capacity, smo.WORKING_SET, most):
+        for batch in wave.batches(duals, rows.cache.capacity, rows.cache.working_set, most):
             found.update(zip(batch, rows.solve([duals[i] for i in batch]), strict=True))
         del rows
     return [found[number] for number in range(len(duals))]
@@ -68,7 +68,7 @@ class _Rows:
 
     def __init__(self, gpu: GpuDevice, data: Data, wave: Wave, capacity: int) -> None:
         self._gpu, self._data, self._wave, self._numbers = gpu, data, wave, wave.rows
-        kernel, least = data.kernel, min(wave.columns, smo.WORKING_SET)
+        kernel, least = data.kernel, min(wave.columns, smo.LEAST_WORKING_SET)
         self._centre = centre_of(kernel, data.X, also_linear=True)
         if kernel.name == "precomputed":
             self._points, self.cache = None, smo.Cache(gpu, wave.edges, wave.columns)
@@ -177,12 +177,12 @@ class _Rows:
     ) -> HostArray:
         """Run rounds until every problem is done, and return their iterations."""
         program = Program(self._gpu)
-        smo.select(program, state)
+        smo.select(program, state, self.cache.working_set)
         if self._points is not None:
             in_a_class = np.bincount(layout[:, 3:5].ravel()).max() // (
                 2 - (layout[0, 3] != layout[0, 4])
             )
-            most = min(self.cache.capacity, int(in_a_class) * smo.WORKING_SET)
+            most = min(self.cache.capacity, int(in_a_class) * self.cache.working_set)
             smo.load_rows(program, self._data.kernel, self._points, self.cache, state, most)
         least_curvature = max(1e-30, ROUNDING * float(np.median(self._magnitudes)))
         smo.optimize(program, self.cache, state, least_curvature)
@@ -192,7 +192,7 @@ class _Rows:
         rounds, most_rounds = _ROUNDS_TO_A_READBACK
         while True:
             program.run(rounds)
-            _, iterations, is_done = self._gpu.read(state.statuses)[0].T
+            _, iterations, is_done, _ = self._gpu.read(state.statuses)[0].T
             if (before + iterations > limits).any():
                 raise Unsupported(STOPPED)
             if is_done.all():

@@ -4,8 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from scipy.sparse import issparse
+
 from scrygpu._compat.private import PrivateNames
-from scrygpu._compat.steps import plain_class, why_sklearn
+from scrygpu._compat.steps import plain_class
+from scrygpu._dispatch.route import SPARSE
 from scrygpu._kernels.svm.matrix import Kernel
 
 names = PrivateNames(
@@ -25,7 +28,8 @@ def why_plain(e: Any, X: Any) -> str | None:
     """Give the reason why only scikit-learn can serve this SVC or SVR."""
     if callable(e.kernel):
         return CALLABLE
-    return why_sklearn(names, X) or why_bypassed(e, *_REPLACED)
+    # scikit-learn's own take no other library's arrays, so array_api_dispatch changes nothing.
+    return (SPARSE if issparse(X) else names.missing) or why_bypassed(e, *_REPLACED)
 
 
 def why_bypassed(e: Any, *methods: str) -> str | None:

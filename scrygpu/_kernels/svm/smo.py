@@ -16,7 +16,7 @@ from scrygpu._runtime.program import HostArray, Program
 from scrygpu._runtime.shaders import shader
 from scrygpu._runtime.tensor import Tensor
 
-WORKING_SET = 256
+WORKING_SET, LEAST_WORKING_SET = 256, 16
 MOST_PROBLEMS = 4096
 """Keeps a loop over them under Mesa's limit on iterations."""
 _UPDATED_BY_A_GROUP = 64
@@ -39,6 +39,8 @@ class Cache:
 
     def __init__(self, gpu: GpuDevice, edges: HostArray, capacity: int) -> None:
         classes, self.rows, self.capacity = len(edges) - 1, int(edges[-1]), capacity
+        fitting = 1 << (capacity.bit_length() - 1)
+        self.working_set = WORKING_SET if capacity >= self.rows else min(WORKING_SET, fitting)
         self.values = gpu.empty((capacity, self.rows))
         self.slots = gpu.zeros((classes, self.rows), np.int32)
         self.owners = gpu.zeros((classes, capacity), np.int32)
@@ -75,15 +77,16 @@ class State(NamedTuple):
             gpu.put(variables),
             gpu.put(np.full((count, WORKING_SET), -1, np.int32)),
             gpu.zeros((count, WORKING_SET, 4), np.int32),
-            gpu.zeros((count, 3), np.int32),
+            gpu.zeros((count, 4), np.int32),
             gpu.put(np.column_stack([owners, firsts])),
         )
 
 
-def select(program: Program, state: State) -> None:
+def select(program: Program, state: State, working_set: int) -> None:
     """Record the choice of each problem's next working set."""
     cost = Cost(memory_bytes=7 * state.bounds.size, dispatches=1)
-    program.dispatch(shader("svm_select"), state._asdict(), state.chosen.shape[0], cost)
+    count = state.chosen.shape[0]
+    program.dispatch(shader("svm_select"), state._asdict(), count, cost, stripes=working_set // 4)
 
 
 def load_rows(

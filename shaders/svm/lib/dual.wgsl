@@ -42,6 +42,8 @@ struct Status {
     rounds: u32,
     iterations: u32,
     is_done: u32,
+    // Between the steepest slopes.
+    middle: f32,
 }
 
 fn column_of(problem: Problem, variable: u32) -> u32 {
