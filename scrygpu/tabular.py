@@ -72,16 +72,16 @@ class _TabularMLP(OnDevice, CallbackSupportMixin):
     embeddings_ : list of two ndarrays of shape (n_estimators, n_vectors, 4)
         The vectors of the numbers' segments, and those of the categories' levels.
 
-    is_categorical_ : ndarray of shape (n_features_in_,)
+    is_categorical_ : ndarray of shape (n_features,)
         Which features are categories.
 
     categories_ : list of ndarray
         Each category's levels that occur more than once. None stands for a missing value.
 
-    loss_curve_ : ndarray of shape (n_estimators, n_iter_)
+    loss_curve_ : ndarray of shape (n_estimators, n_epochs)
         Each network's training loss in each epoch, and NaN once it has stopped.
 
-    validation_loss_curve_ : ndarray of shape (n_estimators, n_iter_)
+    validation_loss_curve_ : ndarray of shape (n_estimators, n_epochs)
         The same on its held-out rows. It has no columns if none were held out.
 
     n_iter_ : int
@@ -90,7 +90,7 @@ class _TabularMLP(OnDevice, CallbackSupportMixin):
     n_features_in_ : int
         The number of columns in the fit.
 
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all are strings.
 
     device_ : {"cpu", "gpu"}
