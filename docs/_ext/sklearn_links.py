@@ -31,6 +31,8 @@ def address(role: str, target: str, documented: str) -> str | None:
         return f"{SITE}/glossary.html#term-{target.replace(' ', '-')}"
     if role == "ref" and (example := EXAMPLE.fullmatch(target)):
         return f"{SITE}/auto_examples/{example[1]}/{example[2]}.html"
+    if role == "ref" and (metric := reference_page(f"sklearn.metrics.{target}")):
+        return metric  # in ``score``, which an estimator that replaces nothing inherits too
     if role == "ref":
         # A label does not tell its page. scikit-learn's own copy of this text has the link.
         return reference_page(documented.replace("scrygpu.", "sklearn.", 1))
