@@ -18,7 +18,7 @@ def reference_page(name: str) -> str | None:
     """Return the page of scikit-learn's class or function with this full name, if it has one."""
     try:
         pkgutil.resolve_name(name)
-    except (AttributeError, ImportError):
+    except (AttributeError, ImportError, ValueError):
         return None
     return f"{SITE}/modules/generated/{name}.html"
 
