@@ -1,6 +1,7 @@
 """A pytest option that runs a sample of each large grid of cases."""
 
 import random
+import re
 from collections import defaultdict
 
 import pytest
@@ -17,7 +18,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if config.option.sample_grids:
-        others = beyond_sample(items)
+        others = beyond_sample(items) | every_other_gpu_check(items)
         config.hook.pytest_deselected(items=list(others))
         items[:] = [item for item in items if item not in others]
 
@@ -28,6 +29,16 @@ def beyond_sample(items):
     for item in items:
         grids[item.nodeid.partition("[")[0]].append(item)
     return set(items).difference(*map(sample, grids.values()))
+
+
+def every_other_gpu_check(items):
+    """Return half of scikit-learn's common checks on a GPU, so that estimators take turns."""
+    by_check = defaultdict(list)
+    for item in items:
+        if item.name.startswith("test_common_check") and "device='gpu'" in item.name:
+            by_check[re.search(r"-(check_\w+)", item.name)[1]].append(item)
+    halves = (same[turn % 2 :: 2] for turn, same in enumerate(by_check.values()) if len(same) > 1)
+    return {item for half in halves for item in half}
 
 
 def sample(grid):

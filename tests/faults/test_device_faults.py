@@ -267,10 +267,13 @@ def test_a_fit_outlives_its_device():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", FAULTS)
-def test_every_fit_ends_on_the_cpu_or_under_strict_is_undone(kind):
+def test_every_fit_ends_on_the_cpu_or_under_strict_is_undone(kind, request):
     # Both of these cost the device, and so every shader is compiled again. They share the cases.
     names = {"lost": list(CASES)[::2], "cut short": list(CASES)[1::2]}
-    in_subprocess(fits_under, kind, names.get(kind, list(CASES)), 3 if kind in names else 8)
+    if request.config.option.sample_grids:
+        names |= {"full": list(CASES)[1::2], "full for a moment": list(CASES)[::2]}
+    moments = 8 if kind.startswith("full") else 3
+    in_subprocess(fits_under, kind, names.get(kind, list(CASES)), moments)
 
 
 @pytest.mark.slow
