@@ -20,7 +20,7 @@ from scrygpu._kernels.svm.matrix import Kernel
 from scrygpu._runtime.program import HostArray
 
 # With fewer rows on either side, preparing the other takes longer than our blocks save.
-_LEAST_SIDE = 64
+_LEAST_SIDE = 256
 _LEAST_ENTRIES = 2**19
 
 
