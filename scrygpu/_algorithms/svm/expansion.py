@@ -144,7 +144,7 @@ class _GpuBlocks:
             length = own.stop - own.start
             vectors, factors = self._rooms[number if self._is_resident else 0]
             if not self._is_uploaded:
-                points.put(gpu, own, vectors)
+                points.put(gpu, own, room=vectors)
                 _write_columns(gpu, factors, weights[:, own])
             program, block = Program(gpu), self._block[:count, :length]
             kernel_matrix(program, self._kernel, x, vectors[:length], block, less_one=True)

@@ -1,5 +1,6 @@
 """Solves dual problems on a GPU, in float32, until float64 finds that they meet their tol."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -179,10 +180,9 @@ class _Rows:
         program = Program(self._gpu)
         smo.select(program, state, self.cache.working_set)
         if self._points is not None:
-            in_a_class = np.bincount(layout[:, 3:5].ravel()).max() // (
-                2 - (layout[0, 3] != layout[0, 4])
-            )
-            most = min(self.cache.capacity, int(in_a_class) * self.cache.working_set)
+            problems_of_class = Counter(c for pair in layout[:, 3:5].tolist() for c in set(pair))
+            most = max(problems_of_class.values()) * self.cache.working_set
+            most = min(self.cache.capacity, most)
             smo.load_rows(program, self._data.kernel, self._points, self.cache, state, most)
         least_curvature = max(1e-30, ROUNDING * float(np.median(self._magnitudes)))
         smo.optimize(program, self.cache, state, least_curvature)

@@ -72,9 +72,9 @@ def _fill_on_gpu(gpu: GpuDevice, left: Points, right: Points, out: HostArray) ->
 
     a_room, b_room, block = largest_that_fits(allocate, _GPU_SIDE, 16)
     for columns in spans(len(right), block.shape[1]):
-        b = right.put(gpu, columns, b_room)
+        b = right.put(gpu, columns, room=b_room)
         for rows in spans(len(left), block.shape[0]):
-            a, program = left.put(gpu, rows, a_room), Program(gpu)
+            a, program = left.put(gpu, rows, room=a_room), Program(gpu)
             kernel_matrix(program, left.kernel, a, b, block[: a.shape[0], : b.shape[0]])
             program.run()
             out[rows, columns] = read_padded(gpu, block[: a.shape[0]])[0][:, : b.shape[0]]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.spatial.distance import cdist
 
-from scrygpu._kernels.products.padding import padded_zeros, write_padded
+from scrygpu._kernels.products.padding import write_padded
 from scrygpu._kernels.svm.matrix import ROUNDING, Kernel, entry_bounds, sum_roundings
 from scrygpu._runtime.errors import PrecisionLost
 from scrygpu._runtime.gpu import GpuDevice
@@ -71,9 +71,9 @@ class Points:
     def __len__(self) -> int:
         return len(self.values)
 
-    def like(self, X: HostArray, rows: HostArray | None = None) -> "Points":
+    def like(self, X: HostArray) -> "Points":
         """Prepare other rows in the same way."""
-        return Points(self.kernel, X, self.centre, self.values.dtype, rows)
+        return Points(self.kernel, X, self.centre, self.values.dtype)
 
     @np.errstate(over="ignore", invalid="ignore")
     def as_left(self, rows: Any = slice(None)) -> HostArray:
@@ -86,19 +86,19 @@ class Points:
         return left
 
     @np.errstate(over="ignore", invalid="ignore")
-    def arguments(self, left: HostArray, columns: slice, out: HostArray | None = None) -> HostArray:
+    def arguments(self, left: HostArray, columns: slice) -> HostArray:
         """Return the inner products with these of our rows, or for an RBF the exponents."""
         right = self.values[columns]
-        found: HostArray = np.matmul(left, right.T, out=out)
+        found: HostArray = left @ right.T
         if self.kernel.name == "rbf" and found.dtype == np.float64 and found.size:
             reach = self.squares[columns].max() - left[:, -1].min()
             if not reach < _FAR:
                 _subtract_directly(left[:, :-2] / 2, right[:, :-2], found, 1e-12 * reach)
         return found
 
-    def block(self, left: HostArray, columns: slice, out: HostArray | None = None) -> HostArray:
+    def block(self, left: HostArray, columns: slice) -> HostArray:
         """Return the kernel of ``left`` with these of our rows."""
-        return apply(self.kernel, self.arguments(left, columns, out))
+        return apply(self.kernel, self.arguments(left, columns))
 
     def gpu_bounds(self, others: "Points") -> tuple[HostArray, HostArray]:
         """Bound the error and the magnitude of a GPU's entries in each of our rows."""
@@ -119,10 +119,10 @@ class Points:
         if not (self.largest_norm < _LARGEST and self.gpu_bounds(self)[1].max() < _LARGEST):
             raise PrecisionLost("the kernel's values are beyond float32's range; scale X")
 
-    def put(self, gpu: GpuDevice, rows: slice = slice(None), room: Tensor | None = None) -> Tensor:
-        """Upload some rows, into ``room`` if it is given."""
+    def put(self, gpu: GpuDevice, rows: slice = slice(None), *, room: Tensor) -> Tensor:
+        """Upload some rows into the start of ``room``."""
         values = self.values[rows, : self.width]
-        target: Tensor = (room or padded_zeros(gpu, values.shape))[: len(values)]
+        target: Tensor = room[: len(values)]
         write_padded(gpu, target, values)
         return target
 
@@ -136,7 +136,7 @@ def apply(kernel: Kernel, arguments: HostArray) -> HostArray:
         arguments += kernel.coef0
         if kernel.name == "sigmoid":
             np.tanh(arguments, out=arguments)
-        elif kernel.degree in (3, 4, 5, 6):  # pow takes twenty times as long
+        elif kernel.degree in (3, 4, 5, 6):  # pow is far slower
             base = arguments.copy()
             for _ in range(int(kernel.degree) - 1):
                 arguments *= base

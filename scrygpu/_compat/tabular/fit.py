@@ -39,11 +39,8 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, validation: Sequence
 
 
 def _train(e: Any, going: training.Training, reporter: Reporter) -> dict[str, Any]:
-    def attributes() -> dict[str, Any]:
-        return _attributes(going)
-
     def snapshot() -> dict[str, Any]:
-        return attributes() if any(going.losses.values()) else {}
+        return _attributes(going) if any(going.losses.values()) else {}
 
     reporter.begin("epoch", snapshot)
     with contextlib.closing(going.epochs()) as epochs:
@@ -54,7 +51,7 @@ def _train(e: Any, going: training.Training, reporter: Reporter) -> dict[str, An
                 going.stop()
             elif not is_last:
                 reporter.begin("epoch", snapshot)
-    found = attributes()
+    found = _attributes(going)
     if not all(np.isfinite(x).all() for x in (*found["coefs_"], *found["embeddings_"])):
         raise ValueError("Training diverged. Lower learning_rate_init.")
     return found
